@@ -1,0 +1,3 @@
+from panopticeval.cli import main
+
+main()

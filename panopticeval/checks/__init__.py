@@ -1,0 +1,1 @@
+"""Coded rules and findings, shared by scoring and the validator."""

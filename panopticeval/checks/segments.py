@@ -1,0 +1,188 @@
+"""Check `segments_info` against the pixels: the rules that scoring and the validator share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import Protocol, Reporter
+from panopticeval.core.counting import UNLISTED, locate
+from panopticeval.core.jit import Array
+from panopticeval.core.tables import ImageId, Ragged, lookup, stuff_leaders
+
+_MOST_UNLISTED_NAMED = 8  # for each image; resampling can leave thousands
+
+
+class Reconciled(NamedTuple):
+    segments: Ragged  # one row for each real segment, with the area that IoU uses
+    rows: Array  # for each found row: its segment's row, VOID or UNLISTED
+
+
+def reconcile(
+    listed: Ragged,
+    found: Ragged,
+    column: int,
+    image_ids: Sequence[ImageId],
+    is_stuff: Array,
+    report: Reporter,
+    protocol: Protocol = "default",
+) -> Reconciled:
+    """Report every way in which some images' entries and pixels disagree.
+
+    `listed` holds SEGMENT rows whose category is a position, or negative where it is unknown.
+    `found` holds rows of three int64: an id in `column` and its pixels in the last; ids may recur.
+    """
+    is_truth = report.side == "gt"
+    rows, pixels = locate(listed.rows["id"], listed.offsets, found.rows, found.offsets, column)
+    segments = Ragged(listed.rows.take(np.arange(len(pixels))), listed.offsets)
+    if not is_truth:
+        segments.rows["crowd"] = False
+    irregular = (pixels == 0) | (segments.rows["id"] == 0)
+    unlisted = rows == UNLISTED
+    if irregular.any() or unlisted.any():
+        kept = np.ones(len(pixels), np.bool_)
+        for image in np.union1d(listed.images[irregular], found.images[unlisted]).tolist():
+            span = slice(*listed.offsets[image : image + 2])
+            present = _pixels_by_id(found.part(image), column)
+            inspector = _Inspector(image_ids[image], report, protocol)
+            kept[span] = inspector.inspect(segments.rows[span], present, is_stuff)
+        segments, pixels = segments.keep(kept), pixels[kept]
+        rows = lookup(np.cumsum(kept) - 1, rows)
+    declared = segments.rows["area"]
+    if is_truth:
+        _check_areas(segments, pixels, image_ids, report)
+    trusted = is_truth and protocol == "panopticapi"
+    segments.rows["area"] = np.where(np.isnan(declared), pixels, declared) if trusted else pixels
+    return Reconciled(segments, rows)
+
+
+def check_groups(
+    segments: Ragged,
+    image_ids: Sequence[ImageId],
+    names: Sequence[str],
+    is_stuff: Array,
+    report: Reporter,
+) -> None:
+    """Report split stuff and several crowds of one category, among reconciled segments."""
+    crowds = segments.keep(segments.rows["crowd"])
+    crowds.rows["crowd"] = False
+    for rule, what, table, grouped in (
+        (rules.SPLIT_STUFF, "segments", segments, is_stuff),
+        (rules.SEVERAL_CROWDS, "crowd regions", crowds, np.ones_like(is_stuff)),
+    ):
+        sizes = np.bincount(stuff_leaders(table, grouped))
+        leaders = np.flatnonzero(sizes > 1)
+        for image, (segment_id, category), size in zip(
+            table.images[leaders].tolist(),
+            table.rows[["id", "category"]][leaders].tolist(),
+            sizes[leaders].tolist(),
+            strict=True,
+        ):
+            report(rule, f"{names[category]!r} has {size} {what}.", image_ids[image], segment_id)
+
+
+def report_unlisted(
+    present: Mapping[int, int], listed: set[int], image_id: ImageId | None, report: Reporter
+) -> None:
+    """Report the non-void ids of `present` (id to pixels) that are not listed, with any cause."""
+    unlisted = sorted(present.keys() - listed - {0}, key=lambda found: (-present[found], found))
+    cause = _explain(unlisted, present, listed) if unlisted else ""
+    for found in unlisted[:_MOST_UNLISTED_NAMED]:
+        message = f"id {found} covers {present[found]:,} pixels but is missing from segments_info."
+        report(rules.UNLISTED_SEGMENT, message + cause, image_id, found)
+    if rest := unlisted[_MOST_UNLISTED_NAMED:]:
+        pixels = sum(present[found] for found in rest)
+        message = f"{len(rest):,} more ids, on {pixels:,} pixels, are missing from segments_info."
+        report(rules.UNLISTED_SEGMENT, message + cause, image_id)
+
+
+def _explain(unlisted: list[int], present: Mapping[int, int], listed: set[int]) -> str:
+    absent = listed - present.keys()
+    channels = [(found & 255, found >> 8 & 255, found >> 16) for found in unlisted]
+    if all(red << 16 | green << 8 | blue in absent for red, green, blue in channels):
+        return " With red and blue swapped it is listed: the PNG is in BGR order, as OpenCV writes."
+    if all(red == green == blue and red in absent for red, green, blue in channels):
+        return " Its grey level is listed: the id was written to all three channels."
+    stray, total = sum(present[found] for found in unlisted), sum(present.values())
+    if len(unlisted) > max(2, len(listed)) and 2 * stray < total and 2 * len(absent) < len(listed):
+        return " Many stray ids on few pixels suggest anti-aliased resizing or lossy compression."
+    return ""
+
+
+def _pixels_by_id(found: Array, column: int) -> dict[int, int]:
+    ids, inverse = np.unique(found[:, column], return_inverse=True)
+    pixels = np.bincount(inverse, found[:, 2], len(ids)).astype(np.int64)
+    return dict(zip(ids.tolist(), pixels.tolist(), strict=True))
+
+
+def _check_areas(
+    segments: Ragged, pixels: Array, image_ids: Sequence[ImageId], report: Reporter
+) -> None:
+    declared = segments.rows["area"]
+    wrong = np.flatnonzero((declared != pixels) & ~np.isnan(declared) & (pixels > 0))
+    if not len(wrong):
+        return
+    for image, (segment_id, area), counted in zip(
+        segments.images[wrong].tolist(),
+        segments.rows[["id", "area"]][wrong].tolist(),
+        pixels[wrong].tolist(),
+        strict=True,
+    ):
+        message = f"id {segment_id} declares area {area:.12g} but covers {counted} pixels."
+        report(rules.WRONG_AREA, message, image_ids[image], segment_id)
+
+
+class _Inspector(NamedTuple):
+    """The slow, thorough look at one image whose entries and pixels do not simply agree."""
+
+    image_id: ImageId
+    report: Reporter
+    protocol: Protocol
+
+    def inspect(self, entries: Array, present: dict[int, int], is_stuff: Array) -> Array:
+        """Return which entries are segments. May rewrite the first entry of a repeated id."""
+        places: dict[int, list[int]] = {}
+        for place, segment_id in enumerate(entries["id"].tolist()):
+            places.setdefault(segment_id, []).append(place)
+        report_unlisted(present, set(places), self.image_id, self.report)
+        is_truth = self.report.side == "gt"
+        kept = np.zeros(len(entries), np.bool_)
+        for segment_id, repeats in places.items():
+            where = (self.image_id, segment_id)
+            if len(repeats) > 1:
+                self._repeated(entries, repeats, present.get(segment_id, 0), is_stuff)
+            if segment_id == 0 and is_truth:
+                self.report(rules.TRUTH_LISTS_VOID, "id 0 is listed, but 0 means void.", *where)
+            elif segment_id not in present:
+                message = f"id {segment_id} is listed but has no pixels."
+                self.report(rules.SEGMENT_WITHOUT_PIXELS, message, *where)
+            elif segment_id == 0:
+                message = "id 0 is listed, so its pixels are a segment and not void."
+                self.report(rules.PREDICTION_LISTS_ZERO, message, *where)
+            kept[repeats[0]] = segment_id in present or (
+                is_truth and self.protocol == "panopticapi"
+            )
+        return kept
+
+    def _repeated(self, entries: Array, repeats: list[int], pixels: int, is_stuff: Array) -> None:
+        group = entries[repeats]
+        segment_id, category = int(group["id"][0]), int(group["category"][0])
+        listed = f"id {segment_id} is listed {len(repeats)} times"
+        where = (self.image_id, segment_id)
+        if (group["category"] != category).any():
+            self.report(rules.REPEATED_SEGMENT_ID, f"{listed}, with different categories.", *where)
+        elif group["crowd"].any() != group["crowd"].all():
+            self.report(rules.REPEATED_SEGMENT_ID, f"{listed}, as a crowd and not.", *where)
+        elif group["fused"].all() or (category >= 0 and is_stuff[category]):
+            self.report(rules.REPEATED_ENTRY, f"{listed}.", *where)
+        else:
+            message = f"{listed}, and is neither stuff nor marked was_fused."
+            self.report(rules.REPEATED_SEGMENT_ID, message, *where)
+        if self.protocol == "panopticapi":
+            # As in a dict: the last entry's values, at the first one's place.
+            entries[repeats[0]] = group[-1]
+        elif group["area"].sum() == pixels:
+            entries["area"][repeats[0]] = pixels

@@ -1,0 +1,1 @@
+"""Numba kernels on plain arrays: runs, overlaps, matching and bands."""

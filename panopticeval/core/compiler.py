@@ -1,0 +1,90 @@
+"""The only module that imports Numba; all compiler options are here."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload, register_jitable
+
+from panopticeval.core import jit
+
+# Without reference counts and Python's division errors, no call into Numba's runtime is left.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+
+# Places of `data` and `dimensions` in NumPy's array struct, which is part of its stable ABI.
+_DATA = object.__basicsize__ // ctypes.sizeof(ctypes.c_void_p)
+_DIMENSIONS = _DATA + 2
+
+
+@intrinsic
+def _cttz(typing_context: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(types.boolean, False))
+
+    return types.int64(types.uint64), generate
+
+
+@intrinsic
+def _view(typing_context: Any, ndarray: Any, type_reference: Any) -> Any:
+    """A Numba array over the memory of a C-contiguous ndarray, which the caller keeps alive."""
+    array_type = type_reference.instance_type
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def item(pointer: Any, place: int) -> Any:
+            return builder.load(cgutils.gep(builder, pointer, place))
+
+        index = context.get_value_type(types.intp)
+        element = context.get_data_type(array_type.dtype)
+        dimensions = builder.bitcast(item(arguments[0], _DIMENSIONS), index.as_pointer())
+        shape = [item(dimensions, axis) for axis in range(array_type.ndim)]
+        strides = [index(context.get_abi_sizeof(element))]
+        for length in shape[:0:-1]:
+            strides.insert(0, builder.mul(strides[0], length))
+        array = context.make_array(array_type)(context, builder)
+        data = builder.bitcast(item(arguments[0], _DATA), element.as_pointer())
+        context.populate_array(
+            array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
+        )
+        return array._getvalue()
+
+    return array_type(ndarray, type_reference), generate
+
+
+@overload(jit.trailing_zeros, jit_options={**_OPTIONS, "forceinline": True})
+def _trailing_zeros(word: Any) -> Any:
+    def count(word: Any) -> Any:
+        return _cttz(word)
+
+    return count
+
+
+def _jit(function: Callable[..., Any], **options: Any) -> Any:
+    while jit.UNREGISTERED:
+        register_jitable(forceinline=True, **_OPTIONS)(jit.UNREGISTERED.pop())
+    return numba.njit(no_cfunc_wrapper=True, **_OPTIONS, **options)(function)
+
+
+def bounds_checked(function: Callable[..., Any]) -> Callable[..., int]:
+    """An uncached build that raises IndexError, for NUMBA_BOUNDSCHECK=1."""
+    return _jit(function, boundscheck=True, nogil=True)
+
+
+def c_function(function: Callable[..., Any], parameters: list[tuple[str, int]]) -> Any:
+    """Wrap a kernel in a C function that takes each array as a pointer to its ndarray."""
+    scope = {"body": _jit(function, forceinline=True, no_cpython_wrapper=True), "view": _view}
+    names, passed, signature = [], [], []
+    for place, (dtype, ndim) in enumerate(parameters):
+        item = numba.from_dtype(np.dtype(dtype))
+        names.append(f"a{place}")
+        passed.append(f"view(a{place}, type{place})" if ndim else f"a{place}")
+        signature.append(types.CPointer(types.voidptr) if ndim else item)
+        scope[f"type{place}"] = types.Array(item, ndim, "C")
+    # A cfunc cannot take *args, so its two lines are written for this number of arguments.
+    exec(f"def entry({', '.join(names)}):\n    return body({', '.join(passed)})", scope)
+    return numba.cfunc(types.int64(*signature), **_OPTIONS)(scope["entry"])

@@ -1,0 +1,169 @@
+"""Counts over runs, kept in hash tables so that cost follows what occurs, not the range of ids."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from panopticeval.core.jit import Array, at, inlined, kernel
+from panopticeval.core.runs import Runs
+from panopticeval.core.scratch import scratch
+
+VOID = -1  # row of pixels with id 0
+UNLISTED = -2  # row of pixels whose id has no entry
+
+
+class Measures(NamedTuple):
+    """One row for each distinct id of a mask, void included, in order of first appearance."""
+
+    ids: Array
+    areas: Array
+    boxes: Array  # (n, 4): x, y, width, height
+
+
+def count_pairs(gt: Runs, pred: Runs) -> Array:
+    """(n, 3) int64 rows of truth id, predicted id and shared pixels, for masks of one shape."""
+    if gt.shape != pred.shape:
+        raise ValueError(f"masks of shapes {gt.shape} and {pred.shape} do not overlay")
+    return _tabulate(
+        3, lambda slots, rows: _count_pairs(gt.ends, gt.ids, pred.ends, pred.ids, slots, rows)
+    )
+
+
+def measure(runs: Runs) -> Measures:
+    rows = _tabulate(
+        7, lambda slots, rows: _measure(runs.ends, runs.ids, runs.shape[-1], slots, rows)
+    )
+    return Measures(rows[:, 0], rows[:, 2], rows[:, 3:])
+
+
+def locate(
+    listed: Array, listed_offsets: Array, found: Array, found_offsets: Array, column: int
+) -> tuple[Array, Array]:
+    """Look up one id column of `count_pairs` rows among the listed ids, image by image.
+
+    Returns each found row's place in `listed` (or VOID, or UNLISTED) and each listed id's pixels.
+    A listed 0 is a segment. Of a repeated id, the first entry takes all pixels.
+    """
+    longest = int(np.diff(listed_offsets).max(initial=0))
+    slots = np.empty(4 << longest.bit_length(), np.int32)
+    rows, areas = np.empty(len(found), np.int64), np.zeros(len(listed), np.int64)
+    keys = np.zeros((len(listed), 2), np.int64)
+    keys[:, 0] = listed
+    _locate(keys, listed_offsets, found, found_offsets, column, slots, rows, areas)
+    return rows, areas
+
+
+def _tabulate(columns: int, fill: Callable[[Array, Array], int]) -> Array:
+    capacity = 512
+    while True:
+        slots = scratch("slots", 4 * capacity, np.int32)[: 4 * capacity]
+        rows = scratch("rows", columns * capacity, np.int64)[: columns * capacity]
+        rows = rows.reshape(capacity, columns)
+        count = fill(slots, rows)
+        if count >= 0:
+            return rows[:count].copy()
+        capacity *= 16
+
+
+@inlined
+def _clear(slots: Array, size: int) -> None:
+    for slot in range(size):
+        slots[at(slot)] = -1
+
+
+@inlined
+def _probe(slots: Array, size: int, rows: Array, first: int, second: int) -> int:
+    """The slot of the row that starts (first, second), or the empty slot where it belongs."""
+    mixed = np.uint64(first) * np.uint64(0x9E3779B97F4A7C15)
+    mixed += np.uint64(second) * np.uint64(0xC2B2AE3D27D4EB4F)
+    slot = int(np.int64((mixed >> np.uint64(32)) * np.uint64(size) >> np.uint64(32)))
+    while slots[at(slot)] >= 0:
+        row = at(slots[at(slot)])
+        if rows[row, 0] == first and rows[row, 1] == second:
+            break
+        slot = (slot + 1) & (size - 1)
+    return slot
+
+
+@kernel
+def _count_pairs(
+    gt_ends: Array, gt_ids: Array, pred_ends: Array, pred_ids: Array, slots: Array, rows: Array
+) -> int:
+    _clear(slots, len(slots))
+    count, g, p, position = 0, 0, 0, 0
+    while g < len(gt_ends):
+        gt_end, pred_end = gt_ends[at(g)], pred_ends[at(p)]
+        end = min(gt_end, pred_end)
+        slot = at(_probe(slots, len(slots), rows, gt_ids[at(g)], pred_ids[at(p)]))
+        if slots[slot] < 0:
+            if count == len(rows):
+                return -1
+            rows[count, 0], rows[count, 1], rows[count, 2] = gt_ids[g], pred_ids[p], 0
+            slots[slot] = count
+            count += 1
+        rows[at(slots[slot]), 2] += end - position
+        position = end
+        g += int(gt_end <= pred_end)
+        p += int(pred_end <= gt_end)
+    return count
+
+
+@kernel
+def _measure(ends: Array, ids: Array, width: int, slots: Array, rows: Array) -> int:
+    """Fill rows of id, 0, area, x, y, width, height."""
+    _clear(slots, len(slots))
+    count, x, y = 0, 0, 0
+    for run in range(len(ends)):
+        stop = ends[run] - y * width
+        slot = at(_probe(slots, len(slots), rows, ids[run], 0))
+        if slots[slot] < 0:
+            if count == len(rows):
+                return -1
+            rows[count, 0], rows[count, 1], rows[count, 2] = ids[run], 0, 0
+            rows[count, 3], rows[count, 4], rows[count, 5] = x, y, stop
+            slots[slot] = count
+            count += 1
+        row = at(slots[slot])
+        rows[row, 2] += stop - x
+        rows[row, 3] = min(rows[row, 3], x)
+        rows[row, 5] = max(rows[row, 5], stop)
+        rows[row, 6] = y + 1
+        y += int(stop == width)
+        x = 0 if stop == width else stop
+    for done in range(count):
+        rows[done, 5] -= rows[done, 3]
+        rows[done, 6] -= rows[done, 4]
+    return count
+
+
+@kernel
+def _locate(
+    keys: Array,
+    key_offsets: Array,
+    found: Array,
+    found_offsets: Array,
+    column: int,
+    slots: Array,
+    rows: Array,
+    areas: Array,
+) -> int:
+    for image in range(len(key_offsets) - 1):
+        size = 2
+        while size < 2 * (key_offsets[image + 1] - key_offsets[image]):
+            size *= 2
+        _clear(slots, size)
+        for key in range(key_offsets[image], key_offsets[image + 1]):
+            slot = _probe(slots, size, keys, keys[key, 0], 0)
+            if slots[slot] < 0:
+                slots[slot] = key
+        for pair in range(found_offsets[image], found_offsets[image + 1]):
+            row = slots[_probe(slots, size, keys, found[pair, column], 0)]
+            if row >= 0:
+                rows[pair] = row
+                areas[row] += found[pair, 2]
+            else:
+                rows[pair] = VOID if found[pair, column] == 0 else UNLISTED
+    return 0

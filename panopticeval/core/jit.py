@@ -1,0 +1,79 @@
+"""The `kernel` decorator: serial Numba functions that run without the GIL.
+
+A kernel takes C-contiguous arrays, ints and floats, writes into arrays that its caller made,
+and returns an int. It neither allocates nor raises, so its machine code needs nothing from
+Numba's runtime and later processes load it without importing Numba (see `native.py`).
+
+The cache key covers the kernel's own file, so a kernel calls only `inlined` functions of that
+file, and `trailing_zeros`.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Indexing with `at(i)` spares Numba's test for negative indices, which blocks vectorising.
+at = np.uint64
+
+UNREGISTERED: list[Callable[..., Any]] = []
+_lock = threading.Lock()
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+def trailing_zeros(word: Any) -> int:
+    """Position of the lowest set bit of a non-zero uint64; one instruction when compiled."""
+    return (int(word) & -int(word)).bit_length() - 1
+
+
+def inlined(function: Function) -> Function:
+    """Let kernels of the same file call `function`."""
+    UNREGISTERED.append(function)
+    return function
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on its first call with each combination of argument types."""
+    if os.environ.get("NUMBA_DISABLE_JIT") == "1":
+        return function
+    builds: dict[tuple[Any, ...], Callable[..., int]] = {}
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> int:
+        # Machine code reads raw memory, so type and layout are checked on every call.
+        kinds = tuple(
+            [
+                (a.dtype, a.ndim, a.flags.c_contiguous and a.flags.aligned)
+                if isinstance(a, np.ndarray)
+                else type(a)
+                for a in arguments
+            ]
+        )
+        build = builds.get(kinds)
+        if build is None:
+            with _lock:
+                if kinds not in builds:
+                    from panopticeval.core import native
+
+                    builds[kinds] = native.build(function, kinds)
+            build = builds[kinds]
+        return build(*arguments)
+
+    return cast(Function, call)

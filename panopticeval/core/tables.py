@@ -1,0 +1,201 @@
+"""Segment tables and overlaps: all that an evaluation keeps of its images."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from panopticeval.core.jit import Array
+
+ImageId = int | str
+
+# One `segments_info` entry. `area` and `score` are as declared, NaN where absent. `category` is
+# an id as read, and a position among the categories once `Categories` has mapped it.
+SEGMENT = np.dtype(
+    [
+        ("id", "<i8"),
+        ("category", "<i8"),
+        ("area", "<f8"),
+        ("score", "<f8"),
+        ("crowd", "?"),
+        ("fused", "?"),
+    ],
+    align=True,
+)
+_pack = struct.Struct("<qqdd??6x").pack
+
+
+def pack_segments(entries: Iterable[Mapping[str, Any]]) -> bytes:
+    """Validated `segments_info` entries as the bytes of a SEGMENT array."""
+    return b"".join(
+        [
+            _pack(
+                entry["id"],
+                entry["category_id"],
+                math.nan if (area := entry.get("area")) is None else area,
+                math.nan if (score := entry.get("score")) is None else score,
+                entry.get("iscrowd"),
+                entry.get("was_fused"),
+            )
+            for entry in entries
+        ]
+    )
+
+
+def offsets_of(counts: Iterable[int]) -> Array:
+    return np.fromiter(itertools.accumulate(counts, initial=0), np.int64)
+
+
+class Ragged(NamedTuple):
+    """Rows of many images in one array: image `i` has `rows[offsets[i]:offsets[i + 1]]`."""
+
+    rows: Array
+    offsets: Array
+
+    @classmethod
+    def of(cls, parts: Sequence[Array]) -> Ragged:
+        """Join one array for each image; there is at least one."""
+        return cls(_concatenate(parts), offsets_of(map(len, parts)))
+
+    @classmethod
+    def join(cls, parts: Sequence[Ragged]) -> Ragged:
+        counts = np.concatenate([np.diff(part.offsets) for part in parts])
+        return cls(_concatenate([part.rows for part in parts]), _offsets(counts))
+
+    @property
+    def images(self) -> Array:
+        """The image of each row."""
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+    def part(self, image: int) -> Array:
+        return self.rows[self.offsets[image] : self.offsets[image + 1]]
+
+    def take(self, images: Array) -> Ragged:
+        """These images, in this order. Image -1 has no rows."""
+        starts = self.offsets[images]
+        counts = np.where(images < 0, 0, self.offsets[images + 1] - starts)
+        offsets = _offsets(counts)
+        rows = np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
+        return Ragged(self.rows.take(rows, axis=0), offsets)
+
+    def keep(self, wanted: Array) -> Ragged:
+        """The same images with only the rows where `wanted` is true."""
+        return Ragged(self.rows.compress(wanted, axis=0), _offsets(wanted)[self.offsets])
+
+
+def _offsets(counts: Array) -> Array:
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def _concatenate(parts: Sequence[Array]) -> Array:
+    if parts[0].dtype.names is None:
+        return np.concatenate(parts)
+    # NumPy compares and copies records field by field, many times slower than their bytes.
+    data = bytearray().join([np.ascontiguousarray(part).view(np.uint8).data for part in parts])
+    return np.frombuffer(data, parts[0].dtype)
+
+
+class Pairs(NamedTuple):
+    """The non-zero cells of an overlap table. A side is a segment's row, VOID or UNLISTED."""
+
+    gt: Array
+    pred: Array
+    pixels: Array
+
+    def renumber(self, gt_rows: Array, pred_rows: Array) -> Pairs:
+        """Send each segment to a new row, and add up the cells that then coincide."""
+        span = int(pred_rows.max(initial=0)) + 3
+        keys = (lookup(gt_rows, self.gt) + 2) * span + lookup(pred_rows, self.pred) + 2
+        cells, inverse = np.unique(keys, return_inverse=True)
+        return Pairs(cells // span - 2, cells % span - 2, totals(inverse, self.pixels, len(cells)))
+
+
+def lookup(values: Array, rows: Array) -> Array:
+    """`values[rows]`, with VOID and UNLISTED passing through unchanged."""
+    return np.append(values, (-2, -1))[rows]
+
+
+def totals(rows: Array, pixels: Array, length: int) -> Array:
+    """Pixels summed for each of `length` rows, leaving out VOID and UNLISTED."""
+    return np.bincount(rows + 2, pixels, length + 2)[2:].astype(np.int64)
+
+
+def codes_of(*columns: Array) -> Array:
+    """Number the distinct rows of some columns from 0, in sorted order."""
+    codes = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        distinct, inverse = np.unique(column, return_inverse=True)
+        codes = np.unique(codes * len(distinct) + inverse, return_inverse=True)[1]
+    return codes
+
+
+@dataclass(frozen=True)
+class Overlaps:
+    """Sound segment tables of some images, and the pixels that their segments share.
+
+    In `gt` and `pred`, ids are unique within an image, `category` is a position among the
+    categories, and `area` is the one that IoU uses. Rows in `pairs` count through all images.
+    `bands` is the like table for boundary bands, where Boundary PQ was asked for.
+    """
+
+    image_ids: list[ImageId]
+    gt: Ragged
+    pred: Ragged
+    pairs: Pairs
+    bands: Pairs | None = None
+
+    @classmethod
+    def join(cls, parts: Sequence[Overlaps]) -> Overlaps:
+        gt_starts = offsets_of(len(part.gt.rows) for part in parts)
+        pred_starts = offsets_of(len(part.pred.rows) for part in parts)
+
+        def joined(tables: list[Pairs]) -> Pairs:
+            gt, pred, pixels = (np.concatenate(column) for column in zip(*tables, strict=True))
+            counts = [len(table.gt) for table in tables]
+            np.add(gt, np.repeat(gt_starts[:-1], counts), out=gt, where=gt >= 0)
+            np.add(pred, np.repeat(pred_starts[:-1], counts), out=pred, where=pred >= 0)
+            return Pairs(gt, pred, pixels)
+
+        bands = [part.bands for part in parts if part.bands is not None]
+        return cls(
+            [image_id for part in parts for image_id in part.image_ids],
+            Ragged.join([part.gt for part in parts]),
+            Ragged.join([part.pred for part in parts]),
+            joined([part.pairs for part in parts]),
+            joined(bands) if bands else None,
+        )
+
+    def merge_stuff(self, is_stuff: Array) -> Overlaps:
+        """One segment for each stuff category of an image, on both sides; crowds stay apart."""
+        gt, gt_rows = _merge_stuff(self.gt, is_stuff)
+        pred, pred_rows = _merge_stuff(self.pred, is_stuff)
+        bands = self.bands and self.bands.renumber(gt_rows, pred_rows)
+        return Overlaps(self.image_ids, gt, pred, self.pairs.renumber(gt_rows, pred_rows), bands)
+
+
+def stuff_leaders(segments: Ragged, is_stuff: Array) -> Array:
+    """For each non-crowd stuff row, its image's first row of that category; else the row itself."""
+    leaders = np.arange(len(segments.rows))
+    category = segments.rows["category"]
+    stuff = np.flatnonzero(is_stuff[category] & ~segments.rows["crowd"] & (category >= 0))
+    keys = segments.images[stuff] * len(is_stuff) + category[stuff]
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    leaders[stuff] = stuff[first][inverse]
+    return leaders
+
+
+def _merge_stuff(segments: Ragged, is_stuff: Array) -> tuple[Ragged, Array]:
+    leaders = stuff_leaders(segments, is_stuff)
+    leads = leaders == np.arange(len(leaders))
+    new_rows = (np.cumsum(leads) - 1)[leaders]
+    merged = segments.keep(leads)
+    merged.rows["area"] = np.bincount(new_rows, segments.rows["area"], len(merged.rows))
+    return merged, new_rows

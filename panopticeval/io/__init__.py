@@ -1,0 +1,1 @@
+"""Masks in and out: PNG files, Panoptic, PanopticDataset and PanopticWriter."""

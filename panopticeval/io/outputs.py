@@ -1,0 +1,93 @@
+"""Outputs that appear whole or not at all, and replace nothing unless asked."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.schema.files import StrPath
+
+
+def check_free(
+    targets: Iterable[StrPath], *, overwrite: bool, inputs: Iterable[StrPath | None] = ()
+) -> None:
+    """Refuse targets that hold data, unless `overwrite`; and any that is or holds an input."""
+    sources = [Path(source).resolve() for source in inputs if source is not None]
+    for target in map(Path, targets):
+        if any(source.is_relative_to(target.resolve()) for source in sources):
+            raise PanopticEvalError(f"{target} is, or holds, an input. Choose another output.")
+        if not os.path.lexists(target) or (target.is_dir() and not os.listdir(target)):
+            continue
+        if not overwrite:
+            raise PanopticEvalError(
+                f"{target} exists. Choose another name, or pass --force (overwrite=True)."
+            )
+        if not target.is_dir():
+            if not target.is_file():
+                raise PanopticEvalError(f"{target} is not a regular file. Choose another output.")
+        elif target.suffix.lower() in (".json", ".csv", ".html", ".zip", ".yaml"):
+            raise PanopticEvalError(f"{target} is a folder. Choose another output.")
+        elif other := next((p for p in target.rglob("*") if not _is_replaceable(p)), None):
+            raise PanopticEvalError(
+                f"{target} holds more than PNG files, such as {other.name}, so it is not replaced."
+            )
+
+
+def _is_replaceable(path: Path) -> bool:
+    return path.suffix.lower() == ".png" or path.name in (".DS_Store", "Thumbs.db") or path.is_dir()
+
+
+@contextlib.contextmanager
+def staged(
+    targets: Sequence[StrPath], *, overwrite: bool, inputs: Iterable[StrPath | None] = ()
+) -> Iterator[list[Path]]:
+    """Yield a hidden stand-in path for each target, and move them into place on a clean exit.
+
+    The targets share a folder. The last is the one that makes the set look complete, such as a
+    dataset's JSON: an old one leaves first, and the new one arrives last.
+    """
+    paths, sources = [Path(target) for target in targets], list(inputs)
+    check_free(paths, overwrite=overwrite, inputs=sources)
+    folder = paths[-1].absolute().parent
+    folder.mkdir(parents=True, exist_ok=True)
+    staging = Path(tempfile.mkdtemp(prefix=f".{paths[-1].name[:40]}.partial-", dir=folder))
+    moves: list[tuple[Path, Path]] = []
+    try:
+        stand_ins = [staging / f"new{at}" for at in range(len(paths))]
+        yield stand_ins
+        check_free(paths, overwrite=overwrite, inputs=sources)
+        if len(paths) == 1 and stand_ins[0].is_file():
+            stand_ins[0].replace(paths[0])
+        else:
+            old = [(p, staging / f"old-{p.name}") for p in reversed(paths) if os.path.lexists(p)]
+            for source, target in (*old, *zip(stand_ins, paths, strict=True)):
+                moves.append((source, target))
+                source.rename(target)
+    except BaseException:
+        # Should this fail as well, the old output stays in `staging`, which is then not removed.
+        for source, target in reversed(moves):
+            if not os.path.lexists(source) and os.path.lexists(target):
+                target.rename(source)
+        shutil.rmtree(staging, ignore_errors=True)
+        raise
+    shutil.rmtree(staging, ignore_errors=True)
+
+
+def write_text(
+    path: StrPath, text: str, *, overwrite: bool, inputs: Iterable[StrPath | None] = ()
+) -> None:
+    with staged([path], overwrite=overwrite, inputs=inputs) as (stand_in,):
+        write_durably(stand_in, text.encode(errors="backslashreplace"))
+
+
+def write_durably(path: Path, data: bytes) -> None:
+    """Write and flush to the disk, so that a full one is noticed before anything is replaced."""
+    with open(path, "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,169 @@
+"""One image's panoptic segmentation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from pydantic import ValidationError
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
+from panopticeval.checks.segments import report_unlisted
+from panopticeval.core.counting import Measures, measure
+from panopticeval.core.jit import Array
+from panopticeval.core.runs import MAX_PIXELS, Runs, runs_from_array
+from panopticeval.core.tables import SEGMENT, pack_segments
+from panopticeval.io.arrays import as_integers
+from panopticeval.schema.records import SEGMENTS, place, problems
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+
+class Listing(NamedTuple):
+    """A mask and its SEGMENT rows exactly as given, for the scoring rules to judge."""
+
+    runs: Runs
+    segments: Array
+
+
+class Panoptic:
+    """A map of segment ids, where 0 is void, and one `segments_info` entry for each segment.
+
+    The map is an integer array or tensor, usually (H, W). It is read once and never changed or
+    kept. Entries need `id` and `category_id`. A negative or unlisted id is refused. A listed id 0
+    is renumbered, a repeated entry kept once and one without pixels dropped; a metric still sees
+    the entries as given, and treats them as `score` would.
+    """
+
+    runs: Runs
+    measures: Measures
+    listing: Listing
+    is_regular: bool  # nothing was renumbered or dropped
+
+    def __init__(self, id_map: Any, segments_info: Iterable[Mapping[str, Any]]) -> None:
+        self._adopt(runs_of(id_map), segments_info)
+
+    @classmethod
+    def from_runs(cls, runs: Runs, segments_info: Iterable[Mapping[str, Any]]) -> Panoptic:
+        """As the constructor, from runs that the result then owns."""
+        panoptic = cls.__new__(cls)
+        panoptic._adopt(runs, segments_info)
+        return panoptic
+
+    def _adopt(self, runs: Runs, segments_info: Iterable[Mapping[str, Any]]) -> None:
+        entries, segments = _validated(segments_info)
+        self.listing = Listing(runs, segments)
+        self.runs, self.measures = runs, measure(runs)
+        listed = {entry["id"] for entry in entries}
+        present = set(self.measures.ids.tolist())
+        self.is_regular = len(listed) == len(entries) and listed == present - {0}
+        self._entries = entries if self.is_regular else self._regularise(entries, listed)
+
+    def _regularise(self, entries: list[dict[str, Any]], listed: set[int]) -> list[dict[str, Any]]:
+        present = dict(zip(self.measures.ids.tolist(), self.measures.areas.tolist(), strict=True))
+        if min(present) < 0:
+            raise PanopticEvalError(
+                f"The id map holds {min(present)}, but ids are positive and void is 0. "
+                "panopticeval.adapters reads model outputs that use -1 for void."
+            )
+        report = Reporter([], "pred")
+        report_unlisted(present, listed, None, report)
+        unique: dict[int, dict[str, Any]] = {}
+        for entry in entries:
+            first = unique.setdefault(entry["id"], entry)
+            if first["category_id"] != entry["category_id"]:
+                message = f"id {entry['id']} is listed with different categories."
+                report(rules.REPEATED_SEGMENT_ID, message, None, entry["id"])
+        if report.findings:
+            raise Refused(report.findings)
+        if 0 in unique and 0 in present:
+            free = next(i for i in range(1, len(listed) + 1) if i not in listed)
+            self.runs = self.runs.relabel(np.where(self.runs.ids == 0, free, self.runs.ids))
+            self.measures = measure(self.runs)
+            unique[0] = {**unique[0], "id": free}
+        return [entry for segment_id, entry in unique.items() if segment_id in present]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.runs.shape
+
+    @cached_property
+    def data(self) -> Array:
+        """The id map: read-only, and int32 unless an id needs int64."""
+        ids = self.runs.ids
+        pixels = self.runs.paint(ids if ids.max() >> 31 else ids.astype(np.int32))
+        pixels.flags.writeable = False
+        return pixels
+
+    @property
+    def segments_info(self) -> list[dict[str, Any]]:
+        """A copy of the entries. To change a Panoptic, make a new one."""
+        return [dict(entry) for entry in self._entries]
+
+    @property
+    def segment_ids(self) -> list[int]:
+        return [entry["id"] for entry in self._entries]
+
+    def segment_mask(self, segment_id: int) -> Array:
+        """A boolean mask of one segment."""
+        if segment_id not in self.segment_ids:
+            raise PanopticEvalError(f"There is no segment with id {segment_id}.")
+        return self.runs.paint(self.runs.ids == segment_id)
+
+    def full_records(self) -> list[dict[str, Any]]:
+        """The entries with `iscrowd`, and with `area` and `bbox` measured from the pixels."""
+        ids, areas, boxes = (column.tolist() for column in self.measures)
+        measured = {i: {"area": a, "bbox": b} for i, a, b in zip(ids, areas, boxes, strict=True)}
+        given = self.listing.segments if self.is_regular else _validated(self._entries)[1]
+        crowds = set(given["id"][given["crowd"]].tolist())
+        return [
+            {**entry, "iscrowd": int(entry["id"] in crowds), **measured[entry["id"]]}
+            for entry in self._entries
+        ]
+
+    def render(self, categories: Any = None, image: Any = None, **style: Any) -> Image:
+        """A picture of the segments, over the photograph `image` if given. `categories` (COCO
+        dicts or a dataset) supplies names and colours."""
+        from panopticeval.report.pictures import render_panoptic
+
+        return render_panoptic(self, categories, image, **style)
+
+    def _repr_png_(self) -> bytes | None:
+        return self.render()._repr_png_() if len(self.shape) == 2 else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "data"}
+
+    def __repr__(self) -> str:
+        return f"Panoptic(shape={self.shape}, segments={len(self._entries)})"
+
+
+def runs_of(id_map: Any) -> Runs:
+    """The runs of a user's array or tensor of ids."""
+    array = as_integers(id_map, "An id map")
+    if array.ndim == 0 or not 0 < array.size <= MAX_PIXELS:
+        raise PanopticEvalError(
+            f"An id map needs 1 to {MAX_PIXELS:,} pixels, but this one has shape {array.shape}."
+        )
+    return runs_from_array(array)
+
+
+def _validated(segments_info: Iterable[Mapping[str, Any]]) -> tuple[list[dict[str, Any]], Array]:
+    given = list(segments_info) if isinstance(segments_info, Iterable) else segments_info
+    try:
+        valid = SEGMENTS.validate_python(given)
+    except ValidationError as error:
+        report = Reporter([])
+        for path, problem in problems(error):
+            report(rules.WRONG_STRUCTURE, f"{place('segments_info', *path)} {problem}")
+        raise Refused(report.findings) from None
+    # Ids become plain ints; every other value stays as the caller gave it.
+    entries = [
+        {**entry, "id": checked["id"], "category_id": checked["category_id"]}
+        for entry, checked in zip(given, valid, strict=True)
+    ]
+    return entries, np.frombuffer(pack_segments(valid), SEGMENT)

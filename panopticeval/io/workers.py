@@ -1,0 +1,105 @@
+"""Spread chunks of images over threads, or over any executor."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from panopticeval.checks.findings import PanopticEvalError
+
+Job = TypeVar("Job")
+Outcome = TypeVar("Outcome")
+Progress = Callable[[int, int], None]  # images done, images in all
+
+_MOST_DEFAULT_THREADS = 16  # more only queue for the interpreter lock
+_LARGEST_CHUNK = 128
+_thread = threading.local()
+
+
+def usable_cpus() -> int:
+    """CPUs that this process may use, given its affinity and any container quota."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, math.ceil(min(cpus or 1, cgroup_quota())))
+
+
+def cgroup_quota(root: Path = Path("/")) -> float:
+    """The smallest CPU quota of this process's control group and those above it."""
+
+    def words(path: Path) -> list[str]:
+        return path.read_text().split() if os.access(path, os.R_OK) else []
+
+    mount = root / "sys/fs/cgroup"
+    own = [Path(line[3:].lstrip("/")) for line in words(root / "proc/self/cgroup") if "0::" in line]
+    groups = [Path(), *own, *(parent for group in own for parent in group.parents)]
+    limits = [words(mount / group / "cpu.max") for group in groups]
+    limits.append(words(mount / "cpu/cpu.cfs_quota_us") + words(mount / "cpu/cpu.cfs_period_us"))
+    quotas = (int(x[0]) / int(x[1]) for x in limits if len(x) == 2 and x[0].isdigit())
+    return min(quotas, default=math.inf)
+
+
+def thread_count(workers: int | None) -> int:
+    if workers is None:
+        return min(usable_cpus(), _MOST_DEFAULT_THREADS)
+    if not isinstance(workers, int) or workers < 1:
+        raise PanopticEvalError(f"workers must be a whole number from 1 up, not {workers!r}.")
+    return workers
+
+
+def chunks(count: int, workers: int | None = None) -> list[range]:
+    """Divide `count` images into spans that shrink towards the end, so threads finish together."""
+    spans, start, shares = [], 0, 4 * thread_count(workers)
+    while start < count:
+        size = min(_LARGEST_CHUNK, max(4 if count > 4 * shares else 1, (count - start) // shares))
+        spans.append(range(start, min(count, start + size)))
+        start += size
+    return spans
+
+
+def until_stopped(items: Iterable[Job]) -> Iterator[Job]:
+    """For the loop within a job: ends it early once its caller has failed or been interrupted."""
+    stop = getattr(_thread, "stop", None)
+    for item in items:
+        if stop is not None and stop.is_set():
+            raise CancelledError
+        yield item
+
+
+def run_jobs(
+    work: Callable[[Job], Outcome],
+    jobs: Iterable[Job],
+    workers: int | None = None,
+    executor: Executor | None = None,
+) -> Iterator[Outcome]:
+    """Yield `work(job)` in order. On our own threads only a few jobs are held at a time.
+
+    A given executor gets all jobs at once, since its size is unknown, and is not shut down.
+    """
+    threads = thread_count(workers)
+    if executor is None and threads == 1:
+        yield from map(work, jobs)
+        return
+    stop = threading.Event()
+    pool = executor or ThreadPoolExecutor(threads, "panopticeval", setattr, (_thread, "stop", stop))
+    waiting = iter(jobs)
+    running: deque[Future[Outcome]] = deque()
+    try:
+        for job in itertools.islice(waiting, None if executor else 4 * threads):
+            running.append(pool.submit(work, job))
+        while running:
+            outcome = running[0].result()
+            running.popleft()
+            running.extend(pool.submit(work, job) for job in itertools.islice(waiting, 1))
+            yield outcome
+    finally:
+        stop.set()
+        for future in running:
+            future.cancel()
+        if executor is None:
+            pool.shutdown()

@@ -1,0 +1,181 @@
+"""Write a panoptic dataset or submission, whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import threading
+import zipfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PurePosixPath
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
+from panopticeval.core.tables import ImageId
+from panopticeval.io.arrays import MAX_RGB_ID
+from panopticeval.io.outputs import staged, write_durably
+from panopticeval.io.panoptic import Panoptic
+from panopticeval.io.png_writing import encode
+from panopticeval.schema.categories import Categories, read_categories
+from panopticeval.schema.files import StrPath, inside_folder
+
+
+class PanopticWriter:
+    """Write `X.json` and the masks in `X/`; or, for `X.zip`, both inside a COCO submission.
+
+    Nothing appears until the `with` block ends without an error. Records get `area`, `bbox` and
+    `iscrowd` from the pixels and keep their other keys. `extra` holds further top-level keys,
+    such as `info`. `inputs` are paths that must not be replaced even with `overwrite`.
+    """
+
+    def __init__(
+        self,
+        path: StrPath,
+        categories: Iterable[Mapping[str, Any]],
+        *,
+        overwrite: bool = False,
+        extra: Mapping[str, Any] | None = None,
+        inputs: Iterable[StrPath | None] = (),
+    ) -> None:
+        self.path = Path(path)
+        if self.path.suffix.lower() not in (".json", ".zip"):
+            raise PanopticEvalError(f"The output {self.path} must end in .json or .zip.")
+        self._zipped = self.path.suffix.lower() == ".zip"
+        report = Reporter([])
+        records = read_categories(list(categories), report)
+        Categories.of(records).check_isthing(report)
+        if report.findings:
+            raise Refused(report.findings)
+        self._categories = [{**record, "isthing": int(record["isthing"])} for record in records]
+        self._category_ids = {record["id"] for record in records}
+        self._extra, self._overwrite, self._inputs = dict(extra or {}), overwrite, list(inputs)
+        self._lock = threading.Lock()
+        self._masks: Path | None = None
+
+    def __enter__(self) -> PanopticWriter:
+        targets = [self.path] if self._zipped else [self.path.with_suffix(""), self.path]
+        with contextlib.ExitStack() as stack:
+            stand_ins = stack.enter_context(
+                staged(targets, overwrite=self._overwrite, inputs=self._inputs)
+            )
+            self._main = stand_ins[-1]
+            self._masks = self._main.with_name("masks") if self._zipped else stand_ins[0]
+            self._masks.mkdir()
+            stack.push(self._finish)
+            self._stack = stack.pop_all()
+        # By str(image id): the place in the file, the mask's name, and two JSON texts.
+        self._written: dict[str, tuple[int, str, str, str]] = {}
+        self._claimed: set[tuple[str, str]] = set()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: Any, trace: TracebackType | None
+    ) -> None:
+        try:
+            self._stack.__exit__(kind, error, trace)
+        finally:
+            self._masks = None
+
+    def add(
+        self,
+        panoptic: Panoptic,
+        image_id: ImageId,
+        *,
+        file_name: str | None = None,
+        image: Mapping[str, Any] | None = None,
+        extra: Mapping[str, Any] | None = None,
+        position: int | None = None,
+    ) -> None:
+        """Add one image. Threads may call this at once; `position` then fixes the order.
+
+        `image` holds keys of its `images` entry, such as the photograph's `file_name`, and
+        `extra` further keys of its annotation. The mask is named `file_name`, by default after
+        the photograph or the id. Ids too large for a PNG are renumbered from 1.
+        """
+        if self._masks is None:
+            raise PanopticEvalError("Use PanopticWriter in a with block.")
+        image_id = _plain(image_id) if hasattr(image_id, "tolist") else image_id
+        if not isinstance(panoptic, Panoptic) or type(image_id) not in (int, str):
+            raise PanopticEvalError("add takes a Panoptic, then an integer or string image id.")
+        image = {"id": image_id, "file_name": f"{image_id}.jpg", **(image or {})}
+        name = file_name or _mask_name(str(image["file_name"]))
+        png, records = self._encode(panoptic, image_id)
+        height, width = panoptic.shape
+        annotation = {"image_id": image_id, "file_name": self._safe(name, image_id)}
+        texts = (
+            _dumps({**image, "id": image_id, "height": height, "width": width}),
+            _dumps({**(extra or {}), **annotation, "segments_info": records}),
+        )
+        name = str(annotation["file_name"])
+        # Names that differ only in case are one file on macOS and Windows.
+        claims = {("image id", str(image_id)), ("mask name", name.casefold())}
+        with self._lock:
+            if taken := claims & self._claimed:
+                raise PanopticEvalError("The {} {!r} was already written.".format(*min(taken)))
+            self._claimed |= claims
+        if "/" in name:
+            (self._masks / name).parent.mkdir(parents=True, exist_ok=True)
+        with open(f"{self._masks}/{name}", "wb", buffering=1 << 16) as file:
+            file.write(png)
+        place = len(self._written) if position is None else position
+        self._written[str(image_id)] = (place, name, *texts)
+
+    def _safe(self, name: str, image_id: ImageId) -> str:
+        if safe := inside_folder(name):
+            return safe
+        report = Reporter([], file=self.path)
+        report(rules.UNSAFE_FILE_NAME, f"{name!r} leads outside the PNG folder.", image_id)
+        raise Refused(report.findings)
+
+    def _encode(self, panoptic: Panoptic, image_id: ImageId) -> tuple[bytes, list[dict[str, Any]]]:
+        runs, records = panoptic.runs, panoptic.full_records()
+        report = Reporter([], file=self.path)
+        for record in (r for r in records if r["category_id"] not in self._category_ids):
+            message = f"id {record['id']} has the unknown category_id {record['category_id']}."
+            report(rules.UNKNOWN_CATEGORY, message, image_id, record["id"])
+        if report.findings:
+            raise Refused(report.findings)
+        if any(record["id"] > MAX_RGB_ID for record in records):
+            ids = np.array(sorted([0, *panoptic.segment_ids]))
+            runs = runs._replace(ids=np.searchsorted(ids, runs.ids))
+            for record in records:
+                record["id"] = int(np.searchsorted(ids, record["id"]))
+        return encode(runs), records
+
+    def _finish(self, kind: type[BaseException] | None, *_: Any) -> None:
+        if kind is not None:
+            return
+        if not self._written:
+            raise PanopticEvalError(f"No image was added, so {self.path} was not written.")
+        _, names, images, annotations = zip(*sorted(self._written.values()), strict=True)
+        parts = {key: _dumps(value) for key, value in self._extra.items()}
+        parts["images"] = "[\n" + ",\n".join(images) + "\n]"
+        parts["annotations"] = "[\n" + ",\n".join(annotations) + "\n]"
+        parts["categories"] = "[\n" + ",\n".join(map(_dumps, self._categories)) + "\n]"
+        text = "{" + ",\n".join(f"{_dumps(key)}:{part}" for key, part in parts.items()) + "}\n"
+        if not self._zipped:
+            write_durably(self._main, text.encode())
+            return
+        with zipfile.ZipFile(self._main, "w") as archive:
+            archive.writestr(f"{self.path.stem}.json", text, zipfile.ZIP_DEFLATED)
+            for name in names:
+                archive.write(f"{self._masks}/{name}", f"{self.path.stem}/{name}")
+
+
+def _mask_name(photograph: str) -> str:
+    path = PurePosixPath(photograph.replace("\\", "/"))
+    name = str(path) if inside_folder(str(path)) else path.name
+    return name.removesuffix(path.suffix) + ".png"
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise PanopticEvalError(f"A {type(value).__name__} cannot be written as JSON.")
+
+
+_dumps = json.JSONEncoder(separators=(",", ":"), default=_plain).encode

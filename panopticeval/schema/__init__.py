@@ -1,0 +1,1 @@
+"""Pydantic at the edges: COCO JSON, data.yaml, categories and options."""

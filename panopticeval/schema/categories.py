@@ -1,0 +1,168 @@
+"""A truth's categories, and the ways in which other ids and names lead to them."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import Reporter
+from panopticeval.core.jit import Array
+from panopticeval.core.tables import ImageId, Ragged
+from panopticeval.schema.records import CATEGORY, place, problems, shown
+
+
+@dataclass(frozen=True)
+class Categories:
+    """Categories in the order of their index. Tables refer to one by its position here."""
+
+    ids: tuple[int, ...]  # raw ids of the truth JSON
+    indices: tuple[int, ...]  # places in `names`, or among the sorted ids
+    names: tuple[str, ...]
+    isthing: tuple[bool | None, ...]
+    from_names: bool = False  # masks in memory then carry indices, not raw ids
+
+    @classmethod
+    def of(cls, records: Iterable[Mapping[str, Any]]) -> Categories:
+        """From records that `read_categories` returned."""
+        ordered = sorted(records, key=lambda record: record["id"])
+        return cls(
+            tuple(record["id"] for record in ordered),
+            tuple(range(len(ordered))),
+            tuple(name_of(record) for record in ordered),
+            tuple(record.get("isthing") for record in ordered),
+        )
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def memory_ids(self) -> tuple[int, ...]:
+        """The `category_id` that each category has in a Panoptic."""
+        return self.indices if self.from_names else self.ids
+
+    @cached_property
+    def is_stuff(self) -> Array:
+        """True where a category is known to be stuff. One more entry serves position -1."""
+        return np.array([*(isthing is False for isthing in self.isthing), False])
+
+    @property
+    def digest(self) -> str:
+        pairs = sorted(zip(self.names, map(str, self.isthing), strict=True))
+        return hashlib.sha256(json.dumps(pairs).encode()).hexdigest()[:8]
+
+    def with_names(self, names: Mapping[int, str], report: Reporter) -> Categories:
+        """Take indices from data.yaml's `names`. Those that fail to match go after its end."""
+        index_of = match_names(self.names, names, report)
+        if missing := [name for name in self.names if name not in index_of]:
+            listed = ", ".join(map(repr, missing))
+            report(rules.NAME_ABSENT, f"names lacks {len(missing)} of the categories: {listed}.")
+        claims = Counter(index_of[name] for name in self.names if name in index_of)
+        for index in (index for index, count in claims.items() if count > 1):
+            report(rules.AMBIGUOUS_NAME, f"several categories are named {names[index]!r}.")
+        spare = max(names, default=0) + 1
+        indices = [index_of.get(name, spare + at) for at, name in enumerate(self.names)]
+        rows = sorted(zip(indices, self.ids, self.names, self.isthing, strict=True))
+        indices_, ids, names_, isthing = zip(*rows, strict=True) if rows else ((),) * 4
+        return Categories(ids, indices_, names_, isthing, from_names=True)
+
+    def check_isthing(self, report: Reporter) -> None:
+        undecided = [n for n, flag in zip(self.names, self.isthing, strict=True) if flag is None]
+        if undecided:
+            report(rules.ISTHING_ABSENT, f"isthing is absent from {some(undecided)}.")
+
+
+def name_of(record: Mapping[str, Any]) -> str:
+    return str(record["id"]) if record.get("name") is None else record["name"]
+
+
+def some(values: Sequence[Any], most: int = 5) -> str:
+    rest = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(repr, values[:most])) + rest
+
+
+def read_categories(values: Any, report: Reporter) -> list[dict[str, Any]]:
+    """The sound records of a `categories` list, with all their keys."""
+    if not isinstance(values, list):
+        report(rules.WRONG_STRUCTURE, f"categories should be a list, not {shown(values)}.")
+        return []
+    records: dict[int, dict[str, Any]] = {}
+    for at, value in enumerate(values):
+        try:
+            record = dict(CATEGORY.validate_python(value))
+        except ValidationError as error:
+            faults = list(problems(error))
+            for path, problem in faults:
+                report(rules.WRONG_STRUCTURE, f"{place('categories', at, *path)} {problem}")
+            if any(path in ((), ("id",)) for path, _ in faults):
+                continue
+            # Its id still stands, so that its segments are not reported as well.
+            bad = {path[0] for path, _ in faults}
+            record = dict(CATEGORY.validate_python({k: value[k] for k in value.keys() - bad}))
+        first = records.setdefault(record["id"], record)  # type: ignore[arg-type]
+        if first is not record:
+            message = f"id {record['id']} names both {name_of(first)!r} and {name_of(record)!r}."
+            report(rules.REPEATED_CATEGORY_ID, message)
+    return list(records.values())
+
+
+def match_names(
+    wanted: Iterable[str], offered: Mapping[int, str], report: Reporter
+) -> dict[str, int]:
+    """Each wanted name's key in `offered`: exactly, else ignoring case, outer spaces and Unicode
+    form. A name that fits none is left out; one that fits several is reported."""
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    for key, name in offered.items():
+        exact.setdefault(name, []).append(key)
+        loose.setdefault(_fold(name), []).append(key)
+    names = dict.fromkeys(wanted)
+    keys = {}
+    for name in names:
+        # A name that another wanted name matches exactly is taken.
+        fits = exact.get(name) or [k for k in loose.get(_fold(name), ()) if offered[k] not in names]
+        if len(fits) > 1:
+            report(rules.AMBIGUOUS_NAME, f"{name!r} fits entries {some(fits)}.")
+        if fits:
+            keys[name] = fits[0]
+    return keys
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def positions(ids: Iterable[int]) -> dict[int, int]:
+    return {category_id: position for position, category_id in enumerate(ids)}
+
+
+def place_categories(
+    listed: Ragged,
+    position_of: Mapping[int, int],
+    image_ids: Sequence[ImageId],
+    report: Reporter,
+    labels: Mapping[int, str] | None = None,
+) -> Ragged:
+    """A copy of `listed` with category ids turned into positions; unknown ones are reported and
+    become -1. `labels` names ids that may be unknown."""
+    distinct, inverse = np.unique(listed.rows["category"], return_inverse=True)
+    placed = np.array([position_of.get(i, -1) for i in distinct.tolist()], np.int64)[inverse]
+    unknown = np.flatnonzero(placed < 0)
+    if len(unknown):
+        entries = listed.rows[["id", "category"]][unknown].tolist()
+        for image, (segment_id, raw) in zip(listed.images[unknown], entries, strict=True):
+            label = f" ({labels[raw]!r})" if labels and raw in labels else ""
+            message = f"id {segment_id} has category_id {raw}{label}, which the truth lacks."
+            report(rules.UNKNOWN_CATEGORY, message, image_ids[image], segment_id)
+    rows = listed.rows.take(np.arange(len(placed)))
+    rows["category"] = placed
+    return Ragged(rows, listed.offsets)

@@ -1,0 +1,60 @@
+"""The choices that shape a result."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from panopticeval.checks.findings import PanopticEvalError, Protocol
+
+Metric = Literal["size", "dagger", "boundary", "semantic", "ap", "errors"]
+Missing = Literal["error", "empty", "skip"]
+PredIds = Literal["raw", "names"]
+
+
+class Options(BaseModel):
+    """Keywords of `score` and `PanopticQuality`. A list may also be one comma-separated string."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    protocol: Protocol = "default"
+    missing: Missing = "error"
+    merge_stuff: bool = False
+    metrics: tuple[Metric, ...] = ()
+    iou: tuple[Annotated[float, Field(ge=0.5, lt=1)], ...] = ()
+    size_edges: tuple[Annotated[float, Field(ge=0)], float] | None = None
+    dilation_ratio: Annotated[float, Field(gt=0, le=1)] = 0.02
+    windows: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1)] = (1, 2, 4, 6)
+
+    @classmethod
+    def parse(cls, **keywords: Any) -> Options:
+        try:
+            return cls(**keywords)
+        except ValidationError as error:
+            problems = (f"{e['loc'][0]}={e['input']!r}: {e['msg']}" for e in error.errors())
+            raise PanopticEvalError("Bad option " + "; ".join(problems) + ".") from None
+
+    @field_validator("metrics", "iou", "size_edges", "windows", mode="before")
+    @classmethod
+    def _as_sequence(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return [part.strip() for part in value.split(",") if part.strip()]
+        return [value] if isinstance(value, (int, float)) else value
+
+    @field_validator("metrics")
+    @classmethod
+    def _in_listed_order(cls, value: tuple[Metric, ...]) -> tuple[Metric, ...]:
+        return tuple(name for name in get_args(Metric) if name in value)
+
+    @field_validator("iou", "windows")
+    @classmethod
+    def _ascending(cls, value: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(sorted(set(value)))
+
+    @field_validator("size_edges")
+    @classmethod
+    def _small_first(cls, value: tuple[float, float] | None) -> tuple[float, float] | None:
+        if value is not None and value[0] > value[1]:
+            raise ValueError("the smaller area comes first")
+        return value

@@ -1,0 +1,70 @@
+"""The records of a panoptic JSON, as far as scoring reads them. Other keys are let through."""
+
+from __future__ import annotations
+
+import json
+import reprlib
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from typing_extensions import NotRequired, TypedDict
+
+_INT64 = 2**63 - 1
+SegmentId = Annotated[int, Field(ge=0, lt=_INT64)]
+CategoryId = Annotated[int, Field(ge=-_INT64, le=_INT64)]
+
+
+class Segment(TypedDict):
+    id: SegmentId
+    category_id: CategoryId
+    iscrowd: NotRequired[bool | None]
+    area: NotRequired[float | None]
+    score: NotRequired[float | None]
+    was_fused: NotRequired[bool | None]
+
+
+class Annotation(TypedDict):
+    image_id: int | str
+    file_name: str
+    segments_info: list[Segment]
+
+
+@with_config(ConfigDict(coerce_numbers_to_str=True, extra="allow"))
+class Category(TypedDict):
+    id: CategoryId
+    name: NotRequired[str | None]
+    isthing: NotRequired[bool | None]
+
+
+SEGMENTS = TypeAdapter(list[Segment])
+ANNOTATION = TypeAdapter(Annotation)
+CATEGORY = TypeAdapter(Category)
+IMAGE_ID: TypeAdapter[int | str] = TypeAdapter(int | str)
+
+
+def problems(error: ValidationError) -> Iterator[tuple[tuple[int | str, ...], str]]:
+    """Each failed value's path, and what is wrong with it."""
+    for detail in error.errors(include_url=False):
+        path = tuple(detail["loc"])
+        if path[-1:] == ("str",):  # the second complaint about one image id
+            continue
+        if path[-1:] == ("int",):
+            yield path[:-1], f"should be an integer or a string, not {shown(detail['input'])}."
+        elif detail["type"] == "missing":
+            yield path, "is missing."
+        else:
+            wanted = detail["msg"].split(",")[0].removeprefix("Input ")
+            yield path, f"{wanted}, not {shown(detail['input'])}."
+
+
+def place(*path: int | str) -> str:
+    """A path as people write it: annotations[3].segments_info[0].id"""
+    return "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in path).lstrip(".")
+
+
+def shown(value: Any) -> str:
+    """A short rendering of a value of any size."""
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    return "an object" if isinstance(value, Mapping) else reprlib.repr(value)

@@ -1,0 +1,1 @@
+"""Other frameworks' output forms and drop-in evaluators."""

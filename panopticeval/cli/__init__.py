@@ -1,0 +1,72 @@
+"""The command line. Each command is the `command` of the module with its name, and imports the
+library only when it runs, which keeps --help quick."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import os
+import pkgutil
+import sys
+from typing import Any
+
+import click
+
+from panopticeval.version import __version__
+
+FAILED, COULD_NOT_RUN, INTERRUPTED = 1, 2, 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        return importlib.import_module(f"{__name__}.{cmd_name}").command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from panopticeval.checks.findings import PanopticEvalError, Refused, printable
+
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted.", err=True)
+            raise click.exceptions.Exit(INTERRUPTED) from None
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except Refused as error:
+            count = len(error.findings)
+            message = f"the input has {count:,} defect{'s' * (count != 1)}.\n{error}"
+        except PanopticEvalError as error:
+            message = "\n".join(map(printable, str(error).split("\n")))
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            message = printable(f"{where}{error.strerror or error}.")
+        except MemoryError:
+            message = "out of memory. Fewer --workers need less."
+        click.echo(f"Error: {message}", err=True)
+        raise click.exceptions.Exit(COULD_NOT_RUN)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="panopticeval")
+def cli() -> None:
+    """Score, check and convert COCO-panoptic data.
+
+    Exit status: 0 fine; 1 errors were found, or a gate failed; 2 the command could not run.
+    """
+
+
+def main() -> None:
+    # Starting a BLAS thread for each core slows NumPy's import, and nothing here needs them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Start-up makes many objects and no garbage.
+    gc.set_threshold(200_000, 10, 10)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        cli(prog_name="panopticeval")
+    finally:
+        gc.freeze()  # spares the collection at exit

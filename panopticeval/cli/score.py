@@ -1,0 +1,103 @@
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from panopticeval.cli import FAILED, _shared
+
+if TYPE_CHECKING:
+    from panopticeval.scoring.result import Result
+
+metric_options = _shared.combined(
+    click.option(
+        "--metrics",
+        multiple=True,
+        metavar="LIST",
+        help="Further metrics, from: size, dagger, boundary, semantic, ap, errors.",
+    ),
+    click.option("--iou", multiple=True, metavar="LIST", help="Further thresholds, from 0.5 up."),
+    click.option(
+        "--size-edges", metavar="A,B", help="Largest small and medium areas.  [default: quartiles]"
+    ),
+    click.option("--dilation-ratio", type=float, help="Of Boundary PQ.  [default: 0.02]"),
+)
+result_options = _shared.combined(
+    click.option("--per-class", is_flag=True, help="Show a row for each category."),
+    _shared.json_option,
+    click.option("-o", "--output", metavar="FILE", help="Save as .json, or the classes as .csv."),
+    _shared.force_option,
+    click.option(
+        "--min-pq", type=float, metavar="FRACTION", help="Exit 1 if PQ is lower, or undefined."
+    ),
+)
+
+
+@click.command("score")
+@click.argument("gt")
+@click.argument("pred")
+@_shared.gt_dir_option
+@_shared.pred_dir_option
+@_shared.split_option
+@_shared.pred_ids_option
+@_shared.rule_options
+@metric_options
+@click.option("--windows", metavar="LIST", help="Frames in each VPQ window.  [default: 1,2,4,6]")
+@result_options
+@_shared.workers_option
+def command(
+    gt: str,
+    pred: str,
+    per_class: bool,
+    as_json: bool,
+    output: str | None,
+    force: bool,
+    min_pq: float | None,
+    **keywords: Any,
+) -> None:
+    """Score predictions: PQ, SQ, RQ and more.
+
+    GT is a panoptic JSON or a data.yaml; PRED is a panoptic JSON.
+    """
+    from panopticeval.scoring.files import score
+
+    check_request(output, force, min_pq, inputs=(gt, pred))
+    with _shared.progress_bar("Scoring") as progress:
+        result = score(gt, pred, progress=progress, **_shared.given(keywords))
+    show(result, per_class, as_json, output, force, min_pq)
+
+
+def check_request(
+    output: str | None, force: bool, min_pq: float | None, inputs: tuple[str, ...]
+) -> None:
+    """Refuse, before the work is done, what would fail after it."""
+    from panopticeval.io.outputs import check_free
+    from panopticeval.schema.sources import input_files
+    from panopticeval.scoring.result import output_suffix
+
+    if min_pq is not None and not 0 <= min_pq <= 1:
+        raise click.BadParameter("give a fraction, such as 0.45 for PQ 45.", param_hint="--min-pq")
+    if output is not None:
+        output_suffix(output)
+        check_free([output], overwrite=force, inputs=input_files(*inputs))
+
+
+def show(
+    result: Result,
+    per_class: bool,
+    as_json: bool,
+    output: str | None,
+    force: bool,
+    min_pq: float | None,
+) -> None:
+    from panopticeval.report.terminal import result_text
+
+    _shared.echo_notices(result.notices)
+    click.echo(result.to_json() if as_json else result_text(result, per_class=per_class))
+    if output is not None:
+        result.save(output, overwrite=force)
+    if min_pq is not None and not result.pq >= min_pq:
+        found = "undefined" if math.isnan(result.pq) else f"{result.pq:.6f}"
+        click.echo(f"PQ is {found}, which fails --min-pq {min_pq}.", err=True)
+        raise click.exceptions.Exit(FAILED)

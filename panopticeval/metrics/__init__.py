@@ -1,0 +1,1 @@
+"""Formulas over overlaps and matches. Nothing here reads a pixel."""

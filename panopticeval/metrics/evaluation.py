@@ -1,0 +1,48 @@
+"""What every metric starts from, and what each hands back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from panopticeval.core.jit import Array
+from panopticeval.core.matching import Matches, match
+from panopticeval.core.tables import ImageId, Overlaps
+from panopticeval.schema.categories import Categories
+from panopticeval.schema.options import Options
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    overlaps: Overlaps
+    categories: Categories
+    options: Options
+    videos: Sequence[ImageId] | None = None  # of each image; a video's frames are in order
+
+    @cached_property
+    def matches(self) -> Matches:
+        """The matches behind PQ itself."""
+        return self.match(self.overlaps)
+
+    def match(
+        self, overlaps: Overlaps, threshold: float = 0.5, iou_cap: Array | None = None
+    ) -> Matches:
+        """Match any overlaps under this evaluation's protocol."""
+        last_only = self.options.protocol == "panopticapi"
+        return match(overlaps, threshold, last_crowd_only=last_only, iou_cap=iou_cap)
+
+
+@dataclass
+class Figures:
+    """A metric's part of a result."""
+
+    metrics: dict[str, float] = field(default_factory=dict)  # keys without "metrics/"
+    per_class: dict[str, Array] = field(default_factory=dict)  # a value for each category
+    details: dict[str, Any] = field(default_factory=dict)  # top-level keys of the result's JSON
+
+    def update(self, other: Figures) -> None:
+        self.metrics |= other.metrics
+        self.per_class |= other.per_class
+        self.details |= other.details

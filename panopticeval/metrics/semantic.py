@@ -1,0 +1,50 @@
+"""The same pixels scored as semantic segmentation."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from panopticeval.core.jit import Array
+from panopticeval.core.tables import lookup, totals
+from panopticeval.metrics.evaluation import Evaluation, Figures
+from panopticeval.metrics.pq import mean, ratio
+
+
+class ClassPixels(NamedTuple):
+    """Pixels of each category, where the truth is not void. Crowds count as their category."""
+
+    agreed: Array
+    gt: Array
+    pred: Array
+
+    @property
+    def iou(self) -> Array:
+        return ratio(self.agreed, self.gt + self.pred - self.agreed)
+
+
+def class_pixels(evaluation: Evaluation) -> ClassPixels:
+    overlaps, count = evaluation.overlaps, len(evaluation.categories)
+    gt = lookup(overlaps.gt.rows["category"], overlaps.pairs.gt)
+    pred = lookup(overlaps.pred.rows["category"], overlaps.pairs.pred)
+    pixels = overlaps.pairs.pixels * (gt >= 0)
+    return ClassPixels(
+        totals(gt, pixels * (gt == pred), count),
+        totals(gt, pixels, count),
+        totals(pred, pixels, count),
+    )
+
+
+def semantic(evaluation: Evaluation) -> Figures:
+    pixels = class_pixels(evaluation)
+    labelled = int(pixels.gt.sum()) or math.nan
+    accuracy = ratio(pixels.agreed, pixels.gt)
+    metrics = {
+        "mIoU": mean(pixels.iou),
+        "fwIoU": math.fsum(np.nan_to_num(pixels.iou) * pixels.gt) / labelled,
+        "mAcc": mean(accuracy),
+        "aAcc": int(pixels.agreed.sum()) / labelled,
+    }
+    return Figures(metrics, {"iou": pixels.iou, "acc": accuracy})

@@ -1,0 +1,1 @@
+"""Terminal tables, pictures and HTML."""

@@ -1,0 +1,1 @@
+"""Entry points that turn files, arrays or a model into a result."""

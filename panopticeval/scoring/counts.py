@@ -1,0 +1,98 @@
+"""From two masks to overlaps. Files and arrays both come through here, so they cannot drift."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.checks.segments import reconcile
+from panopticeval.core.bands import band_width, bands
+from panopticeval.core.counting import count_pairs, locate
+from panopticeval.core.jit import Array
+from panopticeval.core.runs import Runs
+from panopticeval.core.tables import ImageId, Overlaps, Pairs, Ragged
+from panopticeval.io.panoptic import Listing
+from panopticeval.schema.categories import Categories
+from panopticeval.schema.options import Options
+
+NO_PAIRS = np.empty((0, 3), np.int64)
+
+
+class Counts(NamedTuple):
+    """Some images' entries as listed, with categories as positions, and `count_pairs` rows."""
+
+    image_ids: list[ImageId]
+    gt: Ragged
+    pred: Ragged
+    pairs: Ragged
+    bands: Ragged
+
+
+def count_image(
+    gt: Listing, pred: Listing, categories: Categories, options: Options
+) -> tuple[Array, Array]:
+    """The `count_pairs` rows of two masks of one shape, and of their bands where asked for."""
+    pairs = count_pairs(gt.runs, pred.runs)
+    if "boundary" not in options.metrics:
+        return pairs, NO_PAIRS
+    if len(gt.runs.shape) != 2:
+        raise PanopticEvalError(f"Boundary PQ needs 2-D masks, not shape {gt.runs.shape}.")
+    gt_runs, pred_runs = gt.runs, pred.runs
+    if options.merge_stuff:
+        gt_runs = _stuff_joined(gt, pairs[:, 0], categories.is_stuff, crowds_apart=True)
+        pred_runs = _stuff_joined(pred, pairs[:, 1], categories.is_stuff, crowds_apart=False)
+    reach = band_width(gt_runs.shape, options.dilation_ratio)
+    return pairs, count_pairs(
+        bands(gt_runs, reach, keep_void=True, slot="gt band"),
+        bands(pred_runs, reach, keep_void=False, slot="pred band"),
+    )
+
+
+def report_sizes(gt: Runs, pred: Runs, image_id: ImageId | None, report: Reporter) -> None:
+    """Report masks of unequal shape."""
+    sizes = ("x".join(map(str, runs.shape[::-1])) for runs in (pred, gt))
+    swapped = " Width and height are swapped." if pred.shape[::-1] == gt.shape else ""
+    message = "the mask is {} (width first), but the truth is {}.".format(*sizes)
+    report(rules.SIZES_DIFFER, message + swapped, image_id)
+
+
+def link(
+    counts: Counts,
+    categories: Categories,
+    options: Options,
+    gt_report: Reporter,
+    pred_report: Reporter,
+) -> Overlaps:
+    """Check entries against pixels, and turn ids into rows. Sound only if nothing is refused."""
+    ids, is_stuff, protocol = counts.image_ids, categories.is_stuff, options.protocol
+    gt = reconcile(counts.gt, counts.pairs, 0, ids, is_stuff, gt_report, protocol)
+    pred = reconcile(counts.pred, counts.pairs, 1, ids, is_stuff, pred_report, protocol)
+    pairs = Pairs(gt.rows, pred.rows, counts.pairs.rows[:, 2].copy())
+    band_pairs = None
+    if "boundary" in options.metrics:
+        band_pairs = _band_pairs((gt.segments, pred.segments), counts.bands)
+    return Overlaps(ids, gt.segments, pred.segments, pairs, band_pairs)
+
+
+def _band_pairs(sides: Sequence[Ragged], found: Ragged) -> Pairs:
+    gt, pred = (
+        locate(side.rows["id"], side.offsets, found.rows, found.offsets, column)[0]
+        for column, side in enumerate(sides)
+    )
+    return Pairs(gt, pred, found.rows[:, 2].copy())
+
+
+def _stuff_joined(mask: Listing, present: Array, is_stuff: Array, *, crowds_apart: bool) -> Runs:
+    """Merged stuff has no boundary where its pieces meet."""
+    entries = {i: rest for i, *rest in mask.segments[["id", "category", "crowd"]].tolist()}
+    ids = np.unique(present)
+    joined, leaders = ids.copy(), dict[int, int]()
+    for at, segment_id in enumerate(ids.tolist()):
+        category, crowd = entries.get(segment_id, (-1, False))
+        if is_stuff[category] and not (crowd and crowds_apart):
+            joined[at] = leaders.setdefault(category, segment_id)
+    return mask.runs.relabel(joined[np.searchsorted(ids, mask.runs.ids)])

@@ -1,0 +1,189 @@
+"""Score a prediction JSON against a truth JSON or data.yaml."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from panopticeval.checks.findings import Finding, PanopticEvalError, Refused, Reporter, refuse
+from panopticeval.core.counting import count_pairs
+from panopticeval.core.jit import Array
+from panopticeval.core.runs import Runs
+from panopticeval.core.tables import ImageId, Overlaps, Ragged
+from panopticeval.io.panoptic import Listing
+from panopticeval.io.png import read_mask
+from panopticeval.io.workers import Progress, chunks, run_jobs, until_stopped
+from panopticeval.metrics.evaluation import Evaluation
+from panopticeval.schema.categories import Categories
+from panopticeval.schema.files import StrPath
+from panopticeval.schema.options import Options, PredIds
+from panopticeval.schema.sources import Predictions, Truth, open_predictions, open_truth
+from panopticeval.scoring.counts import NO_PAIRS, Counts, count_image, link, report_sizes
+from panopticeval.scoring.result import Result
+from panopticeval.scoring.summary import check_options, summarise
+
+
+def score(
+    gt: StrPath,
+    pred: StrPath,
+    *,
+    split: str | None = None,
+    gt_dir: StrPath | None = None,
+    pred_dir: StrPath | None = None,
+    pred_ids: PredIds | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Result:
+    """Score the panoptic JSON `pred` against `gt`, a panoptic JSON or a data.yaml.
+
+    `options` are `protocol`, `missing`, `merge_stuff`, `metrics`, `iou`, `size_edges`,
+    `dilation_ratio` and `windows`. Images are read on `workers` threads, or by `executor`.
+    Raises `Refused`, listing every defect, where the files would give a wrong number.
+    """
+    chosen = Options.parse(**options)
+    findings: list[Finding] = []
+    try:
+        truth = open_truth(gt, findings, split=split, folder=gt_dir)
+        predictions = open_predictions(
+            pred, truth, findings, folder=pred_dir, pred_ids=pred_ids, missing=chosen.missing
+        )
+    except Refused:
+        refuse(findings, chosen.protocol)
+        raise
+    return score_opened(
+        truth, predictions, findings, chosen, workers=workers, executor=executor, progress=progress
+    )
+
+
+def score_opened(
+    truth: Truth,
+    predictions: Predictions,
+    findings: list[Finding],
+    options: Options,
+    *,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> Result:
+    """As `score`, for files already opened; `findings` holds what opening them found."""
+    check_options(options, truth.categories)
+    images = np.arange(len(truth.file.image_ids))
+    if options.missing == "skip":
+        images = images[predictions.annotations >= 0]
+    if not len(images):
+        refuse(findings, options.protocol)
+        raise PanopticEvalError(f"{predictions.file.path} predicts none of the truth's images.")
+    parts, done = [], 0
+    jobs = _jobs(truth, predictions, images, options, workers, remote=executor is not None)
+    for overlaps, found in run_jobs(_run, jobs, workers, executor):
+        parts.append(overlaps)
+        findings += found
+        done += len(overlaps.image_ids)
+        if progress is not None:
+            progress(done, len(images))
+    videos = truth.file.videos and [truth.file.videos[image] for image in images]
+    overlaps = Overlaps.join(parts)
+    del parts
+    return summarise(
+        Evaluation(overlaps, truth.categories, options, videos),
+        Reporter(findings, "gt", truth.file.path),
+        Reporter(findings, "pred", predictions.file.path),
+        {"pred_ids": predictions.reading},
+    )
+
+
+@dataclass(frozen=True)
+class _Side:
+    json_path: str
+    mask_paths: list[str | None]
+    segments: Ragged
+
+
+@dataclass(frozen=True)
+class _Job:
+    """All that a worker on another machine needs for some images."""
+
+    image_ids: list[ImageId]
+    gt: _Side
+    pred: _Side
+    categories: Categories
+    options: Options
+
+
+def _jobs(
+    truth: Truth,
+    predictions: Predictions,
+    images: Array,
+    options: Options,
+    workers: int | None,
+    *,
+    remote: bool,
+) -> Iterator[_Job]:
+    def side(masks: Truth | Predictions, part: Array, annotations: Array) -> _Side:
+        paths = [masks.mask_path(at) if at >= 0 else None for at in annotations.tolist()]
+        if remote:  # another process may have another working directory
+            paths = [path and os.path.join(os.getcwd(), path) for path in paths]
+        return _Side(str(masks.file.path), paths, masks.segments.take(part))
+
+    for span in chunks(len(images), workers):
+        part = images[span.start : span.stop]
+        yield _Job(
+            [truth.file.image_ids[image] for image in part.tolist()],
+            side(truth, part, part),
+            side(predictions, part, predictions.annotations[part]),
+            truth.categories,
+            options,
+        )
+
+
+def _run(job: _Job) -> tuple[Overlaps, list[Finding]]:
+    findings: list[Finding] = []
+    gt_report = Reporter(findings, "gt", job.gt.json_path)
+    pred_report = Reporter(findings, "pred", job.pred.json_path)
+    pairs, bands, readable = [], [], []
+    for image, image_id in enumerate(until_stopped(job.image_ids)):
+        gt = _read(job.gt, image, image_id, gt_report)
+        pred = _read(job.pred, image, image_id, pred_report)
+        readable.append((gt is not None, pred is not None))
+        counted, banded = _count(job, gt, pred, image, pred_report)
+        pairs.append(counted)
+        bands.append(banded)
+    # The entries of a mask that could not be read are left out, or each would be a finding too.
+    gt_rows, pred_rows = (
+        side.segments.take(np.where(read, np.arange(len(read)), -1))
+        for side, read in zip((job.gt, job.pred), np.array(readable).T, strict=True)
+    )
+    counts = Counts(job.image_ids, gt_rows, pred_rows, Ragged.of(pairs), Ragged.of(bands))
+    return link(counts, job.categories, job.options, gt_report, pred_report), findings
+
+
+def _read(side: _Side, image: int, image_id: ImageId, report: Reporter) -> Listing | None:
+    path, segments = side.mask_paths[image], side.segments.part(image)
+    runs = None if path is None else read_mask(path, segments, report, image_id, report.side)
+    return None if runs is None else Listing(runs, segments)
+
+
+def _count(
+    job: _Job, gt: Listing | None, pred: Listing | None, image: int, pred_report: Reporter
+) -> tuple[Array, Array]:
+    if gt is not None and pred is None:
+        pred = Listing(Runs.filled(gt.runs.shape), gt.segments[:0])
+    if gt is not None and pred is not None:
+        if gt.runs.shape == pred.runs.shape:
+            return count_image(gt, pred, job.categories, job.options)
+        about_mask = pred_report.about(job.pred.mask_paths[image])
+        report_sizes(gt.runs, pred.runs, job.image_ids[image], about_mask)
+    # The image is refused, but each mask's ids can still be checked on their own.
+    alone = [NO_PAIRS]
+    if gt is not None:
+        alone.append(count_pairs(gt.runs, Runs.filled(gt.runs.shape)))
+    if pred is not None:
+        alone.append(count_pairs(Runs.filled(pred.runs.shape), pred.runs))
+    return np.concatenate(alone), NO_PAIRS

@@ -1,0 +1,197 @@
+"""The result of an evaluation, and its JSON and CSV forms."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
+from panopticeval.io.outputs import write_text
+from panopticeval.io.spreadsheet import csv_text
+from panopticeval.metrics.evaluation import Evaluation
+from panopticeval.schema.categories import match_names
+from panopticeval.schema.files import StrPath, read_json
+
+FORMAT_VERSION = 1
+
+
+class Group(NamedTuple):
+    """Means over the `n` categories of a group that appeared; NaN where none did."""
+
+    pq: float
+    sq: float
+    rq: float
+    n: int
+
+
+@dataclass(frozen=True)
+class ClassResult:
+    id: int  # raw id in the truth JSON
+    index: int  # place in `names`, or among the sorted ids
+    name: str
+    isthing: bool | None
+    pq: float
+    sq: float
+    rq: float
+    tp: int
+    fp: int
+    fn: int
+    iou_sum: float
+    extra: dict[str, float] = field(default_factory=dict)  # of further metrics, such as "iou"
+
+    def to_dict(self) -> dict[str, Any]:
+        row = {name: getattr(self, name) for name in _CLASS_FIELDS} | self.extra
+        return {key: _null_if_nan(value) for key, value in row.items()}
+
+
+_CLASS_FIELDS = [column.name for column in fields(ClassResult)][:-1]
+
+
+class PerClass:
+    """The rows of all categories. Index it by name or by raw category id."""
+
+    def __init__(self, rows: Sequence[ClassResult]) -> None:
+        self._rows = tuple(rows)
+        self._by_id = {row.id: row for row in rows}
+
+    def __getitem__(self, key: int | str) -> ClassResult:
+        if not isinstance(key, str):
+            return self._by_id[key]
+        report = Reporter([])
+        found = match_names([key], {row.id: row.name for row in self._rows}, report)
+        if report.findings:
+            raise KeyError(f"several categories are named {key!r}; use the id")
+        return self._by_id[found[key]]
+
+    def __contains__(self, key: object) -> bool:
+        return any(key in (row.id, row.name) for row in self._rows)
+
+    def __iter__(self) -> Iterator[ClassResult]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __repr__(self) -> str:
+        return f"PerClass({len(self)} categories)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """Scores as fractions, NaN where undefined. Two results are equal when their JSON is."""
+
+    signature: str
+    images: int
+    metrics: dict[str, float]
+    per_class: PerClass
+    notices: list[Finding]
+    details: dict[str, Any]  # further top-level keys of the JSON
+    evaluation: Evaluation | None = None  # the overlaps behind it; absent once stored as JSON
+
+    @property
+    def pq(self) -> float:
+        return self.metrics["metrics/PQ"]
+
+    @property
+    def sq(self) -> float:
+        return self.metrics["metrics/SQ"]
+
+    @property
+    def rq(self) -> float:
+        return self.metrics["metrics/RQ"]
+
+    @property
+    def all(self) -> Group:
+        return self._group("")
+
+    @property
+    def things(self) -> Group:
+        return self._group("_things")
+
+    @property
+    def stuff(self) -> Group:
+        return self._group("_stuff")
+
+    def _group(self, suffix: str) -> Group:
+        pq, sq, rq, n = (
+            self.metrics[f"metrics/{k}{suffix}"] for k in ["PQ", "SQ", "RQ", "categories"]
+        )
+        return Group(pq, sq, rq, int(n))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON form, in which undefined values are None."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "signature": self.signature,
+            "images": self.images,
+            "metrics": {key: _null_if_nan(value) for key, value in self.metrics.items()},
+            "per_class": [row.to_dict() for row in self.per_class],
+            "notices": [notice.to_dict() for notice in self.notices],
+            **self.details,
+        }
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), allow_nan=False)
+
+    def to_csv(self) -> str:
+        """One row for each category."""
+        rows = [row.to_dict() for row in self.per_class]
+        return csv_text(list(rows[0]) if rows else _CLASS_FIELDS, (row.values() for row in rows))
+
+    def save(self, path: StrPath, *, overwrite: bool = False) -> None:
+        """Write the result to a .json file, or its per-class rows to a .csv file."""
+        is_json = output_suffix(path) == ".json"
+        write_text(path, self.to_json() + "\n" if is_json else self.to_csv(), overwrite=overwrite)
+
+    @classmethod
+    def load(cls, path: StrPath) -> Result:
+        """Open a result that `save` or `--output` wrote as JSON."""
+        from panopticeval.schema.results import validate_result
+
+        report = Reporter([], file=path)
+        stored = validate_result(read_json(path, report), report)
+        del stored["format_version"]
+        rows = []
+        for row in stored.pop("per_class"):
+            values = _nan_if_null(row) | {"isthing": row["isthing"]}
+            known = {name: values.pop(name) for name in _CLASS_FIELDS}
+            rows.append(ClassResult(**known, extra=values))
+        return cls(
+            stored.pop("signature"),
+            stored.pop("images"),
+            _nan_if_null(stored.pop("metrics")),
+            PerClass(rows),
+            stored.pop("notices"),
+            stored,
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Result) and self.to_dict() == other.to_dict()
+
+    def __repr__(self) -> str:
+        scores = f"pq={self.pq:.4f}, sq={self.sq:.4f}, rq={self.rq:.4f}"
+        return f"Result({scores}, images={self.images}, notices={len(self.notices)})"
+
+    def __str__(self) -> str:
+        from panopticeval.report.terminal import result_text
+
+        return result_text(self)
+
+
+def output_suffix(path: StrPath) -> str:
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".json", ".csv"):
+        raise PanopticEvalError(f"The output {path} must end in .json or .csv.")
+    return suffix
+
+
+def _null_if_nan(value: Any) -> Any:
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def _nan_if_null(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: math.nan if value is None else value for key, value in values.items()}

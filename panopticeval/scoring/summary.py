@@ -1,0 +1,124 @@
+"""From overlaps to a result: the last step of every way of scoring."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse, settle
+from panopticeval.checks.segments import check_groups
+from panopticeval.checks.tracks import check_tracks
+from panopticeval.metrics.evaluation import Evaluation, Figures
+from panopticeval.metrics.pq import groups, qualities, tally
+from panopticeval.schema.categories import Categories
+from panopticeval.schema.options import Options
+from panopticeval.scoring.result import ClassResult, PerClass, Result
+from panopticeval.version import __version__
+
+# Imported when asked for, so that a plain score does not pay for them.
+_METRICS = {
+    "size": "variants:by_size",
+    "dagger": "variants:dagger",
+    "boundary": "variants:boundary",
+    "semantic": "semantic:semantic",
+    "ap": "ap:mask_ap",
+    "errors": "errors:error_figures",
+    "iou": "variants:at_thresholds",
+    "video": "video:video_metrics",
+}
+
+
+def check_options(options: Options, categories: Categories) -> None:
+    """Refuse, before any image is read, options that these categories cannot serve."""
+    needing: list[str] = [name for name in options.metrics if name in ("dagger", "ap")]
+    needing += ["merging stuff"] * options.merge_stuff
+    if needing and None in categories.isthing:
+        raise PanopticEvalError(f"Every category needs isthing for {' and '.join(needing)}.")
+
+
+def summarise(
+    evaluation: Evaluation,
+    gt_report: Reporter,
+    pred_report: Reporter,
+    details: Mapping[str, Any] | None = None,
+) -> Result:
+    """Finish checking freshly linked overlaps, then score them; or raise Refused.
+
+    The two reporters share one list, which holds the findings so far.
+    """
+    categories, options = evaluation.categories, evaluation.options
+    refuse(gt_report.findings, options.protocol)
+    if options.merge_stuff:
+        merged = evaluation.overlaps.merge_stuff(categories.is_stuff)
+        evaluation = replace(evaluation, overlaps=merged)
+    overlaps = evaluation.overlaps
+    for segments, report in ((overlaps.gt, gt_report), (overlaps.pred, pred_report)):
+        check_groups(segments, overlaps.image_ids, categories.names, categories.is_stuff, report)
+        if evaluation.videos is not None:
+            check_tracks(segments, overlaps.image_ids, evaluation.videos, categories.names, report)
+    if options.protocol == "panopticapi":
+        _check_declared_areas(evaluation, gt_report)
+    return _result(evaluation, settle(gt_report.findings, options.protocol), details or {})
+
+
+def signature(options: Options, categories: Categories, *, video: bool = False) -> str:
+    """Equal signatures mean that two scores are comparable."""
+    parts = {"panopticeval": __version__, "protocol": options.protocol}
+    if options.merge_stuff:
+        parts["stuff"] = "merged"
+    if options.missing != "error":
+        parts["missing"] = options.missing
+    if "size" in options.metrics and options.size_edges:
+        parts["sizes"] = ",".join(f"{edge:.12g}" for edge in options.size_edges)
+    if "boundary" in options.metrics:
+        parts["dilation"] = str(options.dilation_ratio)
+    if video:
+        parts["windows"] = ",".join(map(str, options.windows))
+    parts["categories"] = f"{len(categories)}-{categories.digest}"
+    return "|".join(f"{key}:{value}" for key, value in parts.items())
+
+
+def _result(evaluation: Evaluation, notices: list[Finding], details: Mapping[str, Any]) -> Result:
+    categories, options = evaluation.categories, evaluation.options
+    is_video = evaluation.videos is not None
+    counts = tally(evaluation.overlaps, evaluation.matches, len(categories))
+    figures = Figures(qualities(counts, categories), details=dict(details))
+    for suffix, members in groups(categories).items():
+        figures.metrics["categories" + suffix] = int(np.count_nonzero(counts.weight[members]))
+    for name in (*options.metrics, *["iou"] * bool(options.iou), *["video"] * is_video):
+        figures.update(pkgutil.resolve_name(f"panopticeval.metrics.{_METRICS[name]}")(evaluation))
+    scores = (column.tolist() for column in (counts.pq, counts.sq, counts.rq, *counts))
+    labels = (categories.ids, categories.indices, categories.names, categories.isthing)
+    extras = [
+        {key: column[at].item() for key, column in figures.per_class.items()}
+        for at in range(len(categories))
+    ]
+    metrics = {f"metrics/{key}": value for key, value in figures.metrics.items()}
+    return Result(
+        signature(options, categories, video=is_video),
+        len(evaluation.overlaps.image_ids),
+        metrics | {"fitness": metrics["metrics/PQ"]},
+        PerClass([ClassResult(*row) for row in zip(*labels, *scores, extras, strict=True)]),
+        notices,
+        figures.details,
+        evaluation,
+    )
+
+
+def _check_declared_areas(evaluation: Evaluation, report: Reporter) -> None:
+    overlaps, matches = evaluation.overlaps, evaluation.matches
+    gt, pairs = overlaps.gt, overlaps.pairs
+    g, p, iou = (column[matches.matched] for column in (pairs.gt, pairs.pred, matches.pair_iou))
+    twice = (np.bincount(g)[g] > 1) | (np.bincount(p)[p] > 1)
+    wrong = (iou > 1) | twice
+    images = gt.images[g[wrong]]
+    for image, row, value in zip(images, g[wrong], iou[wrong], strict=True):
+        segment_id, area = gt.rows[["id", "area"]][row].tolist()
+        effect = f"gives an IoU of {value:.3g}" if value > 1 else "makes one segment match twice"
+        message = f"id {segment_id} declares area {area:.12g}, which {effect}."
+        report(rules.IMPOSSIBLE_AREA, message, overlaps.image_ids[image], segment_id)

@@ -1,0 +1,1 @@
+"""Dataset tools: validate, repair, stats, convert, fuse and stitch."""

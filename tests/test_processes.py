@@ -1,0 +1,117 @@
+"""What only whole processes show: imports, the kernel cache, terminals and signals."""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from panopticeval import __version__
+from panopticeval.core.counting import _count_pairs
+from tests.support import CAT, DEMO, ROOT, edit_json, seg, write_pair
+
+SCORE = ["-m", "panopticeval", "score", DEMO / "gt.json", DEMO / "pred.json"]
+
+
+def start(*arguments, **variables):
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | {name: str(value) for name, value in variables.items()},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        cwd=ROOT,
+    )
+
+
+def finish(process):
+    out, err = process.communicate(timeout=600)
+    assert process.returncode == 0, out + err
+    return out, err
+
+
+def imported(*arguments, **variables):
+    _, err = finish(start("-X", "importtime", *arguments, **variables))
+    return {line.split("|")[-1].strip().split(".")[0] for line in err.splitlines()}
+
+
+@pytest.mark.parametrize("arguments", [("-c", "import panopticeval"), ("-m", "panopticeval", "-h")])
+def test_nothing_heavy_is_loaded_until_needed(arguments):
+    assert imported(*arguments) & {"panopticeval", "numba", "pydantic", "numpy"} == {"panopticeval"}
+
+
+def test_version():
+    assert __version__ in finish(start("-m", "panopticeval", "--version"))[0]
+
+
+def test_cold_starts_at_once_then_a_warm_and_a_damaged_cache(tmp_path):
+    cold = [start(*SCORE, PANOPTICEVAL_CACHE_DIR=tmp_path) for _ in range(4)]
+    outputs, errors = zip(*map(finish, cold), strict=True)
+    assert len(set(outputs)) == 1 and "Compiling" in "".join(errors)
+    assert imported(*SCORE, PANOPTICEVAL_CACHE_DIR=tmp_path) & {"llvmlite", "numba"} == {"llvmlite"}
+    cached = next(tmp_path.iterdir())
+    cached.write_bytes(cached.read_bytes()[:-9])
+    out, err = finish(start(*SCORE, PANOPTICEVAL_CACHE_DIR=tmp_path))
+    assert out == outputs[0] and "Compiling" in err
+    assert finish(start(*SCORE, PANOPTICEVAL_CACHE_DIR=tmp_path)) == (out, "")
+
+
+def test_nowhere_to_write_the_cache(tmp_path):
+    (tmp_path / "file").touch()  # permissions would not stop root
+    out, _ = finish(start(*SCORE, PANOPTICEVAL_CACHE_DIR=tmp_path / "file" / "cache"))
+    assert out == finish(start(*SCORE))[0]
+
+
+def test_a_kernel_refuses_memory_that_it_would_misread():
+    strided = np.zeros(8, np.int32)[::2]
+    with pytest.raises(TypeError, match="contiguous"):
+        _count_pairs(*[strided] * 6)
+
+
+def test_bounds_checking_is_really_on():
+    overrun = (
+        "import numpy as np; from panopticeval.core.counting import _count_pairs as count;"
+        "a = np.ones(1, int); count(a, a[:0], a, a, np.ones(4, int), np.ones((1, 3), int))"
+    )
+    assert "IndexError" in start("-c", overrun, NUMBA_BOUNDSCHECK=1).communicate()[1]
+
+
+@pytest.mark.parametrize("mode", ["NUMBA_BOUNDSCHECK", "NUMBA_DISABLE_JIT"])
+def test_kernels_bounds_checked_and_uncompiled(mode):
+    out, _ = finish(
+        start("-m", "pytest", "-q", "-m", "kernels", "-p", "no:cacheprovider", **{mode: 1})
+    )
+    assert " passed" in out
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+def test_progress_on_a_terminal_and_ctrl_c(tmp_path):
+    noise = (np.random.default_rng(0).integers(1, 3, (300, 300)), [seg(1, CAT), seg(2, CAT)])
+    files = write_pair(tmp_path, [noise], [noise])
+
+    def repeat(document):
+        first = document["annotations"][0]
+        document["annotations"] = [{**first, "image_id": at} for at in range(50_000)]
+
+    for path in files:
+        edit_json(path, repeat)
+    screen, terminal = os.openpty()
+    command = [sys.executable, "-m", "panopticeval", "score", *files, "-o", tmp_path / "out.json"]
+    # A shell starts background jobs with SIGINT ignored, and children inherit that.
+    process = subprocess.Popen(
+        command, stderr=terminal, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
+    shown = b""
+    try:
+        while b"/50000" not in shown and select.select([screen], [], [], 60)[0]:
+            shown += os.read(screen, 4096)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(timeout=10) == 130
+    finally:
+        process.kill()
+    shown += os.read(screen, 1 << 16)
+    assert b"Scoring" in shown and b"Interrupted" in shown and b"Traceback" not in shown
+    assert not (tmp_path / "out.json").exists()

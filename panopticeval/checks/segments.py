@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,12 @@ from panopticeval.core.jit import Array
 from panopticeval.core.tables import ImageId, Ragged, lookup, stuff_leaders
 
 _MOST_UNLISTED_NAMED = 8  # for each image; resampling can leave thousands
+_CAUSES = {
+    "bgr": " With red and blue swapped it is listed: the PNG is in BGR order, as OpenCV writes.",
+    "grey": " Its grey level is listed: the id was written to all three channels.",
+    "resampled": " Many stray ids on few pixels suggest anti-aliased resizing or a lossy format.",
+    None: "",
+}
 
 
 class Reconciled(NamedTuple):
@@ -89,7 +95,7 @@ def report_unlisted(
 ) -> None:
     """Report the non-void ids of `present` (id to pixels) that are not listed, with any cause."""
     unlisted = sorted(present.keys() - listed - {0}, key=lambda found: (-present[found], found))
-    cause = _explain(unlisted, present, listed) if unlisted else ""
+    cause = _CAUSES[cause_of_unlisted(present, listed)]
     for found in unlisted[:_MOST_UNLISTED_NAMED]:
         message = f"id {found} covers {present[found]:,} pixels but is missing from segments_info."
         report(rules.UNLISTED_SEGMENT, message + cause, image_id, found)
@@ -99,17 +105,37 @@ def report_unlisted(
         report(rules.UNLISTED_SEGMENT, message + cause, image_id)
 
 
-def _explain(unlisted: list[int], present: Mapping[int, int], listed: set[int]) -> str:
-    absent = listed - present.keys()
-    channels = [(found & 255, found >> 8 & 255, found >> 16) for found in unlisted]
-    if all(red << 16 | green << 8 | blue in absent for red, green, blue in channels):
-        return " With red and blue swapped it is listed: the PNG is in BGR order, as OpenCV writes."
-    if all(red == green == blue and red in absent for red, green, blue in channels):
-        return " Its grey level is listed: the id was written to all three channels."
+def cause_of_unlisted(
+    present: Mapping[int, int], listed: set[int]
+) -> Literal["bgr", "grey", "resampled"] | None:
+    """What explains the ids of `present` (id to pixels) that are not listed, if anything does."""
+    unlisted, absent = present.keys() - listed - {0}, listed - present.keys()
+    if not unlisted:
+        return None
+    if all(swap_red_blue(found) in absent for found in unlisted):
+        return "bgr"
+    if all(found % 0x010101 == 0 and found & 255 in absent for found in unlisted):
+        return "grey"
     stray, total = sum(present[found] for found in unlisted), sum(present.values())
     if len(unlisted) > max(2, len(listed)) and 2 * stray < total and 2 * len(absent) < len(listed):
-        return " Many stray ids on few pixels suggest anti-aliased resizing or lossy compression."
-    return ""
+        return "resampled"
+    return None
+
+
+def swap_red_blue(colour: int) -> int:
+    return (colour & 255) << 16 | colour & 0xFF00 | colour >> 16
+
+
+def repeat_fault(group: Array, is_stuff: Array) -> str | None:
+    """Why SEGMENT rows that share an id cannot be one segment; None where they can."""
+    category = int(group["category"][0])
+    if (group["category"] != category).any():
+        return "with different categories"
+    if group["crowd"].any() != group["crowd"].all():
+        return "as a crowd and not"
+    if group["fused"].all() or (category >= 0 and is_stuff[category]):
+        return None
+    return "and is neither stuff nor marked was_fused"
 
 
 def _pixels_by_id(found: Array, column: int) -> dict[int, int]:
@@ -169,18 +195,13 @@ class _Inspector(NamedTuple):
 
     def _repeated(self, entries: Array, repeats: list[int], pixels: int, is_stuff: Array) -> None:
         group = entries[repeats]
-        segment_id, category = int(group["id"][0]), int(group["category"][0])
+        segment_id = int(group["id"][0])
         listed = f"id {segment_id} is listed {len(repeats)} times"
         where = (self.image_id, segment_id)
-        if (group["category"] != category).any():
-            self.report(rules.REPEATED_SEGMENT_ID, f"{listed}, with different categories.", *where)
-        elif group["crowd"].any() != group["crowd"].all():
-            self.report(rules.REPEATED_SEGMENT_ID, f"{listed}, as a crowd and not.", *where)
-        elif group["fused"].all() or (category >= 0 and is_stuff[category]):
-            self.report(rules.REPEATED_ENTRY, f"{listed}.", *where)
+        if fault := repeat_fault(group, is_stuff):
+            self.report(rules.REPEATED_SEGMENT_ID, f"{listed}, {fault}.", *where)
         else:
-            message = f"{listed}, and is neither stuff nor marked was_fused."
-            self.report(rules.REPEATED_SEGMENT_ID, message, *where)
+            self.report(rules.REPEATED_ENTRY, f"{listed}.", *where)
         if self.protocol == "panopticapi":
             # As in a dict: the last entry's values, at the first one's place.
             entries[repeats[0]] = group[-1]

@@ -18,7 +18,7 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
 from panopticeval.core.jit import Array
 from panopticeval.core.tables import ImageId, Ragged
-from panopticeval.schema.records import CATEGORY, place, problems, shown
+from panopticeval.schema.records import CATEGORY, UNREADABLE_CATEGORY, place, problems, shown
 
 
 @dataclass(frozen=True)
@@ -158,6 +158,7 @@ def place_categories(
     placed = np.array([position_of.get(i, -1) for i in distinct.tolist()], np.int64)[inverse]
     unknown = np.flatnonzero(placed < 0)
     if len(unknown):
+        unknown = unknown[listed.rows["category"][unknown] != UNREADABLE_CATEGORY]
         entries = listed.rows[["id", "category"]][unknown].tolist()
         for image, (segment_id, raw) in zip(listed.images[unknown], entries, strict=True):
             label = f" ({labels[raw]!r})" if labels and raw in labels else ""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,11 +15,23 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter, Rule
 from panopticeval.core.tables import SEGMENT, ImageId, Ragged, offsets_of, pack_segments
 from panopticeval.schema.categories import read_categories
+from panopticeval.schema.details import DETAIL, pack_details
 from panopticeval.schema.files import StrPath, collector_paused, fatal, inside_folder, read_json
-from panopticeval.schema.records import ANNOTATION, IMAGE_ID, place, problems, shown
+from panopticeval.schema.records import (
+    ANNOTATION,
+    IMAGE_ID,
+    SEGMENTS,
+    UNREADABLE_CATEGORY,
+    place,
+    problems,
+    shown,
+)
+
+JsonPath = tuple[int | str, ...]
 
 _NOT_SCORED = (("area",), ("score",))
 _SIZE_AND_NAME = ("id", "file_name", "height", "width")
+_NOT_OF_AN_IMAGE = ("annotations", "image_id", "category_id", "isthing")
 
 
 @dataclass
@@ -40,6 +52,10 @@ class PanopticFile:
     # With keep_document: the JSON as parsed, and each annotation's own object in it.
     document: Any = None
     records: list[Any] = field(default_factory=list)
+    # With detailed: DETAIL rows beside `segments`, and each file_name as written. `document` is
+    # then kept too, though without keep_document its annotations are not usable.
+    details: Ragged = field(init=False)
+    written_names: list[str | None] = field(default_factory=list)
 
 
 class _Entry(NamedTuple):
@@ -48,22 +64,23 @@ class _Entry(NamedTuple):
     image_id: ImageId | None
     file_name: str | None
     segments: bytes
-    faults: tuple[tuple[Rule, tuple[int | str, ...], str], ...] = ()
+    details: bytes
+    faults: tuple[tuple[Rule, JsonPath, str], ...] = ()
 
 
 def read_panoptic_json(
-    path: StrPath, report: Reporter, *, keep_document: bool = False
+    path: StrPath, report: Reporter, *, keep_document: bool = False, detailed: bool = False
 ) -> PanopticFile:
     """Read a truth or prediction JSON, reporting its defects. Raises Refused only where nothing
     can be read."""
     file = PanopticFile(Path(path))
     with collector_paused():
-        document = read_json(path, report, None if keep_document else _compact)
-        if keep_document:
+        document = read_json(path, report, None if keep_document else _compactor(detailed))
+        if keep_document or detailed:
             file.document = document
         if isinstance(document, list):
             document = {"annotations": document}
-        _read_annotations(file, _annotation_list(document, report), report, keep_document)
+        _read_annotations(file, _annotation_list(document, report), report, keep_document, detailed)
         if document.get("categories") is not None or report.side == "gt":
             if "categories" in document:
                 file.categories = read_categories(document["categories"], report)
@@ -74,37 +91,58 @@ def read_panoptic_json(
     return file
 
 
-def _compact(record: dict[str, Any]) -> Any:
-    if "segments_info" in record:
-        return _entry(record)
-    if "height" in record and "width" in record:
-        return {key: record[key] for key in _SIZE_AND_NAME if key in record}
-    return record
+def _compactor(detailed: bool) -> Callable[[dict[str, Any]], Any]:
+    def compact(record: dict[str, Any]) -> Any:
+        if "file_name" not in record:
+            return record
+        if "segments_info" in record and "image_id" in record:
+            return _entry(record, detailed)
+        if "height" in record and record.keys().isdisjoint(_NOT_OF_AN_IMAGE):
+            return {key: record[key] for key in _SIZE_AND_NAME if key in record}
+        return record
+
+    return compact
 
 
-def _entry(record: Any) -> _Entry:
+def _entry(record: Any, detailed: bool) -> _Entry:
     try:
         valid = ANNOTATION.validate_python(record)
     except ValidationError as error:
-        return _salvage(record, error)
-    return _Entry(valid["image_id"], valid["file_name"], pack_segments(valid["segments_info"]))
+        return _salvage(record, error, detailed)
+    details = pack_details(record["segments_info"]) if detailed else b""
+    segments = pack_segments(valid["segments_info"])
+    return _Entry(valid["image_id"], valid["file_name"], segments, details)
 
 
-def _rule_for(path: tuple[int | str, ...]) -> Rule:
+def _rule_for(path: JsonPath) -> Rule:
     return rules.UNUSABLE_VALUE if path[2:] in _NOT_SCORED else rules.WRONG_STRUCTURE
 
 
-def _salvage(record: Any, error: ValidationError) -> _Entry:
+def _salvage(record: Any, error: ValidationError, detailed: bool) -> _Entry:
+    """What is sound in a faulty annotation, so that its other defects are found as well."""
     faults = tuple((_rule_for(path), path, problem) for path, problem in problems(error))
-    if all(rule is rules.UNUSABLE_VALUE for rule, _, _ in faults):
-        entries: Any = [dict(entry) for entry in record["segments_info"]]
-        for _, (_, at, key, *_), _ in faults:
-            entries[at][key] = None
-        return _entry({**record, "segments_info": entries})._replace(faults=faults)
-    return _Entry(_image_id(record, "image_id"), None, b"", faults)
+    paths = {path for _, path, _ in faults}
+    image_id = image_id_of(record, "image_id")
+    if paths & {(), ("segments_info",)}:
+        return _Entry(image_id, None, b"", b"", faults)
+    bad_keys = defaultdict(list)
+    for path in (path for path in paths if path[0] == "segments_info"):
+        bad_keys[path[1]].append(path[2] if len(path) > 2 else "id")
+    written, valid = [], []
+    for at, entry in enumerate(record["segments_info"]):
+        if "id" not in bad_keys[at]:
+            stand_ins = {key: 0 if key == "category_id" else None for key in bad_keys[at]}
+            valid += SEGMENTS.validate_python([entry | stand_ins])
+            if "category_id" in stand_ins:
+                valid[-1]["category_id"] = UNREADABLE_CATEGORY
+            # A faulty value has its finding, and is not also called absent or quoted.
+            written.append(entry | dict.fromkeys(stand_ins, 0))
+    name = None if ("file_name",) in paths else record["file_name"]
+    details = pack_details(written) if detailed else b""
+    return _Entry(image_id, name, pack_segments(valid), details, faults)
 
 
-def _image_id(record: Any, key: str) -> ImageId | None:
+def image_id_of(record: Any, key: str) -> ImageId | None:
     value = record.get(key) if isinstance(record, dict) else None
     if type(value) in (int, str):
         return value
@@ -129,10 +167,10 @@ def _annotation_list(document: Any, report: Reporter) -> list[Any]:
 
 
 def _is_video(record: Any, frames_key: str) -> bool:
-    return _image_id(record, "video_id") is not None and isinstance(record.get(frames_key), list)
+    return image_id_of(record, "video_id") is not None and isinstance(record.get(frames_key), list)
 
 
-def _frames(annotations: list[Any]) -> Iterator[tuple[tuple[int | str, ...], ImageId | None, Any]]:
+def _frames(annotations: list[Any]) -> Iterator[tuple[JsonPath, ImageId | None, Any]]:
     """Each image's place in the JSON, its video if it has one, and its record."""
     for at, record in enumerate(annotations):
         if (
@@ -140,7 +178,7 @@ def _frames(annotations: list[Any]) -> Iterator[tuple[tuple[int | str, ...], Ima
             and "annotations" in record
             and _is_video(record, "annotations")
         ):
-            video = _image_id(record, "video_id")
+            video = image_id_of(record, "video_id")
             for frame_at, frame in enumerate(record["annotations"]):
                 yield ("annotations", at, "annotations", frame_at), video, frame
         else:
@@ -148,11 +186,12 @@ def _frames(annotations: list[Any]) -> Iterator[tuple[tuple[int | str, ...], Ima
 
 
 def _read_annotations(
-    file: PanopticFile, annotations: list[Any], report: Reporter, keep_records: bool
+    file: PanopticFile, annotations: list[Any], report: Reporter, keep_records: bool, detailed: bool
 ) -> None:
-    packed, videos = [], []
+    packed, packed_details, videos, earlier = [], [], [], len(report.findings)
     for path, video, record in _frames(annotations):
-        image_id, name, segments, faults = record if type(record) is _Entry else _entry(record)
+        entry = record if type(record) is _Entry else _entry(record, detailed)
+        image_id, name, segments, details, faults = entry
         if video is not None and image_id is not None:
             image_id, name = f"{video}/{image_id}", name and f"{video}/{name}"
         for rule, within, problem in faults:
@@ -168,26 +207,40 @@ def _read_annotations(
         videos.append(video)
         if keep_records:
             file.records.append(record)
+        if detailed:
+            packed_details.append(details)
+            file.written_names.append(name)
     rows = np.frombuffer(bytearray().join(packed), SEGMENT)
     file.segments = Ragged(rows, offsets_of(len(part) // SEGMENT.itemsize for part in packed))
+    if detailed:
+        rows = np.frombuffer(bytearray().join(packed_details), DETAIL)
+        file.details = Ragged(rows, file.segments.offsets)
     in_videos = [video for video in videos if video is not None]
     if len(in_videos) == len(videos):
         file.videos = in_videos or None
     elif in_videos:
         report(rules.WRONG_STRUCTURE, "annotations mixes videos with single images.")
-    if not annotations or (not videos and not report.findings):
+    if not videos and len(report.findings) == earlier:
         report(rules.NO_ANNOTATIONS, "annotations is empty.")
+
+
+def image_lists(document: Any) -> Iterator[tuple[JsonPath, str, Any]]:
+    """Each `images` value, sound or not: its place, and what its image ids are prefixed with."""
+    if not isinstance(document, dict):
+        return
+    if document.get("images") is not None:
+        yield ("images",), "", document["images"]
+    videos = document.get("videos")
+    for at, video in enumerate(videos if isinstance(videos, list) else ()):
+        if _is_video(video, "images"):
+            yield ("videos", at, "images"), f"{image_id_of(video, 'video_id')}/", video["images"]
 
 
 def _images(document: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     """The usable entries of `images`. Scoring needs none; the validator reports the rest."""
-    videos = document.get("videos")
-    groups = [("", document.get("images"))]
-    if isinstance(videos, list):
-        groups += [(f"{v['video_id']}/", v["images"]) for v in videos if _is_video(v, "images")]
-    for prefix, images in groups:
+    for _, prefix, images in image_lists(document):
         for image in images if isinstance(images, list) else ():
-            if (image_id := _image_id(image, "id")) is not None:
+            if (image_id := image_id_of(image, "id")) is not None:
                 yield f"{prefix}{image_id}", image
 
 
@@ -205,5 +258,5 @@ def _check_repeats(file: PanopticFile, report: Reporter) -> None:
     if report.side == "gt":
         for key, image in file.images.items():
             if key not in counts:
-                image_id = key if file.videos else _image_id(image, "id") or key
+                image_id = key if file.videos else image_id_of(image, "id")
                 report(rules.IMAGE_WITHOUT_ANNOTATION, "is in images but not annotated.", image_id)

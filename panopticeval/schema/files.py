@@ -45,6 +45,8 @@ def read_json(
 ) -> Any:
     """Parse a JSON file in any Unicode encoding, or report why not and raise Refused."""
     data = read_limited(path, MAX_JSON_BYTES, report)
+    if data.startswith(b"PK\3\4"):
+        raise fatal(report, rules.UNREADABLE_FILE, "is a ZIP archive; unpack it and name its JSON.")
     try:
         with collector_paused():
             return json.loads(data, object_hook=object_hook)

@@ -13,6 +13,7 @@ from typing_extensions import NotRequired, TypedDict
 _INT64 = 2**63 - 1
 SegmentId = Annotated[int, Field(ge=0, lt=_INT64)]
 CategoryId = Annotated[int, Field(ge=-_INT64, le=_INT64)]
+UNREADABLE_CATEGORY = -_INT64 - 1  # stands in for a category_id whose fault is already reported
 
 
 class Segment(TypedDict):

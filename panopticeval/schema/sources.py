@@ -93,6 +93,7 @@ def open_truth(
     split: str | None = None,
     folder: StrPath | None = None,
     keep_document: bool = False,
+    detailed: bool = False,
 ) -> Truth:
     """Open a panoptic JSON, or one split of a data.yaml, adding its defects to `findings`.
 
@@ -109,7 +110,7 @@ def open_truth(
     elif split is not None:
         raise PanopticEvalError(f"A split can be chosen only in a data.yaml, not in {path}.")
     report = about_source.about(path)
-    file = read_panoptic_json(path, report, keep_document=keep_document)
+    file = read_panoptic_json(path, report, keep_document=keep_document, detailed=detailed)
     categories = Categories.of(file.categories or ())
     categories.check_isthing(report)
     if names is not None:
@@ -132,12 +133,13 @@ def open_predictions(
     pred_ids: PredIds | None = None,
     missing: Missing = "error",
     keep_document: bool = False,
+    detailed: bool = False,
 ) -> Predictions:
     """Open predictions and pair them with the truth's images, as `open_truth` does a truth."""
     if pred_ids not in (None, "raw", "names"):
         raise PanopticEvalError(f"pred_ids is 'raw' or 'names', not {pred_ids!r}.")
     report = Reporter(findings, "pred", source)
-    file = read_panoptic_json(source, report, keep_document=keep_document)
+    file = read_panoptic_json(source, report, keep_document=keep_document, detailed=detailed)
     annotations = _pair_images(truth.file, file, missing, report)
     listed = file.segments.take(annotations)
     used = np.unique(listed.rows["category"]).tolist()

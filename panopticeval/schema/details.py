@@ -1,0 +1,45 @@
+"""What `segments_info` entries say beyond what scoring reads, packed for the validator."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+# `box` is NaN where absent and infinite where it is not four numbers; `isthing` is -1 where
+# absent. `quoted` marks a number written as text, which we read and panopticapi does not.
+DETAIL = np.dtype(
+    [
+        ("box", "<f8", 4),
+        ("isthing", "i1"),
+        ("has_area", "?"),
+        ("has_crowd", "?"),
+        ("quoted", "?"),
+    ],
+    align=True,
+)
+_pack = struct.Struct("<4db???4x").pack
+_NO_BOX, _BAD_BOX = (math.nan,) * 4, (math.inf,) * 4
+
+
+def pack_details(entries: Iterable[Mapping[str, Any]]) -> bytes:
+    """Entries as parsed from JSON, as the bytes of a DETAIL array."""
+    return b"".join([_packed(entry) for entry in entries])
+
+
+def _packed(entry: Mapping[str, Any]) -> bytes:
+    get = entry.get
+    area, crowd, isthing, box = get("area"), get("iscrowd"), get("isthing"), get("bbox")
+    facts = (
+        int(isthing) if isthing in (0, 1) else -1,
+        area is not None and area == area,
+        crowd is not None,
+        str in (type(entry["id"]), type(entry["category_id"]), type(area), type(crowd)),
+    )
+    try:
+        return _pack(*(_NO_BOX if box is None or box == [] else box), *facts)
+    except (struct.error, TypeError, OverflowError):
+        return _pack(*_BAD_BOX, *facts)

@@ -15,7 +15,8 @@ from panopticeval.checks.findings import Reporter
 from panopticeval.core.counting import count_pairs, measure
 from panopticeval.core.runs import runs_from_array
 from panopticeval.core.tables import SEGMENT, pack_segments
-from panopticeval.io.png import PngError, decode, read_mask
+from panopticeval.io.png import decode, read_mask
+from panopticeval.io.png_container import PngError, parse
 from tests.png_builder import chunk, filtered, png
 from tests.support import seg
 
@@ -27,8 +28,12 @@ def listing(ids):
     return np.frombuffer(pack_segments(seg(int(i), 1) for i in ids), SEGMENT)
 
 
+def read(data, listed):
+    return decode(parse(data), listed)
+
+
 def ids_of(data, listed=()):
-    runs = decode(data, listing(listed))
+    runs = read(data, listing(listed))
     return runs.paint(runs.ids)
 
 
@@ -63,7 +68,7 @@ def test_every_filter_equals_pillow(data, depth, colour, size):
     file = png(pixels.shape[1], len(pixels), filtered(pixels, filters), depth, colour, piece=40)
     # Pillow drops the low byte of 16-bit grey with alpha.
     expected = pixels[..., :2] @ [256, 1] if (depth, colour) == (16, 4) else by_pillow(file)
-    runs = decode(file, listing([])).copy()
+    runs = read(file, listing([])).copy()
     assert np.array_equal(runs.paint(runs.ids), expected)
     assert np.array_equal(runs.ends, runs_from_array(expected).ends)
 
@@ -132,7 +137,7 @@ def test_palette_by_colour_unless_only_the_index_agrees(palette, listed, expecte
 def test_damage_is_named_in_little_memory(data, words):
     tracemalloc.start()
     with pytest.raises(PngError, match=words):
-        decode(data, listing([]))
+        read(data, listing([]))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1e6
@@ -152,7 +157,7 @@ def test_odd_files_are_refused_without_waiting(tmp_path):
 
 
 def test_a_mask_of_16384_squared_is_read():
-    runs = decode(png(16384, 16384, bytes(16385 * 16384), colour=0), listing([]))
+    runs = read(png(16384, 16384, bytes(16385 * 16384), colour=0), listing([]))
     assert measure(runs).areas.tolist() == [16384**2]
 
 
@@ -174,10 +179,10 @@ def test_fuzz_with_valid_checksums(data):
     file = png(width, height, scanlines, depth, colour, palette=palette)
     if len(scanlines) != rows.size or rows[:, 0].max() > 4:
         with pytest.raises(PngError):
-            decode(file, listing([]))
+            read(file, listing([]))
         return
     expected = by_pillow(file)
-    runs = decode(file, listing(np.unique(expected)))
+    runs = read(file, listing(np.unique(expected)))
     assert np.array_equal(runs.paint(runs.ids), expected)
     assert count_pairs(runs, runs)[:, 2].sum() == measure(runs).areas.sum() == width * height
 
@@ -190,12 +195,12 @@ def test_fuzz_of_bytes(data):
     file = bytearray(png(pixels.shape[1], len(pixels), filtered(pixels, filters)))
     file[data.draw(st.integers(0, len(file) - 1))] ^= data.draw(st.integers(1, 255))
     with pytest.raises(PngError):
-        decode(bytes(file), listing([]))
+        read(bytes(file), listing([]))
     mended = (
         file[:8] + chunk(file[12:16], file[16:29]) + chunk(file[37:41], file[41:-16]) + file[-12:]
     )
     try:
-        runs = decode(bytes(mended), listing([]))
+        runs = read(bytes(mended), listing([]))
     except PngError:
         return
     assert runs.ends[-1] == np.prod(struct.unpack(">II", mended[16:24]))

@@ -25,18 +25,19 @@ def scanline_buffer(size: int) -> Array:
 
 def runs_from_scanlines(
     buffer: Array, height: int, width: int, pixel_bytes: int, slot: str
-) -> Runs:
+) -> Runs | None:
     """Runs whose id is a pixel's 1 to 4 bytes, first byte lowest.
 
-    `buffer` is a `scanline_buffer` that holds all rows, each with a valid filter type.
+    `buffer` is a `scanline_buffer` that holds all rows. None if one has an unknown filter type.
     """
     words = buffer.view(np.uint64)
     bitmap = scratch("bitmap", len(buffer) // _BLOCK, np.uint64)
-    return collect_runs(
+    runs = collect_runs(
         (height, width),
         slot,
         lambda ends, ids: _unfilter(buffer, words, bitmap, height, width, pixel_bytes, ends, ids),
     )
+    return runs if len(runs.ends) else None
 
 
 @inlined
@@ -117,6 +118,8 @@ def _unfilter(
         if count + width > len(ends):
             return -1
         method = data[at(row * stride)]
+        if method > PAETH:
+            return 0
         start = row * stride + 1
         base = row * width
         run_above, row_first = row_first, count

@@ -9,7 +9,7 @@ from imagecodecs import deflate_encode
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.filter import scanlines_from_runs
 from panopticeval.core.runs import Runs
-from panopticeval.io.png import GREY, RGB, Header, assemble
+from panopticeval.io.png_container import GREY, RGB, Header, assemble
 
 _LEVEL = 2  # libdeflate's; higher levels take twice as long for a few percent
 

@@ -16,7 +16,7 @@ from panopticeval.core.jit import Array
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import ImageId, Overlaps, Ragged
 from panopticeval.io.panoptic import Listing
-from panopticeval.io.png import read_mask
+from panopticeval.io.png import read_masks
 from panopticeval.io.workers import Progress, chunks, run_jobs, until_stopped
 from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.schema.categories import Categories
@@ -148,9 +148,8 @@ def _run(job: _Job) -> tuple[Overlaps, list[Finding]]:
     gt_report = Reporter(findings, "gt", job.gt.json_path)
     pred_report = Reporter(findings, "pred", job.pred.json_path)
     pairs, bands, readable = [], [], []
-    for image, image_id in enumerate(until_stopped(job.image_ids)):
-        gt = _read(job.gt, image, image_id, gt_report)
-        pred = _read(job.pred, image, image_id, pred_report)
+    masks = zip(_read(job, job.gt, gt_report), _read(job, job.pred, pred_report), strict=True)
+    for image, (gt, pred) in enumerate(until_stopped(masks)):
         readable.append((gt is not None, pred is not None))
         counted, banded = _count(job, gt, pred, image, pred_report)
         pairs.append(counted)
@@ -164,10 +163,9 @@ def _run(job: _Job) -> tuple[Overlaps, list[Finding]]:
     return link(counts, job.categories, job.options, gt_report, pred_report), findings
 
 
-def _read(side: _Side, image: int, image_id: ImageId, report: Reporter) -> Listing | None:
-    path, segments = side.mask_paths[image], side.segments.part(image)
-    runs = None if path is None else read_mask(path, segments, report, image_id, report.side)
-    return None if runs is None else Listing(runs, segments)
+def _read(job: _Job, side: _Side, report: Reporter) -> Iterator[Listing | None]:
+    for runs, entries in read_masks(side.mask_paths, side.segments, report, job.image_ids, report.side):
+        yield None if runs is None else Listing(runs, entries)
 
 
 def _count(

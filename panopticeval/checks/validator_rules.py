@@ -95,7 +95,7 @@ WRONG_BOX = Rule(
 )
 WRONG_SIZE = Rule(
     "PE217",
-    "wrong-size",
+    "wrong-image-size",
     "error",
     "A mask's size differs from its entry in `images`.",
     "Correct width and height, or write the mask at the photograph's size.",

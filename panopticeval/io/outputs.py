@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import shutil
 import tempfile
@@ -12,6 +13,8 @@ from pathlib import Path
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.schema.files import StrPath
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 def check_free(
     targets: Iterable[StrPath], *, overwrite: bool, inputs: Iterable[StrPath | None] = ()
@@ -19,7 +22,8 @@ def check_free(
     """Refuse targets that hold data, unless `overwrite`; and any that is or holds an input."""
     sources = [Path(source).resolve() for source in inputs if source is not None]
     for target in map(Path, targets):
-        if any(source.is_relative_to(target.resolve()) for source in sources):
+        real = target.resolve()
+        if any(source.is_relative_to(real) for source in sources):
             raise PanopticEvalError(f"{target} is, or holds, an input. Choose another output.")
         if not os.path.lexists(target) or (target.is_dir() and not os.listdir(target)):
             continue
@@ -68,7 +72,9 @@ def staged(
             for source, target in (*old, *zip(stand_ins, paths, strict=True)):
                 moves.append((source, target))
                 source.rename(target)
-    except BaseException:
+    except BaseException as error:
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            error.filename = str(paths[-1])  # in place of none, or of a hidden stand-in
         # Should this fail as well, the old output stays in `staging`, which is then not removed.
         for source, target in reversed(moves):
             if not os.path.lexists(source) and os.path.lexists(target):

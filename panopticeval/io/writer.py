@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import threading
 import zipfile
 from collections.abc import Iterable, Mapping
@@ -13,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from panopticeval.checks import rules
+from panopticeval.checks import rules, validator_rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
+from panopticeval.checks.segments import repeat_fault
 from panopticeval.core.tables import ImageId
 from panopticeval.io.arrays import MAX_RGB_ID
 from panopticeval.io.outputs import staged, write_durably
@@ -51,7 +53,7 @@ class PanopticWriter:
         if report.findings:
             raise Refused(report.findings)
         self._categories = [{**record, "isthing": int(record["isthing"])} for record in records]
-        self._category_ids = {record["id"] for record in records}
+        self._isthing = {record["id"]: record["isthing"] for record in records}
         self._extra, self._overwrite, self._inputs = dict(extra or {}), overwrite, list(inputs)
         self._lock = threading.Lock()
         self._masks: Path | None = None
@@ -101,8 +103,9 @@ class PanopticWriter:
         image_id = _plain(image_id) if hasattr(image_id, "tolist") else image_id
         if not isinstance(panoptic, Panoptic) or type(image_id) not in (int, str):
             raise PanopticEvalError("add takes a Panoptic, then an integer or string image id.")
-        image = {"id": image_id, "file_name": f"{image_id}.jpg", **(image or {})}
-        name = file_name or _mask_name(str(image["file_name"]))
+        photograph = (image or {}).get("file_name") or f"{image_id}.jpg"
+        image = {"id": image_id, **(image or {}), "file_name": str(photograph)}
+        name = str(file_name or _mask_name(image["file_name"]))
         png, records = self._encode(panoptic, image_id)
         height, width = panoptic.shape
         annotation = {"image_id": image_id, "file_name": self._safe(name, image_id)}
@@ -117,15 +120,23 @@ class PanopticWriter:
             if taken := claims & self._claimed:
                 raise PanopticEvalError("The {} {!r} was already written.".format(*min(taken)))
             self._claimed |= claims
-        if "/" in name:
-            (self._masks / name).parent.mkdir(parents=True, exist_ok=True)
-        with open(f"{self._masks}/{name}", "wb", buffering=1 << 16) as file:
-            file.write(png)
+        try:
+            if "/" in name:
+                (self._masks / name).parent.mkdir(parents=True, exist_ok=True)
+            with open(f"{self._masks}/{name}", "wb", buffering=1 << 16) as file:
+                file.write(png)
+        except BaseException:
+            # The caller may go on, or try again; half a mask must not end up in the output.
+            with contextlib.suppress(OSError):
+                os.unlink(f"{self._masks}/{name}")
+            with self._lock:
+                self._claimed -= claims
+            raise
         place = len(self._written) if position is None else position
         self._written[str(image_id)] = (place, name, *texts)
 
     def _safe(self, name: str, image_id: ImageId) -> str:
-        if safe := inside_folder(name):
+        if "\0" not in name and (safe := inside_folder(name)):
             return safe
         report = Reporter([], file=self.path)
         report(rules.UNSAFE_FILE_NAME, f"{name!r} leads outside the PNG folder.", image_id)
@@ -133,18 +144,38 @@ class PanopticWriter:
 
     def _encode(self, panoptic: Panoptic, image_id: ImageId) -> tuple[bytes, list[dict[str, Any]]]:
         runs, records = panoptic.runs, panoptic.full_records()
-        report = Reporter([], file=self.path)
-        for record in (r for r in records if r["category_id"] not in self._category_ids):
-            message = f"id {record['id']} has the unknown category_id {record['category_id']}."
-            report(rules.UNKNOWN_CATEGORY, message, image_id, record["id"])
-        if report.findings:
-            raise Refused(report.findings)
+        self._check(panoptic, records, image_id)
         if any(record["id"] > MAX_RGB_ID for record in records):
             ids = np.array(sorted([0, *panoptic.segment_ids]))
             runs = runs._replace(ids=np.searchsorted(ids, runs.ids))
             for record in records:
                 record["id"] = int(np.searchsorted(ids, record["id"]))
         return encode(runs), records
+
+    def _check(self, panoptic: Panoptic, records: list[dict[str, Any]], image_id: ImageId) -> None:
+        report = Reporter([], file=self.path)
+        for record in records:
+            segment_id, category_id = record["id"], record["category_id"]
+            isthing = self._isthing.get(category_id)
+            if isthing is None:
+                message = f"id {segment_id} has the unknown category_id {category_id}."
+                report(rules.UNKNOWN_CATEGORY, message, image_id, segment_id)
+            elif record.get("isthing") == (not isthing):
+                message = f"id {segment_id} and its category {category_id} differ in isthing."
+                report(validator_rules.ISTHING_CONTRADICTED, message, image_id, segment_id)
+        if not panoptic.is_regular:
+            # A Panoptic keeps a repeated entry once, which in a file would hide the defect.
+            given = panoptic.listing.segments
+            ids, counts = np.unique(given["id"], return_counts=True)
+            for segment_id in ids[counts > 1].tolist():
+                group = given[given["id"] == segment_id]
+                is_stuff = np.array([self._isthing.get(int(group["category"][0])) is False])
+                group["category"] = 0
+                if fault := repeat_fault(group, is_stuff):
+                    message = f"id {segment_id} is listed {len(group)} times, {fault}."
+                    report(rules.REPEATED_SEGMENT_ID, message, image_id, segment_id)
+        if report.findings:
+            raise Refused(report.findings)
 
     def _finish(self, kind: type[BaseException] | None, *_: Any) -> None:
         if kind is not None:

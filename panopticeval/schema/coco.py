@@ -86,7 +86,7 @@ def read_panoptic_json(
                 file.categories = read_categories(document["categories"], report)
             else:
                 report(rules.WRONG_STRUCTURE, "categories is missing; is this a prediction file?")
-        file.images = dict(_images(document))
+        file.images = dict(usable_images(document))
     _check_repeats(file, report)
     return file
 
@@ -236,7 +236,7 @@ def image_lists(document: Any) -> Iterator[tuple[JsonPath, str, Any]]:
             yield ("videos", at, "images"), f"{image_id_of(video, 'video_id')}/", video["images"]
 
 
-def _images(document: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+def usable_images(document: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     """The usable entries of `images`. Scoring needs none; the validator reports the rest."""
     for _, prefix, images in image_lists(document):
         for image in images if isinstance(images, list) else ():
@@ -258,5 +258,5 @@ def _check_repeats(file: PanopticFile, report: Reporter) -> None:
     if report.side == "gt":
         for key, image in file.images.items():
             if key not in counts:
-                image_id = key if file.videos else image_id_of(image, "id")
-                report(rules.IMAGE_WITHOUT_ANNOTATION, "is in images but not annotated.", image_id)
+                own = key if file.videos else image_id_of(image, "id")
+                report(rules.IMAGE_WITHOUT_ANNOTATION, "is in images but not annotated.", own)

@@ -58,16 +58,16 @@ class DataYaml(BaseModel):
     @property
     def splits(self) -> list[str]:
         """The annotated splits. One JSON for all of them counts as the default split."""
-        return [split or self._default_split() for split in self.annotations]
+        return [split or self.default_split() for split in self.annotations]
 
-    def _default_split(self) -> str:
+    def default_split(self) -> str:
         keys = [*self.annotations, *self.panoptic_dir]
         if "" in self.annotations:
-            keys += [split for split in ("train", "val", "test") if self._photographs(split)]
+            keys += [split for split in ("train", "val", "test") if self.photographs(split)]
         named = set(keys) - {""}
         return named.pop() if len(named) == 1 else "val"
 
-    def _photographs(self, split: str) -> str | None:
+    def photographs(self, split: str) -> str | None:
         folder = (self.model_extra or {}).get(split)
         return folder if isinstance(folder, str) and folder not in _BLANK else None
 
@@ -80,7 +80,7 @@ class DataYaml(BaseModel):
         return folder if repeats_folder and not (folder / given).is_dir() else folder / given
 
     def locate(self, yaml_path: Path, split: str | None, report: Reporter) -> SplitPaths:
-        split = split or self._default_split()
+        split = split or self.default_split()
         root = self.root(yaml_path)
         annotations = self.annotations.get(split) or self.annotations.get("")
         if annotations is None:
@@ -88,7 +88,7 @@ class DataYaml(BaseModel):
             message = f"annotations has no split {split!r}; it has {known}."
             raise fatal(report, rules.SPLIT_ABSENT, message)
         masks = self.panoptic_dir.get(split) or self.panoptic_dir.get("")
-        images = self._photographs(split)
+        images = self.photographs(split)
         return SplitPaths(
             split,
             root / _path(annotations),

@@ -1,0 +1,28 @@
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import click
+
+from panopticeval.cli import _shared
+
+
+@click.command("stats")
+@click.argument("dataset")
+@_shared.split_option
+@_shared.gt_dir_option
+@_shared.json_option
+@_shared.workers_option
+def command(dataset: str, as_json: bool, **keywords: Any) -> None:
+    """Count a dataset's images, segments and sizes.
+
+    DATASET is a panoptic JSON or a data.yaml.
+    """
+    from panopticeval.report.datasets import stats_text
+    from panopticeval.tools.statistics import stats
+
+    with _shared.progress_bar("Counting") as progress:
+        result = stats(dataset, progress=progress, **keywords)
+    _shared.echo_notices(result.notices)
+    click.echo(json.dumps(result.to_dict()) if as_json else stats_text(result))

@@ -1,0 +1,103 @@
+"""The outcomes of validate, repair and stats as plain text."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import Finding, describe, printable
+
+if TYPE_CHECKING:
+    from panopticeval.tools.mending import Change
+    from panopticeval.tools.repairing import Repair
+    from panopticeval.tools.statistics import Stats
+    from panopticeval.tools.validating import Validation
+
+_EXAMPLES = 3
+_HEADINGS = {"info": "Notes", "warning": "Warnings", "error": "Errors"}  # the worst ends up in view
+_FLAGS = {
+    rules.UNLISTED_SEGMENT.code: "--void-unlisted makes unlisted pixels void; --swap-red-blue "
+    "mends masks in BGR order.",
+    rules.TRUTH_LISTS_VOID.code: "--renumber-zero gives a listed id 0 another id.",
+}
+
+
+def validation_text(result: Validation, *, strict: bool = False) -> str:
+    verdict = "Passed" if result.passed(strict=strict) else "Failed"
+    summary = f"{verdict}: {_tally(result.findings)} in {_counted(result.masks, 'mask')}."
+    return "\n\n".join([*_sections(result.findings), summary])
+
+
+def repair_text(result: Repair) -> str:
+    blocks = [_section("Changed", _changes(result.changes))] if result.changes else []
+    blocks += _sections(result.remaining, " not mended")
+    codes = {finding.code for finding in result.remaining}
+    blocks += [hint for code, hint in _FLAGS.items() if code in codes]
+    made = f"{_counted(len(result.changes), 'change')}; {_tally(result.remaining)} left"
+    return "\n\n".join([*blocks, printable(f"Wrote {result.path}: {made}.")])
+
+
+def stats_text(result: Stats) -> str:
+    from panopticeval.report.terminal import percent, table
+
+    kinds = {True: "thing", False: "stuff", None: "-"}
+    header = ["Category", "Kind", "Id", "Images", "Segments", "Crowds", "Pixels %"]
+    rows = [
+        [
+            *(row.name, kinds[row.isthing], row.id),
+            *(f"{count:,}" for count in (row.images, row.segments, row.crowds)),
+            percent(row.pixels / result.pixels),
+            *(
+                "-" if math.isnan(area) else f"{area:,.0f}"
+                for area in (row.area_q1, row.area_median, row.area_q3)
+            ),
+        ]
+        for row in result.per_class
+    ]
+    images = _counted(result.images, "image")
+    if result.videos is not None:
+        images = f"{_counted(result.images, 'frame')} in {_counted(result.videos, 'video')}"
+    kinds_ = f"{_counted(result.things, 'thing')}, {result.stuff:,} stuff"
+    segments = f"{_counted(result.segments, 'segment')} ({kinds_})"
+    summary = f"{images}; {segments}; {_counted(result.crowds, 'crowd')}"
+    body = table([*header, "Area Q1", "Median", "Q3"], rows, 2)
+    return f"{body}\n\n{summary}; {percent(result.void_share)}% void"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _tally(findings: Sequence[Finding]) -> str:
+    severities = [finding.severity for finding in findings]
+    return " and ".join(_counted(severities.count(kind), kind) for kind in ("error", "warning"))
+
+
+def _section(heading: str, body: str) -> str:
+    return f"{heading}:\n{textwrap.indent(body, '  ')}"
+
+
+def _sections(findings: Sequence[Finding], suffix: str = "") -> list[str]:
+    return [
+        _section(heading + suffix, describe(group, _EXAMPLES))
+        for severity, heading in _HEADINGS.items()
+        if (group := [finding for finding in findings if finding.severity == severity])
+    ]
+
+
+def _changes(changes: Sequence[Change]) -> str:
+    lines = []
+    by_code = sorted(changes, key=lambda change: change.code)
+    for code, members in itertools.groupby(by_code, key=lambda change: change.code):
+        group = list(members)
+        lines.append(f"{code} {group[0].name} ({len(group):,})")
+        for change in group[:_EXAMPLES]:
+            place = "" if change.image_id is None else f"image {change.image_id}: "
+            lines.append(printable(f"  {place}{change.message}"))
+        if len(group) > _EXAMPLES:
+            lines.append(f"  ... and {len(group) - _EXAMPLES:,} more; --json lists them all")
+    return "\n".join(lines)

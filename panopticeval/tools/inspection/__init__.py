@@ -1,0 +1,1 @@
+"""The checks that only the validator makes, one module for each thing inspected."""

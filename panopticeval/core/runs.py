@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from panopticeval.core.jit import Array, at, kernel
+from panopticeval.core.jit import Array, at, inlined, kernel, trailing_zeros
 from panopticeval.core.scratch import scratch
 
 MAX_PIXELS = 1 << 30  # 32768 × 32768; keeps positions and areas within int32
@@ -69,36 +69,63 @@ def collect_runs(shape: tuple[int, ...], slot: str, fill: Callable[[Array, Array
 
 def runs_from_array(id_map: Array) -> Runs:
     """Runs of a non-empty integer array of at most MAX_PIXELS, in any layout or byte order."""
-    native = np.require(id_map, id_map.dtype.newbyteorder("="), ["C", "A"])
-    flat, width = native.reshape(-1), native.shape[-1]
-    runs = collect_runs(native.shape, "array", lambda ends, ids: _scan(flat, width, ends, ids))
-    return runs.copy()
+    return _scanned(_flat(id_map), id_map.shape, 0).copy()
+
+
+def runs_from_pairs(pairs: Array) -> tuple[Runs, Array]:
+    """As `runs_from_array`, where the last axis holds two values for each pixel.
+
+    Returns runs of the first value, cut wherever either changes, and each run's second value.
+    """
+    flat = _flat(pairs)
+    runs = _scanned(flat, pairs.shape[:-1], 1).copy()
+    return runs, flat[1::2][runs.ends - 1].astype(np.int64)
+
+
+def _flat(array: Array) -> Array:
+    if not (array.dtype.isnative and array.flags.c_contiguous and array.flags.aligned):
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    return array.reshape(-1)
+
+
+def _scanned(flat: Array, shape: tuple[int, ...], shift: int) -> Runs:
+    return collect_runs(shape, "array", lambda ends, ids: _scan(flat, shape[-1], shift, ends, ids))
+
+
+@inlined
+def _changes(values: Array, start: int, lag: int, length: int) -> Any:
+    """Bit i says whether the value at `start + i` differs from the one `lag` further on."""
+    bits = np.uint64(0)
+    for step in range(length):
+        differs = values[at(start + step)] != values[at(start + step + lag)]
+        bits |= np.uint64(differs) << np.uint64(step)
+    return bits
 
 
 @kernel
-def _scan(pixels: Array, width: int, ends: Array, ids: Array) -> int:
-    count = 0
-    row_end = width
-    while row_end <= len(pixels):
-        if count + width > len(ends):
-            return -1
-        position = row_end - width
-        while position < row_end:
-            value = pixels[at(position)]
-            position += 1
-            while position + 16 <= row_end:
-                differ = False
-                for step in range(16):
-                    differ |= pixels[at(position + step)] != value
-                if differ:
-                    break
-                position += 16
-            while position < row_end and pixels[at(position)] == value:
-                position += 1
-            ends[at(count)] = position
-            ids[at(count)] = np.int64(value)
+def _scan(values: Array, width: int, shift: int, ends: Array, ids: Array) -> int:
+    """A pixel is 1 << `shift` values, one or two. Comparing 64 at a time vectorises, and leaves
+    one branch for each run and not for each pixel."""
+    one, lag = np.uint64(1), 1 << shift
+    count, row_last = 0, (width - 1) << shift
+    for start in range(0, len(values), 64):
+        if start + 64 + lag <= len(values):
+            bits = _changes(values, start, lag, 64)
+        else:
+            bits = _changes(values, start, lag, len(values) - lag - start)
+        if shift:
+            bits = (bits | bits >> one) & np.uint64(0x5555555555555555)
+        while row_last < min(start + 64, len(values)):
+            bits |= one << np.uint64(row_last - start)
+            row_last += width << shift
+        while bits:
+            if count == len(ends):
+                return -1
+            last = start + trailing_zeros(bits)
+            ends[at(count)] = (last >> shift) + 1
+            ids[at(count)] = np.int64(values[at(last)])
             count += 1
-        row_end += width
+            bits &= bits - one
     return count
 
 

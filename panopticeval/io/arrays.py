@@ -14,9 +14,11 @@ MAX_RGB_ID = (1 << 24) - 1
 
 def as_array(values: Any) -> Array:
     """A NumPy view or copy of an array, a list, or a torch tensor on any device."""
-    if hasattr(values, "detach"):
-        values = values.detach().cpu().numpy()
-    return np.asarray(values)
+    try:
+        return np.asarray(values.detach().cpu().numpy() if hasattr(values, "detach") else values)
+    except (TypeError, ValueError) as error:
+        kind = type(values).__name__
+        raise PanopticEvalError(f"This {kind} cannot be read as one array: {error}") from None
 
 
 def as_integers(values: Any, what: str) -> Array:

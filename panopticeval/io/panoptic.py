@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,6 +18,7 @@ from panopticeval.core.jit import Array
 from panopticeval.core.runs import MAX_PIXELS, Runs, runs_from_array
 from panopticeval.core.tables import SEGMENT, pack_segments
 from panopticeval.io.arrays import as_integers
+from panopticeval.io.things import check_known, thing_flags
 from panopticeval.schema.records import SEGMENTS, place, problems
 
 if TYPE_CHECKING:
@@ -28,6 +30,17 @@ class Listing(NamedTuple):
 
     runs: Runs
     segments: Array
+
+
+class Instances(NamedTuple):
+    """Segments as detection code holds them: each field has one row for each."""
+
+    masks: Array  # bool, (N, H, W)
+    segment_ids: Array
+    category_ids: Array
+    boxes: Array  # (N, 4): x, y, width, height
+    iscrowd: Array
+    scores: Array  # NaN where absent
 
 
 class Panoptic:
@@ -114,6 +127,35 @@ class Panoptic:
             raise PanopticEvalError(f"There is no segment with id {segment_id}.")
         return self.runs.paint(self.runs.ids == segment_id)
 
+    def to_semantic(self, void: int = -1) -> Array:
+        """Each pixel's `category_id`, or `void`, as int64. Crowds count as their category."""
+        labels = {entry["id"]: entry["category_id"] for entry in self._entries}
+        if void in labels.values():
+            raise PanopticEvalError(f"{void} is a category of this image. Choose another void.")
+        ids, values = np.array(sorted({0: void, **labels}.items()), np.int64).T
+        return self.runs.paint(values[np.searchsorted(ids, self.runs.ids)])
+
+    def to_instances(self, categories: Any = None) -> Instances:
+        """A mask for each thing, in listed order. `categories` (COCO dicts or a dataset) says
+        which are things; without it, every entry is one unless its own `isthing` is false."""
+        records = self.full_records()
+        if categories is None:
+            things = [record for record in records if record.get("isthing", 1) != 0]
+        else:
+            isthing = thing_flags(categories)
+            check_known((record["category_id"] for record in records), isthing)
+            things = [record for record in records if isthing[record["category_id"]]]
+        rows = _validated(things)[1]
+        masks = np.repeat(self.runs.ids == rows["id"][:, None], self.runs.lengths, axis=1)
+        return Instances(
+            masks.reshape(len(things), *self.shape),
+            rows["id"].copy(),
+            rows["category"].copy(),
+            np.array([record["bbox"] for record in things], np.int64).reshape(-1, 4),
+            rows["crowd"].copy(),
+            rows["score"].copy(),
+        )
+
     def full_records(self) -> list[dict[str, Any]]:
         """The entries with `iscrowd`, and with `area` and `bbox` measured from the pixels."""
         ids, areas, boxes = (column.tolist() for column in self.measures)
@@ -142,14 +184,31 @@ class Panoptic:
         return f"Panoptic(shape={self.shape}, segments={len(self._entries)})"
 
 
+def as_panoptic(result: Any) -> Panoptic:
+    """A Panoptic from any object with `.data` and `.segments_info`, where 0 is void."""
+    if isinstance(result, Panoptic):
+        return result
+    if not (hasattr(result, "data") and hasattr(result, "segments_info")):
+        raise PanopticEvalError(
+            f"Expected a Panoptic, or an object with .data and .segments_info, not "
+            f"{type(result).__name__}. Use Panoptic(id_map, segments_info), or a reader of "
+            "model outputs from panopticeval.adapters."
+        )
+    return Panoptic(result.data, result.segments_info)
+
+
 def runs_of(id_map: Any) -> Runs:
     """The runs of a user's array or tensor of ids."""
     array = as_integers(id_map, "An id map")
-    if array.ndim == 0 or not 0 < array.size <= MAX_PIXELS:
-        raise PanopticEvalError(
-            f"An id map needs 1 to {MAX_PIXELS:,} pixels, but this one has shape {array.shape}."
-        )
+    check_shape(array.shape)
     return runs_from_array(array)
+
+
+def check_shape(shape: tuple[int, ...]) -> None:
+    if not shape or not 0 < math.prod(shape) <= MAX_PIXELS:
+        raise PanopticEvalError(
+            f"An id map needs 1 to {MAX_PIXELS:,} pixels, but this one has shape {shape}."
+        )
 
 
 def _validated(segments_info: Iterable[Mapping[str, Any]]) -> tuple[list[dict[str, Any]], Array]:

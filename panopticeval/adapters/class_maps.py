@@ -1,0 +1,136 @@
+"""Outputs with a class and an instance for each pixel. Each stuff class becomes one segment.
+
+A segment's id depends only on its class and instance, so tracks keep their ids through a video.
+"""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.core.counting import measure
+from panopticeval.core.jit import Array
+from panopticeval.core.runs import Runs, runs_from_pairs
+from panopticeval.io.arrays import as_array, as_integers
+from panopticeval.io.panoptic import Panoptic, check_shape, runs_of
+from panopticeval.io.things import check_known, thing_flags
+
+MMDET_OFFSET = 1000
+Void = int | Collection[int] | None
+
+
+def from_pairs(
+    pairs: Any, categories: Any, *, void: Void = None, zero_is_crowd: bool = False
+) -> Panoptic:
+    """One image of shape (..., 2), holding a category id and an instance, as in torchmetrics.
+
+    `void` is the class, or classes, of unlabelled pixels; any other unknown class is refused.
+    With `zero_is_crowd`, instance 0 of a thing is a crowd.
+    """
+    return by_class(*pair_runs(pairs), thing_flags(categories), void, zero_is_crowd)
+
+
+def from_divisor(
+    label_map: Any,
+    categories: Any,
+    divisor: int = 1000,
+    *,
+    void: Void = None,
+    zero_is_crowd: bool = False,
+) -> Panoptic:
+    """A map of category id × `divisor` + instance, as in deeplab2, where -1 is void.
+
+    `void` and `zero_is_crowd` are as for `from_pairs`; deeplab2's truth needs both.
+    """
+    classes, instances = divided(label_map, divisor)
+    return by_class(classes, instances, thing_flags(categories), [-1, *_all(void)], zero_is_crowd)
+
+
+def from_mmdet(sem_seg: Any, categories: Any, *, ignore_index: int | None = None) -> Panoptic:
+    """mmdet's `pred_panoptic_seg.sem_seg`: (1, H, W) of instance × 1000 + class.
+
+    Class `i` is the `i`th of `categories`, which must be in the model's order, things first.
+    """
+    flags = thing_flags(categories)
+    if list(flags.values()) != sorted(flags.values(), reverse=True):
+        raise PanopticEvalError(
+            "mmdet numbers things before stuff, but these categories are in another order. "
+            "List them in the order of the model's classes."
+        )
+    array = as_array(sem_seg)
+    runs = runs_of(array[0] if array.ndim == 3 and len(array) == 1 else array)
+    instances, classes = np.divmod(runs.ids, MMDET_OFFSET)
+    return by_class(
+        runs._replace(ids=classes),
+        instances,
+        dict(enumerate(flags.values())),
+        [len(flags), *_all(ignore_index)],
+        category_ids=dict(enumerate(flags)),
+    )
+
+
+def pair_runs(pairs: Any) -> tuple[Runs, Array]:
+    """Runs of classes, and each one's instance."""
+    array = as_integers(pairs, "A (category, instance) array")
+    if array.ndim < 2 or array.shape[-1] != 2:
+        raise PanopticEvalError(
+            f"A (category, instance) array has spatial axes and then one of 2, not {array.shape}."
+        )
+    check_shape(array.shape[:-1])
+    return runs_from_pairs(array)
+
+
+def divided(label_map: Any, divisor: int) -> tuple[Runs, Array]:
+    """As `pair_runs`, from class × divisor + instance."""
+    if not isinstance(divisor, (int, np.integer)) or not 0 < divisor < 1 << 63:
+        raise PanopticEvalError(f"The divisor is a positive integer, not {divisor!r}.")
+    runs = runs_of(label_map)
+    classes, instances = np.divmod(runs.ids, int(divisor))
+    return runs._replace(ids=classes), instances
+
+
+def by_class(
+    classes: Runs,
+    instances: Array,
+    isthing: Mapping[int, bool],
+    void: Void,
+    zero_is_crowd: bool = False,
+    category_ids: Mapping[int, int] | None = None,
+) -> Panoptic:
+    """`category_ids` gives each class's category, where that is not the class itself."""
+    ignored = set(_all(void))
+    labels = np.sort(measure(classes).ids).tolist()
+    advice = "If it marks unlabelled pixels, say so with void= (for mmdet, ignore_index=)."
+    check_known(set(labels) - ignored, isthing, advice)
+    known = sorted(isthing)
+    # For each label that occurs: the id of its instance 0, and the step to the next instance.
+    first = [0 if label in ignored else bisect.bisect(known, label) for label in labels]
+    step = [0 if label in ignored else len(known) * int(isthing[label]) for label in labels]
+    label_of_run = np.searchsorted(labels, classes.ids)
+    steps = np.array(step)[label_of_run]
+    numbers = np.where(steps, instances, 0)
+    if not 0 <= numbers.min() <= numbers.max() < (1 << 62) // len(known):
+        raise PanopticEvalError(
+            f"The instances of things run from {numbers.min()} to {numbers.max()}, but must count "
+            "up from 0. Mark unlabelled pixels by their class."
+        )
+    runs = classes.relabel(numbers * steps + np.array(first)[label_of_run])
+    entries = []
+    for segment_id in sorted(filter(None, measure(runs).ids.tolist())):
+        number, place = divmod(segment_id - 1, len(known))
+        label = known[place]
+        category_id = label if category_ids is None else category_ids[label]
+        crowd = int(zero_is_crowd and isthing[label] and not number)
+        entries.append({"id": segment_id, "category_id": category_id, "iscrowd": crowd})
+    return Panoptic.from_runs(runs, entries)
+
+
+def _all(void: Any) -> list[int]:
+    values = void.tolist() if hasattr(void, "tolist") else void
+    if values is None:
+        return []
+    return list(values) if isinstance(values, Collection) else [values]

@@ -1,0 +1,139 @@
+"""Outputs with an id map and a list of segments, which stay as they are listed."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from panopticeval.adapters.class_maps import by_class, divided
+from panopticeval.checks import rules
+from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, refuse
+from panopticeval.core.counting import measure
+from panopticeval.core.runs import Runs
+from panopticeval.io.arrays import as_array
+from panopticeval.io.panoptic import Panoptic, runs_of
+from panopticeval.io.things import check_known
+from panopticeval.schema.categories import match_names, name_of
+
+_COLLISION = (
+    "id {} was given to different objects, whose pixels cannot be told apart again. With "
+    "label_ids_to_fuse, transformers rewinds its id counter after a fused segment."
+)
+_REMEDY = (
+    "Post-process with label_ids_to_fuse=set(), and pass the stuff category ids to "
+    "from_transformers as fuse=."
+)
+
+
+def from_transformers(
+    output: Mapping[str, Any],
+    labels: Mapping[int, int | None] | None = None,
+    *,
+    fuse: Collection[int] = (),
+) -> Panoptic:
+    """One image of `post_process_panoptic_segmentation`: Mask2Former, OneFormer, DETR or EoMT.
+
+    `labels` gives each `label_id` its category id, or None for void; by default they are the
+    same. The segments of each category in `fuse` are joined.
+    """
+    try:
+        pixels, listed = as_array(output["segmentation"]), list(output["segments_info"])
+        ids = [operator.index(entry["id"]) for entry in listed]
+        classes = [operator.index(entry["label_id"]) for entry in listed]
+    except (KeyError, TypeError, IndexError):
+        raise PanopticEvalError(
+            "from_transformers takes one image's dict from post_process_panoptic_segmentation: "
+            "segmentation, and segments_info whose entries have id and label_id."
+        ) from None
+    if pixels.dtype.kind == "f" and (pixels == -1).all():  # no query passed the threshold
+        pixels = np.zeros(pixels.shape, np.int32)
+    runs = runs_of(pixels)
+    _check_collisions(listed, ids, classes)
+    if labels is not None:
+        check_known(classes, labels, "To count it as void, map it to None in labels.")
+    # EoMT has void -1 and numbers from 0; the others have void 0 and number from 1.
+    shift = int(0 in ids or runs.ids.min() < 0)
+    entries: dict[int, dict[str, Any]] = {}
+    leaders: dict[int, int] = {}
+    moves: dict[int, int] = {}
+    for entry, given, label in zip(listed, ids, classes, strict=True):
+        old, category = given + shift, label if labels is None else labels[label]
+        if category is None:
+            moves[old] = 0
+        elif category in fuse and leaders.setdefault(category, old) != old:
+            moves[old] = leaders[category]
+        else:
+            kept = {key: value for key, value in entry.items() if key != "label_id"}
+            entries.setdefault(old, {**kept, "id": old, "category_id": category})
+    return Panoptic.from_runs(_moved(runs._replace(ids=runs.ids + shift), moves), entries.values())
+
+
+def match_labels(id2label: Mapping[int, str], categories: Any) -> dict[int, int]:
+    """The category id of each of a model's labels that names one of `categories` (COCO dicts or
+    a dataset): exactly, or else ignoring case, outer spaces and Unicode form."""
+    names = getattr(categories, "names", None) or {c["id"]: name_of(c) for c in categories}
+    report = Reporter([])
+    found = match_names(id2label.values(), names, report)
+    refuse(report.findings)
+    return {int(label): found[name] for label, name in id2label.items() if name in found}
+
+
+def from_detectron2(panoptic_seg: Any, metadata: Any) -> Panoptic:
+    """An output's `panoptic_seg`, with or without its segment list, in the dataset's raw ids.
+
+    `metadata` is the dataset's entry in `MetadataCatalog`.
+    """
+    if not isinstance(panoptic_seg, (tuple, list)) or len(panoptic_seg) != 2:
+        raise PanopticEvalError("from_detectron2 takes output['panoptic_seg'], which is a pair.")
+    pixels, listed = panoptic_seg
+    things, stuff = (
+        {contiguous: raw for raw, contiguous in getattr(metadata, name, {}).items()}
+        for name in ("thing_dataset_id_to_contiguous_id", "stuff_dataset_id_to_contiguous_id")
+    )
+    advice = "Check the metadata's thing_ and stuff_dataset_id_to_contiguous_id."
+    if listed is None:
+        raw_ids = stuff | things
+        if not raw_ids or not hasattr(metadata, "label_divisor"):
+            raise PanopticEvalError(f"Without a segment list, label_divisor is needed. {advice}")
+        classes, instances = divided(pixels, metadata.label_divisor)
+        check_known(measure(classes).ids.tolist(), {-1, *raw_ids}, advice)
+        isthing = {label: label in things for label in raw_ids}
+        return by_class(classes, instances, isthing, -1, category_ids=raw_ids)
+
+    def with_raw_id(entry: Any) -> Any:
+        if not isinstance(entry, Mapping) or entry.get("isthing") is None:
+            return entry
+        # Things and stuff may be numbered apart, so one contiguous id can stand for two classes.
+        raw_ids, label = things if entry["isthing"] else stuff, int(entry.get("category_id", -1))
+        check_known([label], raw_ids, advice)
+        return {**entry, "category_id": raw_ids[label]}
+
+    return Panoptic(pixels, map(with_raw_id, listed))
+
+
+def _check_collisions(listed: list[Any], ids: list[int], classes: list[int]) -> None:
+    first: dict[int, int] = {}
+    collided = set()
+    for at, segment_id in enumerate(ids):
+        earlier = first.setdefault(segment_id, at)
+        fused = listed[at].get("was_fused") and listed[earlier].get("was_fused")
+        if earlier != at and not (fused and classes[earlier] == classes[at]):
+            collided.add(segment_id)
+    if collided:
+        report = Reporter([], "pred")
+        for segment_id in sorted(collided):
+            report(rules.REPEATED_SEGMENT_ID, _COLLISION.format(segment_id), None, segment_id)
+        # The rule's own remedy, painting the mask again, is not open to this caller.
+        raise Refused([replace(found, remedy=_REMEDY) for found in report.findings])
+
+
+def _moved(runs: Runs, moves: dict[int, int]) -> Runs:
+    if not moves:
+        return runs
+    old, new = np.array(sorted(moves.items())).T
+    places = np.searchsorted(old, runs.ids).clip(max=len(old) - 1)
+    return runs.relabel(np.where(old[places] == runs.ids, new[places], runs.ids))

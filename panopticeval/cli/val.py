@@ -1,0 +1,74 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from panopticeval.cli import _shared
+from panopticeval.cli.score import check_request, metric_options, result_options, show
+
+
+@click.command("val")
+@click.option("--model", required=True, metavar="NAME", help="Hub name or checkpoint folder.")
+@click.option("--data", required=True, metavar="FILE", help="data.yaml, or a panoptic JSON.")
+@_shared.split_option
+@click.option("--image-dir", metavar="DIR", help="Folder of photographs.  [default: data.yaml's]")
+@click.option("--device", metavar="NAME", help="Such as cuda:1.  [default: cuda, or else cpu]")
+@click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1),
+    help="Lowest score of a segment.  [default: the image processor's]",
+)
+@click.option(
+    "--partial-labels",
+    is_flag=True,
+    help="Allow categories that the model lacks, and count labels that the dataset lacks as void.",
+)
+@click.option("--save", metavar="FILE", help="Keep predictions as .json, or as .zip for COCO.")
+@_shared.rule_options
+@metric_options
+@result_options
+def command(
+    model: str,
+    data: str,
+    split: str | None,
+    device: str | None,
+    threshold: float | None,
+    partial_labels: bool,
+    per_class: bool,
+    as_json: bool,
+    output: str | None,
+    force: bool,
+    min_pq: float | None,
+    **keywords: Any,
+) -> None:
+    """Run a transformers checkpoint over a dataset and score it.
+
+    Takes Mask2Former, MaskFormer, DETR and EoMT. Stuff is fused, and labels are matched by name.
+    """
+    from pathlib import Path
+
+    from panopticeval.checks.findings import PanopticEvalError
+    from panopticeval.io.dataset import PanopticDataset
+    from panopticeval.io.outputs import check_free
+    from panopticeval.schema.sources import input_files
+    from panopticeval.scoring.evaluating import evaluate
+
+    check_request(output, force, min_pq, inputs=(data,))
+    if save := keywords["save"]:
+        if output and Path(output).resolve() == Path(save).resolve():
+            raise click.BadParameter("give another file than --output.", param_hint="--save")
+        check_free([save], overwrite=force, inputs=input_files(data))
+    dataset = PanopticDataset(data, split)
+    try:
+        from panopticeval.adapters.transformers import Checkpoint
+    except ModuleNotFoundError as error:
+        message = f"val needs {error.name}: pip install 'panopticeval[transformers]'."
+        raise PanopticEvalError(message) from None
+    checkpoint = Checkpoint(
+        model, dataset, device=device, threshold=threshold, partial_labels=partial_labels
+    )
+    with _shared.progress_bar("Predicting") as progress:
+        chosen = _shared.given(keywords)
+        result = evaluate(checkpoint, dataset, overwrite=force, progress=progress, **chosen)
+    show(result, per_class, as_json, output, force, min_pq)

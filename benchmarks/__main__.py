@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import compileall
 import contextlib
 import importlib
 import importlib.metadata
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import click
 
+import panopticeval
 from benchmarks import suites
 from benchmarks.harness import HEADER, Bench
 from benchmarks.workloads import Workloads
@@ -36,6 +38,8 @@ def main(
     scale: float,
 ) -> None:
     """Run benchmark suites (all by default) and print Markdown tables."""
+    # As pip did for the peers; an editable install may have no bytecode.
+    compileall.compile_dir(Path(panopticeval.__file__).parent, quiet=1)
     versions = []
     for package in _PACKAGES.split():
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):

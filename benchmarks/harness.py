@@ -72,19 +72,23 @@ def close(ours: Any, theirs: Any) -> bool:
     return math.isclose(ours, theirs, abs_tol=1e-12) if isinstance(ours, float) else ours == theirs
 
 
-def process(*arguments: Any, answer: Callable[[str], Any] = str) -> Finished:
+def process(
+    *arguments: Any, answer: Callable[[str], Any] = str, environment: Any = None
+) -> Finished:
     """Run `python ARGUMENTS`, and read its answer from what it prints."""
     with tempfile.TemporaryDirectory() as folder:
         record = Path(folder, "usage.json")
         command = [sys.executable, "-S", "-c", _LAUNCHER, record, sys.executable, *arguments]
-        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            list(map(str, command)), capture_output=True, text=True, env=environment
+        )
         if done.returncode:
             raise RuntimeError(f"{arguments} failed:\n{done.stderr[-2000:]}")
         return Finished(answer(done.stdout), *json.loads(record.read_text()))
 
 
-def cli(*arguments: Any, answer: Callable[[str], Any] = str) -> Finished:
-    return process("-m", "panopticeval", *arguments, answer=answer)
+def cli(*arguments: Any, **keywords: Any) -> Finished:
+    return process("-m", "panopticeval", *arguments, **keywords)
 
 
 @dataclass

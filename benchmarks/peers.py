@@ -19,8 +19,8 @@ def _pq(output: str) -> float:
     return json.loads(output)["metrics"]["metrics/PQ"]
 
 
-def ours(workload: Workload, *options: Any) -> Finished:
-    return cli("score", *workload, "--json", *options, answer=_pq)
+def ours(workload: Workload, *options: Any, environment: Any = None) -> Finished:
+    return cli("score", *workload, "--json", *options, answer=_pq, environment=environment)
 
 
 def hotcoco(workload: Workload) -> Finished:

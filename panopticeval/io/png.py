@@ -13,6 +13,7 @@ from panopticeval.core.jit import Array
 from panopticeval.core.runs import Runs, runs_from_array
 from panopticeval.core.tables import ImageId, Ragged
 from panopticeval.core.unfilter import PAETH, runs_from_scanlines, scanline_buffer
+from panopticeval.core.unpacking import unpack
 from panopticeval.io.png_container import (
     GREY_ALPHA,
     PALETTE,
@@ -106,14 +107,15 @@ def decode(file: Compressed, listed: Array | None, slot: str = "mask") -> Runs:
     A palette is read by colour, or by index where only that agrees with the `listed` SEGMENT
     rows; with None, always by index. The result may lie in this thread's buffers for `slot`.
     """
-    header, buffer = file.header, _inflate(file)
+    header, scanlines = file.header, _inflate(file)
     width, height, depth, colour, interlaced = header
-    if interlaced or depth < 8:
-        runs: Runs | None = _decode_rare(header, file.stream, buffer)
+    if interlaced:
+        runs = _deinterlace(header, file.stream, scanlines)
+    elif depth < 8:
+        packed = _unfiltered(scanlines, height, file.size // height - 1, 1, "packed")
+        runs = unpack(packed, width, depth, slot)
     else:
-        runs = runs_from_scanlines(buffer, height, width, header.pixel_bits // 8, slot)
-    if runs is None:
-        raise PngError(_UNKNOWN_FILTER)
+        runs = _unfiltered(scanlines, height, width, header.pixel_bits // 8, slot)
     if colour == PALETTE:
         return _read_palette(runs, file.palette, listed)
     if depth == 16:
@@ -130,13 +132,20 @@ def _inflate(file: Compressed) -> Array:
     except DeflateError:
         raise PngError("has pixel data that is corrupt or too long.") from None
     if size != file.size:
-        fault = "too little" if size < file.size else "too long"
-        raise PngError(f"has pixel data that is {fault} for its size.")
+        fault = "too little pixel data" if size < file.size else "pixel data that is too long"
+        raise PngError(f"has {fault} for {file.header.width}x{file.header.height} pixels.")
     return buffer
 
 
-def _decode_rare(header: Header, stream: bytes, scanlines: Array) -> Runs:
-    """Interlaced and sub-byte files, through Pillow.
+def _unfiltered(scanlines: Array, height: int, width: int, pixel_bytes: int, slot: str) -> Runs:
+    runs = runs_from_scanlines(scanlines, height, width, pixel_bytes, slot)
+    if runs is None:
+        raise PngError(_UNKNOWN_FILTER)
+    return runs
+
+
+def _deinterlace(header: Header, stream: bytes, scanlines: Array) -> Runs:
+    """Interlaced files are rare, and go through Pillow.
 
     Pillow scales small greys and drops bytes of deep ones, so it is shown a file of the same
     pixel size in a colour type that it passes on unchanged.

@@ -164,7 +164,9 @@ def _run(job: _Job) -> tuple[Overlaps, list[Finding]]:
 
 
 def _read(job: _Job, side: _Side, report: Reporter) -> Iterator[Listing | None]:
-    for runs, entries in read_masks(side.mask_paths, side.segments, report, job.image_ids, report.side):
+    for runs, entries in read_masks(
+        side.mask_paths, side.segments, report, job.image_ids, report.side
+    ):
         yield None if runs is None else Listing(runs, entries)
 
 

@@ -1,0 +1,116 @@
+"""Paint, cut and overlay masks as runs, with no array of pixels.
+
+A set of masks that may overlap is a Ragged of (start, stop) rows: each mask's spans of flat
+positions, which do not overlap each other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from panopticeval.core.jit import Array, at, kernel
+from panopticeval.core.runs import Runs
+from panopticeval.core.tables import Ragged
+
+
+def span_areas(masks: Ragged) -> Array:
+    covered = np.zeros(len(masks.rows) + 1, np.int64)
+    np.cumsum(masks.rows[:, 1] - masks.rows[:, 0], out=covered[1:])
+    return np.diff(covered[masks.offsets])
+
+
+def spans_by_id(runs: Runs) -> tuple[Array, Ragged]:
+    """The sorted ids of a mask, and the spans of each."""
+    order = np.argsort(runs.ids, kind="stable")
+    ids, starts = np.unique(runs.ids[order], return_index=True)
+    rows = np.stack([runs.ends - runs.lengths, runs.ends], axis=1).astype(np.int64)
+    return ids, Ragged(rows[order], np.append(starts, len(order)))
+
+
+def paint(
+    masks: Ragged,
+    shape: tuple[int, int],
+    order: Array,
+    most_covered: Array | None = None,
+    least_free: Array | None = None,
+) -> tuple[Runs, Array]:
+    """Give each mask of `order` in turn the pixels that are still free.
+
+    A mask is passed over if more than its `most_covered` share is taken, or fewer than its
+    `least_free` pixels are left. Returns runs in which mask `i` has id `i + 1` (neighbours may be
+    equal), and the pixels that each mask got.
+    """
+    count = len(masks.offsets) - 1
+    row_bounds = np.arange(shape[0] + 1) * shape[1]
+    # Between two neighbouring bounds lies a cell, which each mask covers wholly or not at all.
+    positions = np.concatenate([masks.rows.reshape(-1), row_bounds]).astype(np.int32)
+    bounds, cells = np.unique(positions, return_inverse=True)
+    owners, won = np.zeros(len(bounds) - 1, np.int64), np.zeros(count, np.int64)
+    most_covered = np.ones(count) if most_covered is None else most_covered
+    least_free = np.zeros(count) if least_free is None else least_free
+    _claim(cells, masks.offsets, bounds, order, most_covered, least_free, owners, won)
+    return Runs(shape, bounds[1:], owners), won
+
+
+def splice(ends: Array, ids: Array, starts: Array, stops: Array, shape: tuple[int, int]) -> Runs:
+    """A mask made of these non-empty spans of some runs, end to end. No span crosses its rows."""
+    first, last = ends.searchsorted(starts, "right"), ends.searchsorted(stops, "left")
+    counts = last - first + 1
+    span = np.repeat(np.arange(len(starts)), counts)
+    taken = np.arange(len(span)) + (last + 1 - counts.cumsum())[span]
+    shifts = (stops - starts).cumsum() - stops
+    new_ends = np.minimum(ends[taken], stops[span]) + shifts[span]
+    return Runs(shape, new_ends.astype(np.int32), ids[taken])
+
+
+def crop(runs: Runs, top: int, left: int, bottom: int, right: int) -> Runs:
+    starts = (np.arange(top, bottom) * runs.shape[1] + left).astype(np.int32)
+    return splice(
+        runs.ends, runs.ids, starts, starts + (right - left), (bottom - top, right - left)
+    )
+
+
+def overlay(high: Runs, low: Runs) -> Runs:
+    """Two masks of one shape as one, with ids `high << 32 | low`."""
+    ends = np.concatenate([high.ends, low.ends])
+    ends.sort(kind="stable")
+    ends = ends[np.append(ends[:-1] != ends[1:], True)]
+    ids = high.ids[high.ends.searchsorted(ends)] << 32 | low.ids[low.ends.searchsorted(ends)]
+    return Runs(high.shape, ends, ids)
+
+
+def translate(runs: Runs, new_ids: Mapping[int, int]) -> Runs:
+    """A copy with each id replaced. `new_ids` holds every id of the mask, but may omit 0."""
+    old, new = np.array(sorted({0: 0, **new_ids}.items()), np.int64).T
+    return runs.relabel(new[old.searchsorted(runs.ids)])
+
+
+@kernel
+def _claim(
+    cells: Array,
+    offsets: Array,
+    bounds: Array,
+    order: Array,
+    most_covered: Array,
+    least_free: Array,
+    owners: Array,
+    won: Array,
+) -> int:
+    """Span `s` covers the cells from `cells[2 * s]` up to `cells[2 * s + 1]`."""
+    for turn in range(len(order)):
+        mask, area, free = order[turn], 0, 0
+        for span in range(offsets[mask], offsets[mask + 1]):
+            for cell in range(cells[at(2 * span)], cells[at(2 * span + 1)]):
+                length = int(bounds[at(cell + 1)] - bounds[at(cell)])
+                area += length
+                free += length if owners[at(cell)] == 0 else 0
+        if free == 0 or free < least_free[mask] or (area - free) / area > most_covered[mask]:
+            continue
+        won[mask] = free
+        for span in range(offsets[mask], offsets[mask + 1]):
+            for cell in range(cells[at(2 * span)], cells[at(2 * span + 1)]):
+                if owners[at(cell)] == 0:
+                    owners[at(cell)] = mask + 1
+    return 0

@@ -1,0 +1,200 @@
+"""Combine scored instance masks with a semantic map, as Panoptic FPN and panopticapi do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from panopticeval.checks import conversion_rules
+from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.core.painting import paint, span_areas, spans_by_id
+from panopticeval.core.runs import Runs
+from panopticeval.core.tables import Ragged
+from panopticeval.core.transposing import transpose
+from panopticeval.io.panoptic import Panoptic, runs_of
+from panopticeval.io.workers import Progress
+from panopticeval.schema.categories import some
+from panopticeval.schema.files import StrPath
+from panopticeval.tools.category_plans import Plan, plan_in_memory
+from panopticeval.tools.conversion_options import Request, parse
+from panopticeval.tools.converting import Conversion, own_remedies, run_conversion
+from panopticeval.tools.formats import folders, instance_files
+from panopticeval.tools.formats.base import Ledger, Picture, Source, counted
+from panopticeval.tools.formats.coco_masks import Mask, Shape, image_shape, read_spans
+from panopticeval.tools.formats.instance_files import INSTANCE, Placed
+from panopticeval.tools.formats.instances import scores_of, segment_of
+from panopticeval.tools.references import read_references
+
+_FILE_OPTIONS = ("images", "categories", "split", "from_ids", "to_ids", "things", "stuff", "void")
+
+
+class Thresholds(BaseModel):
+    """panopticapi's defaults."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    confidence_threshold: Annotated[float, Field(allow_inf_nan=False)] = 0.5
+    overlap_threshold: Annotated[float, Field(ge=0, le=1)] = 0.5
+    stuff_area_limit: Annotated[int, Field(ge=0, le=2**53)] = 4096
+
+
+class _Semantic(NamedTuple):
+    shape: Shape
+    classes: list[int]
+    masks: Ragged  # one for each of `classes`
+
+
+def fuse(
+    instances: Iterable[Mapping[str, Any]],
+    semantic: Any,
+    categories: Any,
+    *,
+    void: int | None = None,
+    **thresholds: Any,
+) -> Panoptic:
+    """One image's instances and its (H, W) map of category ids, as a Panoptic.
+
+    An instance has `category_id`, `score` and `segmentation`: a boolean array or tensor, RLE or
+    polygons. `categories` are COCO dicts, or a dataset. `thresholds` are `confidence_threshold`
+    (0.5), `overlap_threshold` (0.5) and `stuff_area_limit` (4096).
+    """
+    limits, plan = parse(Thresholds, thresholds), plan_in_memory(categories)
+    ledger, runs = Ledger(Reporter([])), runs_of(semantic)
+    if len(runs.shape) != 2:
+        raise PanopticEvalError(f"The semantic map must have shape (H, W), not {runs.shape}.")
+    placed = instance_files.validated(instances, INSTANCE, "instances", ledger.report)
+    fused = _fuse(placed, _from_map(runs, plan, void), plan, limits, ledger)
+    return plan.apply(fused, ledger)
+
+
+def fuse_files(
+    instances: StrPath,
+    semantic: StrPath,
+    dst: StrPath,
+    *,
+    overwrite: bool = False,
+    workers: int | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Conversion:
+    """Fuse a COCO results list with semantic results (a list of RLE, or a folder of class PNGs),
+    and write the panoptic JSON or .zip `dst`. `options` are those of the command."""
+    chosen = {name: options.pop(name) for name in _FILE_OPTIONS if name in options}
+    request, limits = parse(Request, {**chosen, "overwrite": overwrite}), parse(Thresholds, options)
+
+    def read(picture: Picture, plan: Plan, ledger: Ledger) -> Panoptic:
+        return _fuse(picture.content, read_semantic(picture, plan, ledger), plan, limits, ledger)
+
+    with own_remedies():
+        references, file = (
+            read_references(request),
+            instance_files.read_instance_file(Path(instances)),
+        )
+        images = references.images or file.images
+        if images is None:
+            raise PanopticEvalError(
+                f"{instances} does not list the images. Pass --images with the dataset's JSON."
+            )
+        source = Source(Path(instances), [], read, file.catalogue, extra=file.extra)
+        report = Reporter(source.findings, "gt", instances)
+        source.pictures = instance_files.pictures_of(file.annotations, images, report)
+        open_semantic = _open_maps if Path(semantic).is_dir() else _open_results
+        read_semantic = open_semantic(Path(semantic), source, request)
+        return run_conversion(source, references, Path(dst), request, workers, progress)
+
+
+_SemanticReader = Callable[[Picture, Plan, Ledger], _Semantic]
+
+
+def _open_maps(folder: Path, source: Source, request: Request) -> _SemanticReader:
+    paths = folders.label_files(folder, source.findings)
+    stems = folders.pair_files(paths, source.pictures)
+    source.inputs += folders.folders_of(paths.values())
+    if unused := sorted(paths.keys() - stems.values()):
+        message = f"{counted(len(unused), 'class map')} not among the images: {some(unused)}."
+        Reporter(source.findings, "gt", folder)(conversion_rules.INPUT_UNUSED, message)
+
+    def read(picture: Picture, plan: Plan, ledger: Ledger) -> _Semantic:
+        if (stem := stems.get(str(picture.image_id))) is None:
+            raise ledger.refusal(
+                conversion_rules.MASK_ABSENT, f"has no {picture.stem}.png.", folder
+            )
+        runs = folders.read_labels(paths[stem], ledger)
+        ledger.check_size(picture.image, runs.shape, paths[stem])
+        return _from_map(runs, plan, request.void)
+
+    return read
+
+
+def _open_results(path: Path, source: Source, request: Request) -> _SemanticReader:
+    annotations = instance_files.read_instance_file(path).annotations
+    listed = [str(picture.image_id) for picture in source.pictures]
+    report = Reporter(source.findings, "gt", path)
+    instance_files.report_unlisted_images(annotations, listed, report)
+    if absent := [key for key in listed if key not in annotations]:
+        message = f"has no result for {counted(len(absent), 'image')}: {some(absent)}."
+        report(conversion_rules.INPUT_UNUSED, message)
+    source.inputs.append(path)
+
+    def read(picture: Picture, plan: Plan, ledger: Ledger) -> _Semantic:
+        about_file = Ledger(ledger.report.about(path), picture.image_id)
+        placed = annotations.get(str(picture.image_id), [])
+        plan.check_known([record["category_id"] for _, record in placed], about_file)
+        shape = image_shape(picture.image, _masks(placed) + _masks(picture.content), about_file)
+        stuff = [pair for pair in placed if not plan.is_thing(pair[1]["category_id"])]
+        classes = [record["category_id"] for _, record in stuff]
+        return _Semantic(shape, classes, read_spans(_masks(stuff), shape, about_file))
+
+    return read
+
+
+def _masks(placed: Sequence[Placed]) -> list[Mask]:
+    return [(name, record.get("segmentation")) for name, record in placed]
+
+
+def _from_map(runs: Runs, plan: Plan, void: int | None) -> _Semantic:
+    classes, masks = spans_by_id(transpose(runs))
+    labelled = np.flatnonzero(classes != folders.void_value(plan.targets, void))
+    shape = (runs.shape[0], runs.shape[1])
+    return _Semantic(shape, classes[labelled].tolist(), masks.take(labelled))
+
+
+def _fuse(
+    instances: list[Placed], semantic: _Semantic, plan: Plan, limits: Thresholds, ledger: Ledger
+) -> Panoptic:
+    plan.check_known(
+        [*(record["category_id"] for _, record in instances), *semantic.classes], ledger
+    )
+    scores = scores_of(instances, ledger)
+    ranks = np.argsort(-scores, kind="stable")
+    ranked = [instances[at] for at in ranks[scores[ranks] >= limits.confidence_threshold].tolist()]
+    ledger.lose("low_score", len(instances) - len(ranked))
+    masks = Ragged.join([read_spans(_masks(ranked), semantic.shape, ledger), semantic.masks])
+    is_instance = np.arange(len(masks.offsets) - 1) < len(ranked)
+    takes_part = np.array(
+        [True] * len(ranked) + [not plan.is_thing(c) for c in semantic.classes], bool
+    )
+    columns, won = paint(
+        masks,
+        semantic.shape[::-1],
+        np.flatnonzero(takes_part),
+        np.where(is_instance, limits.overlap_threshold, 1.0),
+        np.where(is_instance, 0.0, limits.stuff_area_limit),
+    )
+    records = [record for _, record in ranked] + [{"category_id": c} for c in semantic.classes]
+    entries = []
+    for at, (pixels, area) in enumerate(zip(won.tolist(), span_areas(masks).tolist(), strict=True)):
+        if pixels:
+            entries.append(segment_of(records[at], at + 1))
+        if at >= len(ranked):
+            ledger.lose("small_stuff", int(takes_part[at] and not pixels))
+        elif not area:
+            ledger.note(conversion_rules.MASK_EMPTY, f"{ranked[at][0]} covers no pixel.")
+            ledger.lose("empty", 1)
+        elif pixels < area:
+            ledger.lose("trimmed" if pixels else "overlapped", 1, area - pixels)
+    return Panoptic.from_runs(transpose(columns), entries)

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import math
+import os
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,6 +11,9 @@ from panopticeval.cli import FAILED, _shared
 if TYPE_CHECKING:
     from panopticeval.scoring.result import Result
 
+size_edges_option = click.option(
+    "--size-edges", metavar="A,B", help="Largest small and medium areas.  [default: quartiles]"
+)
 metric_options = _shared.combined(
     click.option(
         "--metrics",
@@ -18,9 +22,7 @@ metric_options = _shared.combined(
         help="Further metrics, from: size, dagger, boundary, semantic, ap, errors.",
     ),
     click.option("--iou", multiple=True, metavar="LIST", help="Further thresholds, from 0.5 up."),
-    click.option(
-        "--size-edges", metavar="A,B", help="Largest small and medium areas.  [default: quartiles]"
-    ),
+    size_edges_option,
     click.option("--dilation-ratio", type=float, help="Of Boundary PQ.  [default: 0.02]"),
 )
 result_options = _shared.combined(
@@ -45,6 +47,9 @@ result_options = _shared.combined(
 @metric_options
 @click.option("--windows", metavar="LIST", help="Frames in each VPQ window.  [default: 1,2,4,6]")
 @result_options
+@click.option(
+    "--segments", metavar="FILE", help="Save each segment's outcome, IoU and cause as .csv."
+)
 @_shared.workers_option
 def command(
     gt: str,
@@ -54,6 +59,7 @@ def command(
     output: str | None,
     force: bool,
     min_pq: float | None,
+    segments: str | None,
     **keywords: Any,
 ) -> None:
     """Score predictions: PQ, SQ, RQ and more.
@@ -63,8 +69,14 @@ def command(
     from panopticeval.scoring.files import score
 
     check_request(output, force, min_pq, inputs=(gt, pred))
+    if segments is not None:
+        check_output(segments, [".csv"], force, inputs=(gt, pred))
+        if output is not None and os.path.realpath(output) == os.path.realpath(segments):
+            raise click.UsageError("--segments and --output name the same file.")
     with _shared.progress_bar("Scoring") as progress:
         result = score(gt, pred, progress=progress, **_shared.given(keywords))
+    if segments is not None:
+        result.errors.segments.save(segments, overwrite=force)
     show(result, per_class, as_json, output, force, min_pq)
 
 
@@ -72,15 +84,19 @@ def check_request(
     output: str | None, force: bool, min_pq: float | None, inputs: tuple[str, ...]
 ) -> None:
     """Refuse, before the work is done, what would fail after it."""
+    if min_pq is not None and not 0 <= min_pq <= 1:
+        raise click.BadParameter("give a fraction, such as 0.45 for PQ 45.", param_hint="--min-pq")
+    if output is not None:
+        check_output(output, [".json", ".csv"], force, inputs)
+
+
+def check_output(output: str, suffixes: list[str], force: bool, inputs: tuple[str, ...]) -> None:
     from panopticeval.io.outputs import check_free
     from panopticeval.schema.sources import input_files
     from panopticeval.scoring.result import output_suffix
 
-    if min_pq is not None and not 0 <= min_pq <= 1:
-        raise click.BadParameter("give a fraction, such as 0.45 for PQ 45.", param_hint="--min-pq")
-    if output is not None:
-        output_suffix(output)
-        check_free([output], overwrite=force, inputs=input_files(*inputs))
+    output_suffix(output, suffixes)
+    check_free([output], overwrite=force, inputs=input_files(*inputs))
 
 
 def show(

@@ -5,10 +5,17 @@ from __future__ import annotations
 import math
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from panopticeval.checks.findings import printable
 from panopticeval.scoring.result import Result
 
+if TYPE_CHECKING:
+    from panopticeval.scoring.comparing import Comparison
+
+GROUPS = {"": "All", "_things": "Things", "_stuff": "Stuff"}
+KINDS = {True: "thing", False: "stuff", None: "-"}
+_LISTED = 5
 _READINGS = {
     "raw": "raw category ids",
     "names": "indices of names",
@@ -25,6 +32,19 @@ _SINGLES = (
 
 def percent(value: float | None) -> str:
     return "-" if value is None or math.isnan(value) else f"{100 * value:.1f}"
+
+
+def signed(value: float | None) -> str:
+    """A difference in points, with one more digit than a score since it is often small."""
+    return "-" if value is None or math.isnan(value) else f"{100 * value:+.2f}"
+
+
+def points(value: float | None) -> str:
+    return signed(value).removeprefix("+")
+
+
+def p_value(value: float | None) -> str:
+    return "-" if value is None or math.isnan(value) else f"{value:.{3 + 2 * (value < 0.001)}f}"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> str:
@@ -49,18 +69,95 @@ def _width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in shown)
 
 
+def text_of(shown: Any) -> str:
+    return result_text(shown) if isinstance(shown, Result) else comparison_text(shown)
+
+
 def result_text(result: Result, *, per_class: bool = False) -> str:
     blocks = [_classes(result)] if per_class else []
-    blocks += [_qualities(result), *_further(result), _footer(result)]
-    return "\n\n".join(blocks)
+    blocks += [table(["", "PQ", "SQ", "RQ", "N"], quality_rows(result)), *further_blocks(result)]
+    blocks += _errors(result.details) if "errors" in result.details else []
+    return "\n\n".join([*blocks, f"{facts(result)}\n{result.signature}"])
 
 
-def _qualities(result: Result) -> str:
+def comparison_text(comparison: Comparison) -> str:
+    a, b = comparison.a, comparison.b
+    scores = [
+        [key.removeprefix("metrics/"), points(a.metrics[key]), points(b.metrics[key])]
+        + [signed(delta.value), interval(delta.low, delta.high), p_value(delta.p)]
+        for key, delta in comparison.delta.items()
+    ]
+    causes = [
+        [row["cause"], points(row["a"]), points(row["b"]), signed(row["delta"])]
+        for row in comparison.by_cause.records()
+    ]
+    categories = [
+        [row["category"], points(row["a"]), points(row["b"]), signed(row["delta"])]
+        + [interval(row["low"], row["high"]), row["images"]]
+        for row in comparison.by_category.head(2 * _LISTED).records()
+        if row["delta"]
+    ]
+    images = [
+        [row["image_id"], points(row["a"]), points(row["b"]), signed(row["delta"])]
+        for row in comparison.by_image.head(_LISTED).records()
+        if row["delta"]
+    ]
+    columns = ["A", "B", "B - A"]
+    tables = (
+        (["", *columns, "95% interval", "p"], scores),
+        (["PQ lost to", *columns], causes),
+        (["PQ of category", *columns, "95% interval", "Images"], categories),
+        (["PQ lost in image", *columns], images),
+    )
+    footer = f"{comparison.verdict}\n{comparison_facts(comparison)}\n{a.signature}"
+    return "\n\n".join([*(table(*parts) for parts in tables if parts[1]), footer])
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return "-" if signed(low) == "-" else f"{signed(low)} to {signed(high)}"
+
+
+def comparison_facts(comparison: Comparison) -> str:
+    a, b = comparison.a, comparison.b
+    return (
+        f"{_extent(a)}; {comparison.resamples:,} resamples of {comparison.unit}s, seed "
+        f"{comparison.seed}; A is averaged over {a.all.n:,} categories and B over {b.all.n:,}"
+    )
+
+
+def _errors(details: dict[str, Any]) -> list[str]:
+    sizes = details["errors_by_size"]
+    causes = [
+        [cause, points(share), *(points(size[cause]) for size in sizes)]
+        for cause, share in details["errors"].items()
+    ]
+    costs = [size["cost"] for size in sizes]
+    total = None if None in details["errors"].values() else math.fsum(costs)
+    causes.append(["total", *map(points, (total, *costs))])
+    confusions = [
+        [row["gt_category"], row["pred_category"], row["segments"], points(row["cost"])]
+        for row in details["confusions"][:_LISTED]
+    ]
+    images = [
+        [row["image_id"], max(details["errors"], key=row.get), points(row["cost"])]
+        for row in details["worst_images"][:_LISTED]
+        if row["cost"]
+    ]
+    tables = (
+        (["PQ lost to", "All", *(size["size"].title() for size in sizes)], causes, 1),
+        (["Truth", "Predicted as", "Segments", "PQ lost"], confusions, 2),
+        (["Image", "Main cause", "PQ lost"], images, 2),
+    )
+    return [table(*parts) for parts in tables if parts[1]]
+
+
+def quality_rows(result: Result) -> list[list[Any]]:
+    """A label, PQ, SQ, RQ and the number of categories, for each group and variant."""
     metrics = result.metrics
-    labels = {"": "All", "_things": "Things", "_stuff": "Stuff", **_VARIANTS}
+    labels = GROUPS | _VARIANTS
     thresholds = (key.partition("@")[2] for key in metrics if key.startswith("metrics/PQ@"))
     labels |= {f"@{threshold}": f"IoU > {threshold}" for threshold in thresholds}
-    rows = [
+    return [
         [
             label,
             *(percent(metrics[f"metrics/{name}{suffix}"]) for name in ("PQ", "SQ", "RQ")),
@@ -69,10 +166,9 @@ def _qualities(result: Result) -> str:
         for suffix, label in labels.items()
         if f"metrics/PQ{suffix}" in metrics
     ]
-    return table(["", "PQ", "SQ", "RQ", "N"], rows)
 
 
-def _further(result: Result) -> list[str]:
+def further_blocks(result: Result) -> list[str]:
     values = {key.removeprefix("metrics/"): value for key, value in result.metrics.items()}
     blocks = []
     if "VPQ" in values:
@@ -93,10 +189,9 @@ def _further(result: Result) -> list[str]:
 
 def _classes(result: Result) -> str:
     extras = list(next((row.extra for row in result.per_class), ()))
-    kinds = {True: "thing", False: "stuff", None: "-"}
     rows = [
         [
-            *(row.name, kinds[row.isthing], row.id),
+            *(row.name, KINDS[row.isthing], row.id),
             *map(percent, (row.pq, row.sq, row.rq)),
             *(row.tp, row.fp, row.fn),
             *(percent(row.extra[key]) for key in extras),
@@ -106,15 +201,18 @@ def _classes(result: Result) -> str:
     return table(["Category", "Kind", "Id", "PQ", "SQ", "RQ", "TP", "FP", "FN", *extras], rows, 2)
 
 
-def _footer(result: Result) -> str:
-    facts = [f"{result.images:,} image{'s' * (result.images != 1)}"]
-    if "videos" in result.details:
-        facts[0] += f" in {result.details['videos']:,} videos"
+def _extent(result: Result) -> str:
+    videos = f" in {result.details['videos']:,} videos" if "videos" in result.details else ""
+    return f"{result.images:,} image{'s' * (result.images != 1)}{videos}"
+
+
+def facts(result: Result) -> str:
+    parts = [_extent(result)]
     if repeats := result.details.get("repeats"):
-        facts.append(f"{repeats:,} repeats counted once")
+        parts.append(f"{repeats:,} repeats counted once")
     if reading := result.details.get("pred_ids"):
-        facts.append(f"predictions read as {_READINGS[reading]}")
+        parts.append(f"predictions read as {_READINGS[reading]}")
     low, high = result.details.get("size_edges") or (None, None)
     if low is not None:
-        facts.append(f"small is up to {low:,.10g} pixels, large above {high:,.10g}")
-    return "; ".join(facts) + "\n" + result.signature
+        parts.append(f"small is up to {low:,.10g} pixels, large above {high:,.10g}")
+    return "; ".join(parts)

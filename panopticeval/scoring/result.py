@@ -6,17 +6,35 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
 from panopticeval.io.outputs import write_text
-from panopticeval.io.spreadsheet import csv_text
+from panopticeval.io.spreadsheet import csv_text, null_if_nan
 from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.schema.categories import match_names
 from panopticeval.schema.files import StrPath, read_json
 
+if TYPE_CHECKING:
+    from panopticeval.metrics.errors import Errors
+
 FORMAT_VERSION = 1
+
+
+class Displayed:
+    """Prints as tables, in a terminal and in a notebook."""
+
+    def __str__(self) -> str:
+        from panopticeval.report.terminal import text_of
+
+        return text_of(self)
+
+    def _repr_html_(self) -> str:
+        from panopticeval.report.templating import notebook_html
+
+        return notebook_html(self)
 
 
 class Group(NamedTuple):
@@ -45,7 +63,7 @@ class ClassResult:
 
     def to_dict(self) -> dict[str, Any]:
         row = {name: getattr(self, name) for name in _CLASS_FIELDS} | self.extra
-        return {key: _null_if_nan(value) for key, value in row.items()}
+        return {key: null_if_nan(value) for key, value in row.items()}
 
 
 _CLASS_FIELDS = [column.name for column in fields(ClassResult)][:-1]
@@ -81,7 +99,7 @@ class PerClass:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Displayed):
     """Scores as fractions, NaN where undefined. Two results are equal when their JSON is."""
 
     signature: str
@@ -116,6 +134,18 @@ class Result:
     def stuff(self) -> Group:
         return self._group("_stuff")
 
+    @cached_property
+    def errors(self) -> Errors:
+        """Why PQ is not 1: the loss by cause, category, size, image and segment."""
+        from panopticeval.metrics.errors import Errors
+
+        if self.evaluation is None:
+            raise PanopticEvalError(
+                "A result opened from JSON has no segments to explain. Score again, or read "
+                "details['errors'] if it was saved with --metrics errors."
+            )
+        return Errors(self.evaluation)
+
     def _group(self, suffix: str) -> Group:
         pq, sq, rq, n = (
             self.metrics[f"metrics/{k}{suffix}"] for k in ["PQ", "SQ", "RQ", "categories"]
@@ -128,7 +158,7 @@ class Result:
             "format_version": FORMAT_VERSION,
             "signature": self.signature,
             "images": self.images,
-            "metrics": {key: _null_if_nan(value) for key, value in self.metrics.items()},
+            "metrics": {key: null_if_nan(value) for key, value in self.metrics.items()},
             "per_class": [row.to_dict() for row in self.per_class],
             "notices": [notice.to_dict() for notice in self.notices],
             **self.details,
@@ -176,21 +206,12 @@ class Result:
         scores = f"pq={self.pq:.4f}, sq={self.sq:.4f}, rq={self.rq:.4f}"
         return f"Result({scores}, images={self.images}, notices={len(self.notices)})"
 
-    def __str__(self) -> str:
-        from panopticeval.report.terminal import result_text
 
-        return result_text(self)
-
-
-def output_suffix(path: StrPath) -> str:
+def output_suffix(path: StrPath, allowed: Sequence[str] = (".json", ".csv")) -> str:
     suffix = Path(path).suffix.lower()
-    if suffix not in (".json", ".csv"):
-        raise PanopticEvalError(f"The output {path} must end in .json or .csv.")
+    if suffix not in allowed:
+        raise PanopticEvalError(f"The output {path} must end in {' or '.join(allowed)}.")
     return suffix
-
-
-def _null_if_nan(value: Any) -> Any:
-    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def _nan_if_null(values: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, r
 from panopticeval.checks.segments import check_groups
 from panopticeval.checks.tracks import check_tracks
 from panopticeval.metrics.evaluation import Evaluation, Figures
-from panopticeval.metrics.pq import groups, qualities, tally
+from panopticeval.metrics.pq import Tally, groups, mean, qualities, tally
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Options
 from panopticeval.scoring.result import ClassResult, PerClass, Result
@@ -31,6 +31,7 @@ _METRICS = {
     "iou": "variants:at_thresholds",
     "video": "video:video_metrics",
 }
+_SUSPICIOUS_PQ = 0.1
 
 
 def check_options(options: Options, categories: Categories) -> None:
@@ -63,7 +64,12 @@ def summarise(
             check_tracks(segments, overlaps.image_ids, evaluation.videos, categories.names, report)
     if options.protocol == "panopticapi":
         _check_declared_areas(evaluation, gt_report)
-    return _result(evaluation, settle(gt_report.findings, options.protocol), details or {})
+    counts = tally(overlaps, evaluation.matches, len(categories))
+    if "errors" in options.metrics or mean(counts.pq) < _SUSPICIOUS_PQ:
+        from panopticeval.checks.hint_rules import check_shifted_ids
+
+        check_shifted_ids(overlaps, evaluation.matches, categories.names, pred_report)
+    return _result(evaluation, counts, settle(gt_report.findings, options.protocol), details or {})
 
 
 def signature(options: Options, categories: Categories, *, video: bool = False) -> str:
@@ -83,10 +89,11 @@ def signature(options: Options, categories: Categories, *, video: bool = False) 
     return "|".join(f"{key}:{value}" for key, value in parts.items())
 
 
-def _result(evaluation: Evaluation, notices: list[Finding], details: Mapping[str, Any]) -> Result:
+def _result(
+    evaluation: Evaluation, counts: Tally, notices: list[Finding], details: Mapping[str, Any]
+) -> Result:
     categories, options = evaluation.categories, evaluation.options
     is_video = evaluation.videos is not None
-    counts = tally(evaluation.overlaps, evaluation.matches, len(categories))
     figures = Figures(qualities(counts, categories), details=dict(details))
     for suffix, members in groups(categories).items():
         figures.metrics["categories" + suffix] = int(np.count_nonzero(counts.weight[members]))

@@ -1,0 +1,58 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from panopticeval.cli import FAILED, _shared
+from panopticeval.cli.score import check_request
+
+resampling_options = _shared.combined(
+    click.option("--resamples", type=int, metavar="N", help="Of the bootstrap.  [default: 1000]"),
+    click.option("--seed", type=int, metavar="N", help="Of the bootstrap.  [default: 0]"),
+)
+
+
+@click.command("compare")
+@click.argument("gt")
+@click.argument("a")
+@click.argument("b")
+@_shared.gt_dir_option
+@click.option("--a-dir", metavar="DIR", help="Folder of A's PNGs.  [default: X/ for X.json]")
+@click.option("--b-dir", metavar="DIR", help="Folder of B's PNGs.  [default: X/ for X.json]")
+@_shared.split_option
+@_shared.pred_ids_option
+@_shared.rule_options
+@resampling_options
+@click.option("--fail-if-worse", is_flag=True, help="Exit 1 if B's PQ is significantly lower.")
+@_shared.json_option
+@click.option("-o", "--output", metavar="FILE", help="Save as .json, or the classes as .csv.")
+@_shared.force_option
+@_shared.workers_option
+def command(
+    gt: str,
+    a: str,
+    b: str,
+    fail_if_worse: bool,
+    as_json: bool,
+    output: str | None,
+    force: bool,
+    **keywords: Any,
+) -> None:
+    """Test whether model B is better than model A.
+
+    GT is a panoptic JSON or a data.yaml; A and B are panoptic JSON. Differences are B minus A,
+    with 95% intervals from a paired bootstrap over images.
+    """
+    from panopticeval.scoring.comparing import compare
+
+    check_request(output, force, None, inputs=(gt, a, b))
+    with _shared.progress_bar("Scoring") as progress:
+        comparison = compare(gt, a, b, progress=progress, **_shared.given(keywords))
+    _shared.echo_notices(comparison.notices)
+    click.echo(comparison.to_json() if as_json else str(comparison))
+    if output is not None:
+        comparison.save(output, overwrite=force)
+    if fail_if_worse and comparison.is_worse:
+        click.echo(f"B fails --fail-if-worse. {comparison.verdict}", err=True)
+        raise click.exceptions.Exit(FAILED)

@@ -1,0 +1,46 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from panopticeval.checks.findings import printable
+from panopticeval.cli import _shared
+
+image_dir_option = click.option(
+    "--image-dir", metavar="DIR", help="Folder of the photographs.  [default: from data.yaml]"
+)
+font_option = click.option("--font", metavar="FILE", help="TrueType font for labels in pictures.")
+
+
+@click.command("render")
+@click.argument("dataset")
+@click.option("-o", "--output", required=True, metavar="DIR", help="Folder for the pictures.")
+@click.option("--pred", metavar="PRED", help="Draw these predictions instead of the truth.")
+@click.option("--image", multiple=True, metavar="ID", help="Draw only this image; repeatable.")
+@click.option("--limit", type=int, metavar="N", help="Draw only the first N images.")
+@click.option("--opacity", type=float, help="Of the colours over a photograph.  [default: 0.6]")
+@click.option("--labels/--no-labels", default=True, help="Write category names.")
+@click.option("--outlines/--no-outlines", default=True, help="Draw the segments' edges.")
+@font_option
+@image_dir_option
+@_shared.gt_dir_option
+@_shared.pred_dir_option
+@_shared.split_option
+@_shared.pred_ids_option
+@_shared.force_option
+@_shared.workers_option
+def command(
+    dataset: str, output: str, image: tuple[str, ...], force: bool, **keywords: Any
+) -> None:
+    """Draw masks as pictures, over any photographs.
+
+    DATASET is a panoptic JSON or a data.yaml.
+    """
+    from panopticeval.report.rendering import render_dataset
+
+    keywords = _shared.given(keywords) | {"image_ids": image or None, "overwrite": force}
+    with _shared.progress_bar("Drawing") as progress:
+        count, photographs = render_dataset(dataset, output, progress=progress, **keywords)
+    pictures = f"{count:,} picture{'s' * (count != 1)}"
+    click.echo(f"Wrote {pictures} to {printable(output)}, {photographs:,} over a photograph.")

@@ -1,0 +1,48 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from panopticeval.checks.findings import printable
+from panopticeval.cli import _shared
+from panopticeval.cli.compare import resampling_options
+from panopticeval.cli.render import font_option, image_dir_option
+from panopticeval.cli.score import size_edges_option
+
+
+@click.command("report")
+@click.argument("gt")
+@click.argument("pred")
+@click.argument("pred_b", required=False)
+@click.option("-o", "--output", default="report.html", show_default=True, metavar="FILE")
+@click.option("--title", metavar="TEXT", help="Heading of the page.")
+@click.option("--images", type=int, metavar="N", help="How many images to show.  [default: 12]")
+@click.option(
+    "--photographs/--no-photographs", default=True, help="Embed the photographs of those images."
+)
+@image_dir_option
+@font_option
+@_shared.gt_dir_option
+@_shared.pred_dir_option
+@click.option("--pred-b-dir", metavar="DIR", help="As --pred-dir, for PRED_B.")
+@_shared.split_option
+@_shared.pred_ids_option
+@_shared.rule_options
+@size_edges_option
+@resampling_options
+@_shared.force_option
+@_shared.workers_option
+def command(gt: str, pred: str, output: str, force: bool, **keywords: Any) -> None:
+    """Explain a score, or compare two, in one HTML file.
+
+    GT is a panoptic JSON or a data.yaml; PRED and PRED_B are panoptic JSON.
+    """
+    from panopticeval.report.page import write_report
+
+    with _shared.progress_bar("Scoring") as progress:
+        shown = write_report(
+            gt, pred, output=output, overwrite=force, progress=progress, **_shared.given(keywords)
+        )
+    _shared.echo_notices(shown.notices)
+    click.echo(f"Wrote {printable(output)}.")

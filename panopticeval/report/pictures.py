@@ -1,0 +1,168 @@
+"""Pictures of masks: a stable colour for each category, and a shade of it for each instance."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import os
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, printable
+from panopticeval.core.jit import Array
+from panopticeval.core.runs import Runs
+from panopticeval.io.arrays import as_array
+from panopticeval.io.panoptic import Listing, Panoptic
+from panopticeval.io.png import read_mask
+from panopticeval.report.colours import Colour, category_styles, instance_colour, named_colour
+from panopticeval.report.drawing import VOID, Region, Style, draw
+from panopticeval.schema.categories import read_categories
+from panopticeval.schema.files import StrPath
+from panopticeval.schema.sources import Predictions, Truth
+
+log = logging.getLogger("panopticeval")
+
+Styles = Mapping[int, tuple[str, Colour]]  # the name and colour of each category
+
+
+def render_panoptic(
+    panoptic: Panoptic, categories: Any = None, image: Any = None, **style: Any
+) -> Image.Image:
+    """See `Panoptic.render`. `image` is a path, a Pillow image, or an (H, W[, 3]) array."""
+    if len(panoptic.shape) != 2:
+        raise PanopticEvalError(f"Only a 2-D mask can be drawn, not shape {panoptic.shape}.")
+    chosen, report = style_of(style), Reporter([])
+    records = getattr(categories, "categories", categories) or []
+    records = read_categories(list(records) if isinstance(records, tuple) else records, report)
+    if report.findings:
+        raise Refused(report.findings)
+    entries = [(e["id"], e["category_id"], e["iscrowd"]) for e in panoptic.full_records()]
+    ids, category, crowd = np.array(entries, np.int64).reshape(-1, 3).T
+    runs = numbered(panoptic.runs, ids)
+    photograph = None if image is None else fitted(image, runs.shape, runs.shape)
+    regions = segment_regions(runs, category, crowd, category_styles(records))
+    return draw(runs, regions, photograph, chosen)
+
+
+def style_of(keywords: Mapping[str, Any]) -> Style:
+    known = [field.name for field in dataclasses.fields(Style)]
+    if unknown := keywords.keys() - known:
+        raise PanopticEvalError(f"{min(unknown)} is not among the styles: {', '.join(known)}.")
+    return Style(**keywords)
+
+
+def truth_styles(truth: Truth) -> Styles:
+    """By position among the categories."""
+    by_id = category_styles(truth.file.categories or ())
+    return {at: by_id[category_id] for at, category_id in enumerate(truth.categories.ids)}
+
+
+def numbered(runs: Runs, ids: Array, places: Array | None = None) -> Runs:
+    """Replace each id by its place (by default, in `ids`) plus 1, and any other id by 0."""
+    places = np.arange(len(ids)) if places is None else places
+    order = np.argsort(ids, kind="stable")
+    at = np.searchsorted(ids[order], runs.ids)
+    is_listed = np.append(ids[order], -1)[at] == runs.ids
+    return runs.relabel(np.where(is_listed, np.append(places[order], -1)[at] + 1, 0))
+
+
+def segment_regions(runs: Runs, category: Array, crowd: Array, styles: Styles) -> list[Region]:
+    """Void and then each segment of a `numbered` mask.
+
+    Instances are shaded from the largest down, so that a prediction looks like its truth.
+    """
+    areas = np.bincount(runs.ids, runs.lengths, len(category) + 1)[1:]
+    regions, seen = [VOID] * (len(category) + 1), Counter[int]()
+    for at in np.argsort(-areas, kind="stable").tolist():
+        key = int(category[at])
+        name, colour = styles.get(key) or (str(key), named_colour(str(key)))
+        if crowd[at]:
+            pale = tuple((channel + 2 * 255) // 3 for channel in colour)
+            regions[at + 1] = Region(colour, f"{name} (crowd)", pale)
+        else:
+            regions[at + 1] = Region(instance_colour(colour, seen[key]), name)
+            seen[key] += 1
+    return regions
+
+
+def read_listing(masks: Truth | Predictions, image: int) -> Listing | None:
+    """The mask of the truth's image number `image`; None where it has no prediction."""
+    annotation = int(masks.annotations[image]) if isinstance(masks, Predictions) else image
+    path = masks.mask_path(annotation) if annotation >= 0 else None
+    if path is None:
+        return None
+    report = Reporter([], "pred" if isinstance(masks, Predictions) else "gt")
+    segments = masks.segments.part(image)
+    runs = read_mask(path, segments, report, masks.file.image_ids[annotation])
+    if runs is None:
+        raise Refused(report.findings)
+    return Listing(runs.copy(), segments)
+
+
+def with_photographs(truth: Truth, folder: StrPath | None, *, wanted: bool = True) -> Truth:
+    if not wanted:
+        return dataclasses.replace(truth, image_folder=None)
+    if folder is not None and not os.path.isdir(folder):
+        raise PanopticEvalError(f"There is no folder {folder} to hold the photographs.")
+    return truth if folder is None else dataclasses.replace(truth, image_folder=Path(folder))
+
+
+def photograph_of(
+    truth: Truth, image: int, mask_shape: tuple[int, ...], shape: tuple[int, ...]
+) -> Image.Image | None:
+    """The image's photograph at `shape`, or None where there is no usable one."""
+    path = truth.image_path(image)
+    if path is None or not os.path.isfile(path):
+        return None
+    try:
+        return fitted(path, mask_shape, shape)
+    except PanopticEvalError as error:
+        log.warning("%s The mask is drawn without it.", printable(str(error)))
+        return None
+
+
+def fitted(image: Any, mask_shape: tuple[int, ...], shape: tuple[int, ...]) -> Image.Image:
+    """A photograph of the mask's proportions, as RGB at `shape` and without its metadata."""
+    name = str(image) if isinstance(image, (str, os.PathLike)) else "The image"
+    try:
+        if isinstance(image, (str, os.PathLike)):
+            with Image.open(image) as opened:
+                photograph = _upright(opened, mask_shape)
+        else:
+            photograph = _as_rgb(image)
+    except (OSError, ValueError, TypeError, SyntaxError, Image.DecompressionBombError) as error:
+        problem = getattr(error, "strerror", None) or error
+        raise PanopticEvalError(f"{name} cannot be read as a photograph: {problem}.") from None
+    if not _is_proportional(photograph, mask_shape):
+        sizes = "{}x{}, but its mask is {}x{}".format(*photograph.size, *mask_shape[::-1])
+        raise PanopticEvalError(f"{name} is {sizes}.")
+    photograph = photograph.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)
+    photograph.info = {}
+    return photograph
+
+
+def _upright(opened: Image.Image, mask_shape: tuple[int, ...]) -> Image.Image:
+    """Masks are drawn on the stored pixels in some datasets, and on the turned ones in others."""
+    turned = ImageOps.exif_transpose(opened) or opened
+    return _as_rgb(turned if _is_proportional(turned, mask_shape) else opened)
+
+
+def _is_proportional(photograph: Image.Image, shape: tuple[int, ...]) -> bool:
+    return abs(photograph.width * shape[0] / (photograph.height * shape[1]) - 1) < 0.02
+
+
+def _as_rgb(image: Any) -> Image.Image:
+    if isinstance(image, Image.Image) and image.mode[0] not in "IF":
+        return image.convert("RGB")
+    pixels = as_array(image)
+    if pixels.ndim == 3 and pixels.shape[0] in (1, 3) and pixels.shape[2] > 4:
+        pixels = np.moveaxis(pixels, 0, -1)
+    if pixels.dtype != np.uint8:  # such as a microscope's 16 bits, or a normalised tensor
+        values = np.nan_to_num(pixels.astype(np.float32))
+        pixels = ((values - values.min()) * (255 / (np.ptp(values) or 1))).round().astype(np.uint8)
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels).convert("RGB")

@@ -1,0 +1,89 @@
+"""The template environment, with escaping on, and results as a notebook shows them."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from panopticeval.checks.findings import Finding, printable
+from panopticeval.report import terminal
+from panopticeval.report.colours import CAUSE_COLOURS, css
+from panopticeval.scoring.result import Result
+
+MEANINGS = {
+    "outline": "Matched, with an IoU below 1",
+    "wrong_class": "The mask fits, under another category",
+    "merged": "One prediction covers several objects",
+    "split": "One object is cut into several predictions",
+    "near_miss": "Right category, with an IoU from 0.1 to 0.5",
+    "missed": "Any other false negative",
+    "spurious": "Any other false positive",
+}
+
+
+def notebook_html(shown: Any) -> str:
+    """A `Result` or a `Comparison`, as a fragment without scripts."""
+    if not isinstance(shown, Result):
+        return render("notebook.html", result=None, comparison=shown)
+    shares = shown.details.get("errors") if shown.evaluation is None else shown.errors.shares
+    return render("notebook.html", result=shown, shares=shares, comparison=None)
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def is_number(value: float | None) -> bool:
+    return value is not None and math.isfinite(value)
+
+
+def notice_groups(notices: Sequence[Finding]) -> list[list[Finding]]:
+    """Notices by code, with each file's folders left off: a page gets passed around."""
+    bare = (replace(notice, file=notice.file and Path(notice.file).name) for notice in notices)
+    return [list(group) for _, group in itertools.groupby(bare, lambda notice: notice.code)]
+
+
+def _span(value: float | None, whole: float = 1.0) -> str:
+    """A CSS length: `value` as a part of `whole`."""
+    return f"{100 * value / whole:.2f}%" if value and whole and is_number(value / whole) else "0%"
+
+
+def _finalize(value: Any) -> Any:
+    return printable(value) if type(value) is str else value
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("panopticeval.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_finalize,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "percent": terminal.percent,
+        "points": terminal.points,
+        "signed": terminal.signed,
+        "p_value": terminal.p_value,
+        "span": _span,
+        "css": css,
+        "thousands": "{:,}".format,
+        "words": lambda cause: cause.replace("_", " ").capitalize(),
+    }
+    environment.tests["finite"] = is_number
+    environment.globals |= {
+        "terminal": terminal,
+        "notice_groups": notice_groups,
+        "colours": CAUSE_COLOURS,
+        "meanings": MEANINGS,
+    }
+    return environment

@@ -220,6 +220,10 @@ def _validated(segments_info: Iterable[Mapping[str, Any]]) -> tuple[list[dict[st
         for path, problem in problems(error):
             report(rules.WRONG_STRUCTURE, f"{place('segments_info', *path)} {problem}")
         raise Refused(report.findings) from None
+    for entry, checked in zip(given, valid, strict=True):
+        # Pydantic reads NumPy's and torch's integers by way of a float.
+        if checked["id"] >> 53 and hasattr(entry["id"], "item"):
+            checked["id"] = int(entry["id"].item())
     # Ids become plain ints; every other value stays as the caller gave it.
     entries = [
         {**entry, "id": checked["id"], "category_id": checked["category_id"]}

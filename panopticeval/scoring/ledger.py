@@ -59,7 +59,8 @@ class Ledger:
             _check_truth(self.named[key], other.named[key], findings)
         kept = {key: min(self.named[key], other.named[key], key=_rank) for key in shared}
         disputed = {key for key in shared if _differ(self.named[key], other.named[key])}
-        ours, theirs, divided = self.frames(), other.frames(), set()
+        theirs, divided = other.frames(), set()
+        ours = self.frames() if theirs else {}
         for video in sorted(ours.keys() & theirs.keys()):
             agreed = disputed.isdisjoint(ours[video])
             if ours[video] != theirs[video]:

@@ -1,0 +1,92 @@
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import panopticeval as pe
+from tests.streams import demo, demo_score, numbers
+from tests.support import DEMO, seg
+
+JSON = {"data": DEMO / "gt.json", "image_dir": DEMO / "images"}
+
+
+def replaying(panoptics):
+    """A model that gives these outputs in turn, and checks that it is shown each photograph."""
+    turns = enumerate(panoptics, 1)
+
+    def model(image):
+        image_id, panoptic = next(turns)
+        assert image.tobytes() == Image.open(DEMO / f"images/{image_id}.jpg").tobytes()
+        return panoptic
+
+    return model
+
+
+def test_equals_score_and_saves_a_submission(tmp_path):
+    steps, model = [], replaying(demo("pred").values())
+    saved = tmp_path / "out.zip"
+    result = pe.evaluate(
+        model, **JSON, metrics="ap", save=saved, progress=lambda *step: steps.append(step)
+    )
+    assert numbers(result) == numbers(demo_score(metrics="ap"))
+    assert steps == [(done, 24) for done in range(1, 25)]
+    with zipfile.ZipFile(saved) as archive:
+        archive.extractall(tmp_path)
+    assert numbers(pe.score(DEMO / "gt.json", tmp_path / "out.json", metrics="ap")) == numbers(
+        result
+    )
+    with pytest.raises(pe.PanopticEvalError, match="exists"):
+        pe.evaluate(model, **JSON, save=saved)
+
+
+def test_indices_of_names_are_saved_as_raw_ids(tmp_path):
+    truths = [item.panoptic for item in pe.PanopticDataset(DEMO / "data.yaml")]
+    assert pe.evaluate(replaying(truths), DEMO / "data.yaml", save=tmp_path / "p.json").pq == 1
+    assert pe.score(DEMO / "gt.json", tmp_path / "p.json", pred_ids="raw").pq == 1
+
+
+def test_outputs_of_another_size_are_scored_at_the_truths():
+    def enlarged(pred):
+        ids = np.kron(pred.data, np.ones((3, 2), int))
+        ids[0, 0] = 2**24  # a segment that shrinks to nothing
+        return pe.Panoptic(ids, [*pred.segments_info, seg(2**24, 1)])
+
+    result = pe.evaluate(replaying(map(enlarged, demo("pred").values())), **JSON)
+    assert result.metrics == demo_score().metrics
+    added = [notice for notice in result.notices if notice.code in ("PE507", "PE202")]
+    assert [notice.message[:45] for notice in added] == [
+        "predictions resized to the truth's size: 24 ("
+    ]
+
+
+@pytest.mark.parametrize(
+    ("output", "words"),
+    [
+        (lambda: pe.Panoptic(np.zeros((400, 300), int), []), "image 1.*swapped"),
+        (lambda: pe.Panoptic(np.zeros((1, 300, 400), int), []), "PE403"),
+        (lambda: pe.Panoptic([[1]], [seg(1, 1), seg(1, 1)]), "image 1: id 1 is listed 2 times"),
+        (lambda: pe.Panoptic([[1]], []), "image 1: id 1 covers"),
+        (lambda: None, "output for image 1: Expected a Panoptic"),
+    ],
+)
+def test_a_bad_output_names_its_image_and_saves_nothing(output, words, tmp_path):
+    with pytest.raises(pe.PanopticEvalError, match=words):
+        pe.evaluate(lambda _: output(), **JSON, save=tmp_path / "pred.json")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_faults_of_the_request_are_found_before_the_model_runs(tmp_path):
+    data = shutil.copytree(DEMO, tmp_path / "demo") / "data.yaml"
+    model = replaying([])
+    with pytest.raises(pe.PanopticEvalError, match="No folder of photographs"):
+        pe.evaluate(model, DEMO / "gt.json")
+    with pytest.raises(pe.PanopticEvalError, match="an input"):
+        pe.evaluate(model, data, save=data.with_name("gt.json"), overwrite=True)
+    (data.parent / "images/1.jpg").write_text("not a photograph")
+    with pytest.raises(pe.PanopticEvalError, match=r"1\.jpg, image 1: cannot be read"):
+        pe.evaluate(model, data)
+    (data.parent / "images/20.jpg").unlink()
+    with pytest.raises(pe.PanopticEvalError, match=r"1 of 24 photographs are absent.*20\.jpg"):
+        pe.evaluate(model, data)

@@ -1,0 +1,97 @@
+"""The stand-in beside the real panopticapi."""
+
+import json
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+from panopticeval.adapters import panopticapi as ours
+from tests.support import CASES, DEMO
+
+theirs = pytest.importorskip("panopticapi.evaluation")
+their_utils = pytest.importorskip("panopticapi.utils")
+
+
+def assert_alike(got, expected):
+    if not isinstance(expected, dict):
+        assert got == pytest.approx(expected, abs=1e-12)
+        return
+    assert list(got) == list(expected)
+    for key in expected:
+        assert_alike(got[key], expected[key])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("folder", [DEMO, CASES / "two-crowds", CASES / "truth-id-unlisted"])
+def test_pq_compute_prints_and_returns_the_same(folder, capsys):
+    def printed():
+        lines = capsys.readouterr().out.splitlines()
+        return [line for line in lines if not line.startswith(("Core", "Number of", "Time"))]
+
+    files = str(folder / "gt.json"), str(folder / "pred.json")
+    expected, table = theirs.pq_compute(*files), printed()
+    assert_alike(ours.pq_compute(*files), expected)
+    assert printed() == table
+    named = ours.pq_compute(*files, gt_folder=folder / "gt", pred_folder=folder / "pred")
+    assert_alike(json.loads(json.dumps(named))["All"], expected["All"])
+
+
+def test_notices_are_logged_and_an_empty_group_is_undefined(caplog):
+    ours.pq_compute(CASES / "two-crowds/gt.json", CASES / "two-crowds/pred.json")
+    assert "PE208" in caplog.text
+    stuff = ours.pq_compute(CASES / "things-only/gt.json", CASES / "things-only/pred.json")["Stuff"]
+    assert (math.isnan(stuff["pq"]), stuff["n"]) == (True, 0)
+
+
+@pytest.mark.parametrize("isthing", [None, True, False])
+def test_pq_stat(isthing):
+    categories = {category: {"isthing": category % 2} for category in (5, 2, 3, 4, 1)}
+
+    def averaged(module):
+        total, part = module.PQStat(), module.PQStat()
+        for category, counts in {5: (1.4, 2, 1, 0), 2: (0.9, 1, 0, 3), 3: (0, 0, 2, 1)}.items():
+            part[category].iou, part[category].tp, part[category].fp, part[category].fn = counts
+        total += part
+        total[2].fp += 1
+        total += pickle.loads(pickle.dumps(part))
+        return dict(enumerate(total.pq_average(categories, isthing=isthing)))
+
+    assert_alike(averaged(ours), averaged(theirs))
+    assert (ours.OFFSET, ours.VOID) == (theirs.OFFSET, theirs.VOID)
+
+
+def test_colours():
+    rgb = np.random.default_rng(0).integers(0, 256, (4, 5, 3))
+    for dtype in ("uint8", "uint32", "int64", "float32"):
+        got, expected = (module.rgb2id(rgb.astype(dtype)) for module in (ours, their_utils))
+        assert (got.dtype, got.tolist()) == (expected.dtype, expected.tolist())
+    assert ours.rgb2id([1, 2, 3]) == ours.rgb2id(np.array([1, 2, 3], np.uint8)) == 197121
+    for ids in (np.array([[0, -1], [2**24 + 5, 197121]]), np.arange(3.0), 197121):
+        got, expected = ours.id2rgb(ids), their_utils.id2rgb(ids)
+        assert type(got) is type(expected)
+        assert np.array_equal(got, expected)
+
+
+def test_id_generator_draws_the_same_ids_but_never_void():
+    categories = {
+        1: {"isthing": 1, "color": [250, 9, 99]},
+        2: {"isthing": 0, "color": [250, 9, 98]},
+    }
+    drawn = []
+    for module in (ours, their_utils):
+        np.random.seed(0)  # noqa: NPY002
+        generator = module.IdGenerator(categories)
+        drawn.append([generator.get_id_and_color(category) for category in [1, 1, 2] * 200])
+    assert drawn[0] == drawn[1]
+    assert ours.IdGenerator({1: {"isthing": 1, "color": [0, 0, 0]}}).get_id(1) != 0
+
+
+def test_small_helpers(tmp_path, capsys):
+    ours.save_json({"a": 1}, tmp_path / "a.json")
+    ours.save_json({"a": 2}, tmp_path / "a.json")
+    assert json.loads((tmp_path / "a.json").read_text()) == {"a": 2}
+    with pytest.raises(ZeroDivisionError):
+        ours.get_traceback(divmod)(1, 0)
+    assert "ZeroDivisionError" in capsys.readouterr().err

@@ -62,6 +62,8 @@ def cli() -> None:
 def main() -> None:
     # Starting a BLAS thread for each core slows NumPy's import, and nothing here needs them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Looking for Pydantic plugins reads the metadata of every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Start-up makes many objects and no garbage.
     gc.set_threshold(200_000, 10, 10)
     if hasattr(sys.stdout, "reconfigure"):

@@ -65,7 +65,7 @@ def _tabulate(columns: int, fill: Callable[[Array, Array], int]) -> Array:
         count = fill(slots, rows)
         if count >= 0:
             return rows[:count].copy()
-        capacity *= 16
+        capacity *= 4
 
 
 @inlined

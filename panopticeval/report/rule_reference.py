@@ -20,10 +20,11 @@ _ACTIONS = {"refuse": "refused", "notice": "notice", "ignore": "-"}
 _INTRODUCTION = """\
 # Rules
 
-Every defect has a stable code, the same in every command. [`validate`](datasets.md#validate) applies
-PE1xx to PE4xx, with the *severity* given here. *Effect* says what `score` and the other commands do
-about the defect in the truth and in predictions: they refuse the input, go on with a notice, or (-)
-say nothing. A star marks what `--protocol panopticapi` scores as panopticapi does, with a notice.
+Every defect has a stable code, the same in every command. [`validate`](datasets.md#validate)
+applies PE1xx to PE4xx (PE210 and PE405 follow from options of `score`), with the *severity* given
+here. *Effect* says what `score` and the other commands do about the defect in the truth and in
+predictions: they refuse the input, go on with a notice, or (-) say nothing. A star marks what
+`--protocol panopticapi` scores as panopticapi does, with a notice.
 
 This page is the output of `panopticeval validate --rules`.
 """

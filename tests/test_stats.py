@@ -1,0 +1,62 @@
+import json
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+import panopticeval as pe
+from tests.sample import FIRST, Sample
+from tests.support import read_images, run
+
+
+def test_counts_equal_plain_numpy_on_real_masks(shared):
+    images = read_images(shared / "coco/annotations/panoptic_val2017.json")
+    seen = defaultdict(list)
+    for image_id, (ids, entries) in images.items():
+        for entry in entries:
+            seen[entry["category_id"]].append(
+                (image_id, entry["iscrowd"], np.sum(ids == entry["id"]))
+            )
+    result = pe.stats(shared / "coco/data.yaml")
+    for row in result.per_class:
+        owners, crowds, areas = np.array(seen[row.id], int).reshape(-1, 3).T
+        counts = (len(set(owners)), len(areas), crowds.sum(), areas.sum())
+        assert (row.images, row.segments, row.crowds, row.pixels) == counts
+        ordinary = areas[crowds == 0]
+        quartiles = np.quantile(ordinary, [0.25, 0.5, 0.75]) if len(ordinary) else [np.nan] * 3
+        np.testing.assert_equal([row.area_q1, row.area_median, row.area_q3], list(quartiles))
+    void = sum(np.sum(ids == 0) for ids, _ in images.values())
+    assert result.void_share == void / sum(ids.size for ids, _ in images.values())
+    assert (result.images, result.segments) == (100, sum(map(len, seen.values())))
+
+
+def test_pixels_are_counted_and_undefined_sizes_are_null(tmp_path):
+    sample = Sample(tmp_path)
+    sample.set_entry(0, area=999)
+    sample.set_entry(1, iscrowd=1)
+    done = run("stats", sample.gt, "--json")
+    result = json.loads(done.stdout, parse_constant=pytest.fail)
+    cat, dog = result["per_class"][:2]
+    assert (cat["pixels"], cat["area_median"], dog["crowds"], dog["area_median"]) == (
+        5,
+        2.5,
+        1,
+        None,
+    )
+    assert (result["things"], result["stuff"], result["void_share"]) == (3, 3, 1 / 30)
+    assert "PE207" in done.stderr
+    assert result["notices"][0]["code"] == "PE207"
+
+
+def test_a_video_is_counted_in_frames(tmp_path):
+    sample = Sample(tmp_path)
+    sample.as_video()
+    summary = "2 frames in 1 video; 6 segments (3 things, 3 stuff); 0 crowds; 3.3% void\n"
+    assert run("stats", sample.gt).stdout.endswith(summary)
+
+
+def test_what_score_refuses_is_not_counted(tmp_path):
+    sample = Sample(tmp_path)
+    sample.paint(FIRST + 1)
+    with pytest.raises(pe.Refused, match="PE201"):
+        pe.stats(sample.gt)

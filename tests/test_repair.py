@@ -134,6 +134,18 @@ def test_a_bgr_mask_with_a_stray_id_is_not_made_void(sample, out):
     assert pe.repair(sample.gt, out, void_unlisted=True, swap_red_blue=True).changes == []
 
 
+@pytest.mark.parametrize(("stray", "voided"), [(40, True), (500, False)])
+def test_specks_are_made_void_unless_they_are_most_of_the_mask(sample, out, stray, voided):
+    ids = np.ones(600, int)
+    sample.rewrite({1: (ids.reshape(20, 30), [seg(1, SKY)])})
+    (sample.folder / "gt/2.png").unlink()
+    ids[:stray] = np.arange(stray) + 2
+    sample.paint(ids.reshape(20, 30))
+    assert pe.repair(sample.gt, out).changes == []
+    result = pe.repair(sample.gt, out, void_unlisted=True, overwrite=True)
+    assert (result.is_sound, bool(result.changes)) == (voided, voided)
+
+
 @pytest.mark.parametrize(
     ("damage", "code"),
     [

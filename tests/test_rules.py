@@ -39,6 +39,18 @@ def blur(sample):
     small.resize(ids.shape[::-1], Image.Resampling.BILINEAR).save(sample.mask("pred"))
 
 
+def pass_through_jpeg(sample):
+    ids = np.kron(FIRST * 9001, np.ones((7, 7), int))
+    first_image(sample, ids, *(entry | {"id": entry["id"] * 9001} for entry in FIRST_ENTRIES))
+    write_json(sample.pred, IMAGES | {1: (ids * 0, [])})
+    Image.open(sample.mask()).save(sample.folder / "lossy.jpg")
+    Image.open(sample.folder / "lossy.jpg").save(sample.mask())
+
+
+def paint_grey_levels(sample):
+    Image.fromarray(SECOND.astype(np.uint8)).convert("RGB").save(sample.folder / "gt/2.png")
+
+
 def change_track(sample):
     sample.rewrite(IMAGES | {2: (SECOND - 4, [seg(1, DOG), seg(2, DOG)])})
     sample.as_video()
@@ -111,6 +123,8 @@ DEFECTS = [
     ("PE201", "id 9 covers 1 pixel", lambda s: s.paint(recoloured(0, 9))),
     ("PE201 PE202", "BGR", lambda s: Image.fromarray(to_rgb(FIRST)[..., ::-1]).save(s.mask())),
     ("PE201", "anti-aliased", blur),
+    ("PE201 PE202", "lossy", pass_through_jpeg),
+    ("PE201 PE202", "all three channels", paint_grey_levels),
     ("PE202", "id 9", lambda s: s.edit_entries(lambda e: e.append(seg(9, CAT)), "pred")),
     ("PE203", "void", lambda s: first_image(s, FIRST, *FIRST_ENTRIES, seg(0, CAT))),
     ("PE204", "id 0", lambda s: s.edit_entries(lambda e: e.append(seg(0, CAT)), "pred")),

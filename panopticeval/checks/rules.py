@@ -107,7 +107,7 @@ SEGMENT_WITHOUT_PIXELS = Rule(
     "segment-without-pixels",
     "error",
     "A listed segment has no pixels. In a prediction it counts as no segment.",
-    "Drop the entry; panopticeval repair does so.",
+    "Drop the entry; panopticeval repair does so in a truth.",
     gt="refuse",
     pred="notice",
     panopticapi=("gt",),
@@ -138,7 +138,7 @@ REPEATED_ENTRY = Rule(
     "repeated-entry",
     "warning",
     "One stuff or fused segment is listed more than once. It counts once.",
-    "Keep one entry; panopticeval repair does so.",
+    "Keep one entry; panopticeval repair does so in a truth.",
 )
 WRONG_AREA = Rule(
     "PE207",
@@ -165,7 +165,7 @@ SPLIT_STUFF = Rule(
     "warning",
     "One stuff category lies in several segments of an image. They are scored apart, as "
     "leaderboards do.",
-    "Join them with panopticeval repair, or score with --merge-stuff.",
+    "Join them (panopticeval repair does so in a truth), or score with --merge-stuff.",
     gt="notice",
     pred="notice",
 )

@@ -17,7 +17,7 @@ _MOST_UNLISTED_NAMED = 8  # for each image; resampling can leave thousands
 _CAUSES = {
     "bgr": " With red and blue swapped it is listed: the PNG is in BGR order, as OpenCV writes.",
     "grey": " Its grey level is listed: the id was written to all three channels.",
-    "resampled": " Many stray ids on few pixels suggest anti-aliased resizing or a lossy format.",
+    "resampled": " Many small stray ids suggest anti-aliased resizing or a lossy format.",
     None: "",
 }
 
@@ -116,10 +116,11 @@ def cause_of_unlisted(
         return "bgr"
     if all(found % 0x010101 == 0 and found & 255 in absent for found in unlisted):
         return "grey"
-    stray, total = sum(present[found] for found in unlisted), sum(present.values())
-    if len(unlisted) > max(2, len(listed)) and 2 * stray < total and 2 * len(absent) < len(listed):
-        return "resampled"
-    return None
+    sizes = sorted(present[found] for found in unlisted)
+    # Blending changes only edges. A JPEG shifts whole regions too, but leaves many more specks.
+    blended = 2 * sum(sizes) < sum(present.values()) and 2 * len(absent) < len(listed)
+    speckled = len(sizes) > 32 and sizes[len(sizes) // 2] <= 8
+    return "resampled" if len(sizes) > max(2, len(listed)) and (blended or speckled) else None
 
 
 def swap_red_blue(colour: int) -> int:

@@ -60,6 +60,8 @@ class Mender:
     def mend(self, choices: Choices) -> None:
         self._unquote()
         self._settle_unlisted(choices)
+        if cause_of_unlisted(self._areas, set(self._places)):
+            return  # the mask is at fault, and the entries may be all that is right
         self._join_repeats()
         # An entry without pixels may well describe the pixels that have no entry.
         if not self._unlisted():
@@ -109,15 +111,19 @@ class Mender:
     def _settle_unlisted(self, choices: Choices) -> None:
         cause, ids = cause_of_unlisted(self._areas, set(self._places)), self._unlisted()
         absent = self._places.keys() - self._areas.keys()
-        # Where the channels are at fault, the unlisted pixels are the segments themselves.
-        misread = cause == "grey" or not absent.isdisjoint(map(swap_red_blue, ids))
+        pixels = sum(self._areas[segment_id] for segment_id in ids)
+        # With wrong channels or shifted colours, the unlisted pixels are the segments themselves.
+        misread = (
+            cause == "grey"
+            or (cause == "resampled" and 2 * pixels > sum(self._areas.values()))
+            or not absent.isdisjoint(map(swap_red_blue, ids))
+        )
         if cause == "bgr" and choices.swap_red_blue:
             swapped = {segment_id: swap_red_blue(segment_id) for segment_id in self._areas}
             if set(swapped.values()) <= {0, *self._places}:
                 self._repaint(swapped)
                 self.note(rules.UNLISTED_SEGMENT, None, "red and blue swapped.")
         elif ids and choices.void_unlisted and not misread:
-            pixels = sum(self._areas[segment_id] for segment_id in ids)
             only = min(ids) if len(ids) == 1 else None
             what = f"id {only}" if only else f"{len(ids):,} unlisted ids"
             self.note(rules.UNLISTED_SEGMENT, only, f"{pixels:,} pixels of {what} made void.")

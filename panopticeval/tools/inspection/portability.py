@@ -37,7 +37,7 @@ def check_json(file: PanopticFile, report: Reporter) -> None:
         if name and "\\" in name:
             report(rules.UNPORTABLE_JSON, f"file_name {name!r} has a backslash.", image_id)
     for image_id, ids in ids_by_image(file.segments, file.details.rows["quoted"], file.image_ids):
-        report(rules.UNPORTABLE_JSON, f"the entry of id {some(ids)} has a quoted number.", image_id)
+        report(rules.UNPORTABLE_JSON, f"a number is quoted for id {some(ids)}.", image_id)
 
 
 def check_truth_types(file: PanopticFile, report: Reporter) -> None:

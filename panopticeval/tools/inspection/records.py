@@ -119,7 +119,7 @@ def check_truth_entries(truth: Truth, report: Reporter) -> None:
             only = ids[0] if len(ids) == 1 else None
             report(
                 rules.KEY_ABSENT,
-                f"{key} is absent from the entry of id {some(ids)}.",
+                f"{key} is absent for id {some(ids)}.",
                 image_id,
                 only,
             )

@@ -96,11 +96,10 @@ def test_pairs_and_divisors(shape):
     classes = np.reshape([CAT, CAT, SKY, 255, SKY, DOG], shape)
     instances = np.reshape([0, 7, 1, 3, 2, 7], shape)
     pairs = np.moveaxis(np.stack([classes, instances]), 0, -1)
+    keywords = {"zero_is_crowd": True, "axes": len(shape)}
     for panoptic in (
-        adapters.from_pairs(pairs, CATEGORIES, void=[0, 255], zero_is_crowd=True),
-        adapters.from_divisor(
-            classes * 256 + instances, CATEGORIES, 256, void=255, zero_is_crowd=1
-        ),
+        adapters.from_pairs(pairs, CATEGORIES, void=[0, 255], **keywords),
+        adapters.from_divisor(classes * 256 + instances, CATEGORIES, 256, void=255, **keywords),
     ):
         assert panoptic.shape == shape
         assert segments(panoptic) == [(CAT, [0]), (CAT, [1]), (DOG, [5]), (SKY, [2, 4])]
@@ -126,6 +125,8 @@ def test_class_zero_is_a_class_and_tracks_keep_their_ids():
         (lambda: adapters.from_pairs([[1, 2]], [{"id": 1}]), "isthing"),
         (lambda: adapters.from_pairs([[CAT, 2]], CATEGORIES * 2), "its own"),
         (lambda: adapters.from_divisor([[1]], CATEGORIES, 0), "positive integer"),
+        (lambda: adapters.from_pairs([[[[CAT, 1]]]] * 2, CATEGORIES), "image by image"),
+        (lambda: adapters.from_mmdet([[[0]]] * 2, CATEGORIES), "image by image"),
         (lambda: adapters.from_result(None), "not NoneType"),
         (lambda: adapters.from_transformers([{}]), "one image's dict"),
         (lambda: adapters.from_transformers({"segmentation": [[3]], "segments_info": []}), "PE201"),

@@ -24,14 +24,17 @@ Void = int | Collection[int] | None
 
 
 def from_pairs(
-    pairs: Any, categories: Any, *, void: Void = None, zero_is_crowd: bool = False
+    pairs: Any, categories: Any, *, void: Void = None, zero_is_crowd: bool = False, axes: int = 2
 ) -> Panoptic:
     """One image of shape (..., 2), holding a category id and an instance, as in torchmetrics.
 
     `void` is the class, or classes, of unlabelled pixels; any other unknown class is refused.
-    With `zero_is_crowd`, instance 0 of a thing is a crowd.
+    With `zero_is_crowd`, instance 0 of a thing is a crowd. `axes` is the most spatial axes that
+    an image has: 3 for a volume.
     """
-    return by_class(*pair_runs(pairs), thing_flags(categories), void, zero_is_crowd)
+    classes, instances = pair_runs(pairs)
+    _check_axes(classes, axes)
+    return by_class(classes, instances, thing_flags(categories), void, zero_is_crowd)
 
 
 def from_divisor(
@@ -41,12 +44,13 @@ def from_divisor(
     *,
     void: Void = None,
     zero_is_crowd: bool = False,
+    axes: int = 2,
 ) -> Panoptic:
     """A map of category id × `divisor` + instance, as in deeplab2, where -1 is void.
 
-    `void` and `zero_is_crowd` are as for `from_pairs`; deeplab2's truth needs both.
+    The keywords are those of `from_pairs`; deeplab2's truth needs `void` and `zero_is_crowd`.
     """
-    classes, instances = divided(label_map, divisor)
+    classes, instances = divided(label_map, divisor, axes)
     return by_class(classes, instances, thing_flags(categories), [-1, *_all(void)], zero_is_crowd)
 
 
@@ -62,11 +66,11 @@ def from_mmdet(sem_seg: Any, categories: Any, *, ignore_index: int | None = None
             "List them in the order of the model's classes."
         )
     array = as_array(sem_seg)
-    runs = runs_of(array[0] if array.ndim == 3 and len(array) == 1 else array)
-    instances, classes = np.divmod(runs.ids, MMDET_OFFSET)
+    single = array[0] if array.ndim == 3 and len(array) == 1 else array
+    instances, classes = divided(single, MMDET_OFFSET)
     return by_class(
-        runs._replace(ids=classes),
-        instances,
+        instances._replace(ids=classes),
+        instances.ids,
         dict(enumerate(flags.values())),
         [len(flags), *_all(ignore_index)],
         category_ids=dict(enumerate(flags)),
@@ -84,11 +88,12 @@ def pair_runs(pairs: Any) -> tuple[Runs, Array]:
     return runs_from_pairs(array)
 
 
-def divided(label_map: Any, divisor: int) -> tuple[Runs, Array]:
+def divided(label_map: Any, divisor: int, axes: int = 2) -> tuple[Runs, Array]:
     """As `pair_runs`, from class × divisor + instance."""
     if not isinstance(divisor, (int, np.integer)) or not 0 < divisor < 1 << 63:
         raise PanopticEvalError(f"The divisor is a positive integer, not {divisor!r}.")
     runs = runs_of(label_map)
+    _check_axes(runs, axes)
     classes, instances = np.divmod(runs.ids, int(divisor))
     return runs._replace(ids=classes), instances
 
@@ -127,6 +132,15 @@ def by_class(
         crowd = int(zero_is_crowd and isthing[label] and not number)
         entries.append({"id": segment_id, "category_id": category_id, "iscrowd": crowd})
     return Panoptic.from_runs(runs, entries)
+
+
+def _check_axes(runs: Runs, axes: int) -> None:
+    # A batch read as one volume would join the segments of its images, and score wrongly.
+    if len(runs.shape) > axes:
+        raise PanopticEvalError(
+            f"One image was expected, but its spatial shape is {runs.shape}. Read a batch image by "
+            f"image; for a volume, pass axes={len(runs.shape)} to from_pairs or from_divisor."
+        )
 
 
 def _all(void: Any) -> list[int]:

@@ -14,6 +14,7 @@ from panopticeval.io.dataset import PanopticDataset
 from panopticeval.schema.files import StrPath
 from panopticeval.scoring.metric import PanopticQuality
 from panopticeval.scoring.result import Result
+from panopticeval.scoring.streaming import group_rank
 
 log = logging.getLogger("panopticeval")
 
@@ -47,10 +48,8 @@ class COCOPanopticEvaluator:
 
     def evaluate(self) -> OrderedDict[str, dict[str, float]] | None:
         """Scores in percent, on the main rank. Every rank must call this."""
-        import torch.distributed as distributed
-
         self.result = result = self._metric.compute()
-        if distributed.is_available() and distributed.is_initialized() and distributed.get_rank():
+        if group_rank():
             return None
         if result.notices:
             log.warning("Notices:\n%s", describe(result.notices))

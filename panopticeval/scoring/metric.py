@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from panopticeval.scoring.streaming import StreamingMetric, as_batch, as_id, one_each
+from panopticeval.io.panoptic import as_panoptic
+from panopticeval.scoring.streaming import StreamingMetric, as_batch, as_ids, one_each
 
 
 class PanopticQuality(StreamingMetric):
@@ -23,10 +24,10 @@ class PanopticQuality(StreamingMetric):
         An `image_id` that was seen before counts once; without ids every update counts. A metric
         built from a dataset reads `gt` by `image_id` where it is left out.
         """
-        preds = as_batch(pred)
+        preds = list(map(as_panoptic, as_batch(pred)))
         gts = one_each(gt, len(preds), "gt")
         if image_id is None:
             self._ledger.unnamed += list(map(self._record, preds, gts))
         else:
-            ids = [as_id(value, "image_id") for value in one_each(image_id, len(preds), "image_id")]
+            ids = one_each(as_ids(image_id, "image_id"), len(preds), "image_id")
             self._ledger.add(map(self._named, preds, gts, ids))

@@ -14,7 +14,7 @@ from panopticeval.checks import metric_rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse
 from panopticeval.core.tables import ImageId
 from panopticeval.io.dataset import PanopticDataset
-from panopticeval.io.panoptic import as_panoptic
+from panopticeval.io.panoptic import Panoptic, as_panoptic
 from panopticeval.schema.categories import Categories, read_categories
 from panopticeval.schema.options import Missing, Options
 from panopticeval.schema.sources import report_missing
@@ -55,7 +55,7 @@ class StreamingMetric:
         if missing is not None:
             options = Options.parse(**dict(recorder.options) | {"missing": missing})
             recorder = Recorder(recorder.categories, options, recorder.dataset)
-        ledger = self._gathered() if sync and _in_process_group() else self._ledger
+        ledger = self._gathered() if sync and group_rank() is not None else self._ledger
         findings: list[Finding] = []
         gt_report, pred_report = recorder.reporters(findings)
         ledger.report(pred_report)
@@ -104,21 +104,21 @@ class StreamingMetric:
         sizes = f"categories={len(self._recorder.categories)}, images={len(self._ledger)}"
         return f"{type(self).__name__}({sizes})"
 
-    def _named(self, pred: Any, gt: Any, image_id: ImageId, video: str | None = None) -> Named:
+    def _named(self, pred: Panoptic, gt: Any, image_id: ImageId, video: str | None = None) -> Named:
         dataset = self._recorder.dataset
         if dataset is None:
             return Named(image_id, video, self._record(pred, gt, image_id))
         index = dataset.index_of(image_id)
         image_id, video = dataset.truth.file.image_ids[index], _video(dataset, index)
         truth = dataset.listing(index) if gt is None else as_panoptic(gt)
-        return Named(image_id, video, self._recorder.record(truth, as_panoptic(pred), image_id))
+        return Named(image_id, video, self._recorder.record(truth, pred, image_id))
 
-    def _record(self, pred: Any, gt: Any, image_id: ImageId | None = None) -> Record:
+    def _record(self, pred: Panoptic, gt: Any, image_id: ImageId | None = None) -> Record:
         if gt is None:
             raise PanopticEvalError(
                 "update needs gt. Only a metric built from a dataset can look it up, by id."
             )
-        return self._recorder.record(as_panoptic(gt), as_panoptic(pred), image_id)
+        return self._recorder.record(as_panoptic(gt), pred, image_id)
 
     def _accepted(self, setup: state.Setup, ledger: Ledger) -> Ledger:
         self._setup.check_same(setup)
@@ -140,10 +140,7 @@ class StreamingMetric:
 
 def one_each(values: Any, count: int, name: str) -> list[Any]:
     """An argument of `update` as a list with a value for each of `count` images."""
-    if values is None:
-        return [None] * count
-    values = values.tolist() if name.endswith("_id") and hasattr(values, "tolist") else values
-    batch = as_batch(values)
+    batch = [None] * count if values is None else as_batch(values)
     if len(batch) != count:
         raise PanopticEvalError(f"update was given {count} pred but {len(batch)} {name}.")
     return batch
@@ -154,13 +151,23 @@ def as_batch(values: Any) -> list[Any]:
     return list(values) if is_batch and not hasattr(values, "segments_info") else [values]
 
 
-def as_id(value: Any, name: str) -> ImageId:
-    if isinstance(value, str):
-        return str(value)
+def as_ids(values: Any, name: str) -> list[ImageId]:
+    """One id, or a list, array or tensor of them."""
+    given = as_batch(values.tolist() if hasattr(values, "tolist") else values)
     try:
-        return operator.index(value)
+        return [str(value) if isinstance(value, str) else operator.index(value) for value in given]
     except TypeError:
-        raise PanopticEvalError(f"{name} is an integer or a string, not {value!r:.80}.") from None
+        raise PanopticEvalError(f"{name} is an integer or a string, not {values!r:.80}.") from None
+
+
+def group_rank() -> int | None:
+    """This process's rank in torch's default group, if it is in one."""
+    torch = sys.modules.get("torch")  # whoever started a group has imported it
+    if torch is None or not torch.distributed.is_available():
+        return None
+    # A forked DataLoader worker inherits its parent's group, but would wait on it for ever.
+    is_member = torch.distributed.is_initialized() and torch.utils.data.get_worker_info() is None
+    return torch.distributed.get_rank() if is_member else None
 
 
 def _read(given: Any) -> Categories:
@@ -175,17 +182,6 @@ def _read(given: Any) -> Categories:
     if not len(categories):
         raise PanopticEvalError("A metric needs at least one category.")
     return categories
-
-
-def _in_process_group() -> bool:
-    # Whoever started a group has imported torch. A forked DataLoader worker inherits its parent's
-    # group but is no member of it, and would wait for ever.
-    torch = sys.modules.get("torch")
-    if torch is None or not (
-        torch.distributed.is_available() and torch.distributed.is_initialized()
-    ):
-        return False
-    return torch.utils.data.get_worker_info() is None
 
 
 def _natural_order(image: Named) -> tuple[Any, ...]:

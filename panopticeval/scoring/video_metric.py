@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from panopticeval.scoring.streaming import StreamingMetric, as_batch, as_id, one_each
+from panopticeval.io.panoptic import as_panoptic
+from panopticeval.scoring.streaming import StreamingMetric, as_batch, as_ids, one_each
 
 
 class VideoPanopticQuality(StreamingMetric):
@@ -22,10 +23,10 @@ class VideoPanopticQuality(StreamingMetric):
 
         Frame ids need be unique only within their video.
         """
-        preds = as_batch(pred)
-        gts, frames = one_each(gt, len(preds), "gt"), one_each(frame_id, len(preds), "frame_id")
-        given = as_batch(video_id.tolist() if hasattr(video_id, "tolist") else video_id)
+        preds = list(map(as_panoptic, as_batch(pred)))
+        gts = one_each(gt, len(preds), "gt")
+        frames = one_each(as_ids(frame_id, "frame_id"), len(preds), "frame_id")
+        given = list(map(str, as_ids(video_id, "video_id")))
         videos = one_each(given * len(preds) if len(given) == 1 else given, len(preds), "video_id")
-        videos = [str(as_id(video, "video_id")) for video in videos]
-        ids = [f"{v}/{as_id(f, 'frame_id')}" for v, f in zip(videos, frames, strict=True)]
+        ids = [f"{video}/{frame}" for video, frame in zip(videos, frames, strict=True)]
         self._ledger.add(map(self._named, preds, gts, ids, videos))

@@ -2,7 +2,9 @@
 
 import copy
 import json
+import os
 import shutil
+import signal
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
@@ -305,13 +307,22 @@ def test_findings_do_not_depend_on_threads_or_processes(flawed):
         assert flawed(workers=3) == alone == flawed(executor=pool)
 
 
-def test_a_dask_cluster_finds_the_same(flawed):
+def test_a_dask_cluster_finds_the_same_even_when_a_worker_is_killed(flawed):
     distributed = pytest.importorskip("distributed")
     cluster = distributed.LocalCluster(
         n_workers=2, threads_per_worker=1, processes=True, host="127.0.0.1", dashboard_address=None
     )
     with cluster, distributed.Client(cluster) as client:
-        assert flawed(executor=client.get_executor()) == flawed(workers=1)
+        alone, executor = flawed(workers=1), client.get_executor()
+        assert flawed(executor=executor) == alone
+        victims = list(client.run(os.getpid).values())[:1]
+
+        def kill_one(done, total):
+            if victims:
+                os.kill(victims.pop(), signal.SIGKILL)
+
+        assert flawed(executor=executor, progress=kill_one) == alone
+        assert not victims
 
 
 def test_progress_counts_every_mask(sample):

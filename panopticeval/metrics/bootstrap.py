@@ -72,8 +72,8 @@ def paired_bootstrap(a: Evaluation, b: Evaluation, resamples: int, seed: int) ->
 
 
 def _cells(a: Evaluation, b: Evaluation) -> Cells:
-    keys, fields, values, unit_count = [], [], [], 0
-    for model, evaluation in enumerate((a, b)):
+    keys, values, unit_count = [], [], 0
+    for evaluation in (a, b):
         overlaps, matches = evaluation.overlaps, evaluation.matches
         # Frames of a video are not independent, so a video is drawn whole.
         unit_of = id_ranks(evaluation.videos or overlaps.image_ids)
@@ -84,13 +84,12 @@ def _cells(a: Evaluation, b: Evaluation) -> Cells:
         )
         found = gt[overlaps.pairs.gt[matches.matched]]
         ious = np.round(matches.pair_iou[matches.matched] / _GRAIN) * _GRAIN
-        tallied = ((found, 1), (pred[matches.spurious], 1), (gt[matches.missed], 1), (found, ious))
-        for field, (where, value) in enumerate(tallied, 4 * model):
-            keys.append(where)
-            fields.append(np.full(len(where), field))
-            values.append(np.broadcast_to(value, len(where)))
+        counted = [found, pred[matches.spurious], gt[matches.missed]]
+        keys += [*counted, found]
+        values += [*(np.ones(len(where)) for where in counted), ious]
+    fields = np.repeat(np.arange(8), list(map(len, keys)))
     distinct, cell = np.unique(np.concatenate(keys), return_inverse=True)
-    sums = np.bincount(8 * cell + np.concatenate(fields), np.concatenate(values), 8 * len(distinct))
+    sums = np.bincount(8 * cell + fields, np.concatenate(values), 8 * len(distinct))
     category, unit = np.divmod(distinct, unit_count)
     return Cells(category, unit, sums.reshape(-1, 2, 4), unit_count)
 
@@ -109,8 +108,8 @@ def _resampled(cells: Cells, edges: Array, count: int, rng: np.random.Generator)
 
 
 def _interval(differences: Array, units: int) -> Interval:
-    # Rounded, or the last bit of two means that are equal would count as a difference.
-    ordered = np.sort(differences[~np.isnan(differences)]).round(12) + 0.0
+    ordered = np.sort(differences[~np.isnan(differences)])
+    ordered[np.abs(ordered) < 2 * _GRAIN] = 0  # or rounding would break ties
     tail = math.floor(LEVEL / 2 * (len(ordered) + 1))
     if units < FEWEST_UNITS or not tail:
         return Interval(math.nan, math.nan, math.nan)

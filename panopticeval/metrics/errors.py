@@ -165,7 +165,7 @@ def error_figures(evaluation: Evaluation) -> Figures:
     }
     # A category's row speaks of its own PQ, which weighs 1/n in the mean.
     scale = np.where(errors.blame.scored, np.count_nonzero(errors.blame.scored), np.nan)
-    per_class = {f"lost_{cause}": errors.by_category[cause] * scale for cause in CAUSES}
+    per_class = {f"lost_{cause}": scale * errors.by_category[cause] for cause in CAUSES}
     return Figures(per_class=per_class, details=details)
 
 

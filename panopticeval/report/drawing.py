@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -24,6 +25,7 @@ class Region(NamedTuple):
     colour: Colour
     label: str = ""
     stripes: Colour | None = None
+    edge: Colour | None = None  # by default its colour, darkened
     strength: float = 1.0  # scales the opacity over a photograph
 
 
@@ -60,8 +62,8 @@ def draw(
         where = np.flatnonzero(runs.paint(is_striped) & _diagonals(height, width, scale))
         pixels.flat[where] = stripes[_region_at(runs, where)]
     if style.outlines:
-        darker = [tuple(channel * 11 // 20 for channel in region.colour) for region in regions]
-        lines = _packed(darker, [round(255 * min(1, region.strength)) for region in regions])
+        darker = [r.edge or tuple(channel * 11 // 20 for channel in r.colour) for r in regions]
+        lines = _packed(darker, [255] * len(regions))
         where = _edges(runs, scale)
         pixels.flat[where] = lines[_region_at(runs, where)]
     layer = Image.frombuffer("RGBA", (width, height), pixels, "raw", "RGBA", 0, 1)
@@ -72,7 +74,7 @@ def draw(
         picture.paste(layer, mask=layer)
     if style.labels:
         size = style.font_size or min(200, max(11, round(max(height, width) / 48)))
-        _label(picture, runs, regions, style.font, size)
+        _label(picture, runs, regions, os.fspath(style.font) if style.font else None, size)
     return picture
 
 
@@ -102,7 +104,7 @@ def _edges(runs: Runs, thickness: int) -> Array:
 
 
 def _label(
-    picture: Image.Image, runs: Runs, regions: Sequence[Region], font: StrPath | None, size: int
+    picture: Image.Image, runs: Runs, regions: Sequence[Region], font: str | None, size: int
 ) -> None:
     """Label the larger regions first, and leave out a label that would hide another, or most of
     its own region."""
@@ -152,7 +154,7 @@ def _anchors(runs: Runs, count: int, size: int) -> tuple[Array, Array, Array]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _chip(label: str, font: StrPath | None, size: int) -> Image.Image:
+def _chip(label: str, font: str | None, size: int) -> Image.Image:
     text = printable(label)
     text = text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 3] + "..."
     face, margin = _font(font, size), size // 3
@@ -164,7 +166,7 @@ def _chip(label: str, font: StrPath | None, size: int) -> Image.Image:
 
 
 @functools.lru_cache(maxsize=16)
-def _font(path: StrPath | None, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+def _font(path: str | None, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     try:
         return ImageFont.load_default(size) if path is None else ImageFont.truetype(path, size)
     except OSError:

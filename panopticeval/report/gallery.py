@@ -5,7 +5,9 @@ from __future__ import annotations
 import base64
 import io
 import math
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,15 +22,16 @@ from panopticeval.metrics.causes import CAUSES, OUTLINE, UNSCORED
 from panopticeval.report import pictures
 from panopticeval.report.colours import CAUSE_COLOURS, NEUTRAL
 from panopticeval.report.drawing import VOID, Region, Style, draw
-from panopticeval.report.terminal import points
+from panopticeval.report.terminal import cost as cost_text
 from panopticeval.schema.sources import Truth
 from panopticeval.scoring.comparing import Scored
 
 _LONGEST_SIDE = 560
+_FAULTS_NAMED = 4
 _OUTCOMES = {"tp": "matched", "fn": "false negative", "fp": "false positive"}
 _UNSCORED = {"crowd": "crowd, not scored", "ignored": "ignored: mostly on void or a crowd"}
-_AGREED = Region(NEUTRAL, strength=0.45)
-_OFF_OUTLINE = Region(CAUSE_COLOURS["outline"], strength=1.5)
+_AGREED = Region(NEUTRAL, edge=(160, 165, 173), strength=0.5)
+_OFF_OUTLINE = Region(CAUSE_COLOURS["outline"], edge=CAUSE_COLOURS["outline"], strength=1.5)
 
 
 class Panel(NamedTuple):
@@ -38,9 +41,16 @@ class Panel(NamedTuple):
     pointed: str  # each pixel's place in the case's `segments`: uint32, deflated, in base64
 
 
+class Fault(NamedTuple):
+    category: str
+    cause: str
+    cost: float
+
+
 class Case(NamedTuple):
     image_id: ImageId
     size: tuple[int, int]  # of the pictures, width first
+    faults: list[list[Fault]]  # each model's costliest, which may be too small to see
     panels: list[Panel]
     # For void, the truth's segments and then each model's: a title, lines of text and partners.
     segments: list[dict[str, Any]]
@@ -62,13 +72,15 @@ def case_of(truth: Truth, models: Sequence[Scored], image: int, style: Style) ->
     shrink = min(1, _LONGEST_SIDE / max(listing.runs.shape))
     height, width = (max(1, round(side * shrink)) for side in listing.runs.shape)
     photograph = pictures.photograph_of(truth, image, listing.runs.shape, (height, width))
-    grey = photograph and ImageOps.grayscale(photograph).convert("RGB")
+    pale = photograph and ImageOps.colorize(photograph.convert("L"), "#707070", "white")
+    style = replace(style, font_size=max(11, round(max(width, 0.8 * height) / 35)))
     panels: list[Panel] = []
+    faults = []
     segments: list[dict[str, Any]] = [{"title": "void", "lines": [], "partners": []}]
 
     def add(kind: str, model: int, runs: Runs, regions: list[Region], pointed: Array) -> None:
-        picture = draw(runs, regions, grey if kind == "errors" else photograph, style)
-        packed = _base64(zlib_encode(pointed.astype("<u4"), level=4))
+        picture = draw(runs, regions, pale if kind == "errors" else photograph, style)
+        packed = _base64(zlib_encode(pointed.astype("<u4").tobytes(), level=4))
         panels.append(Panel(kind, model, _data_url(picture, photograph is not None), packed))
 
     def masked(source: Listing | None, rows: Array) -> tuple[Runs, list[Region], Array]:
@@ -80,6 +92,7 @@ def case_of(truth: Truth, models: Sequence[Scored], image: int, style: Style) ->
         overlaps = result.errors.evaluation.overlaps
         at = overlaps.image_ids.index(image_id)
         judged, gt_count = _judged(models[model], at), len(overlaps.gt.part(at))
+        faults.append(_costliest(judged.records))
         if model == 0:
             gt_runs, gt_regions, gt = masked(listing, overlaps.gt.part(at))
             add("truth", 0, gt_runs, gt_regions, gt)
@@ -98,7 +111,7 @@ def case_of(truth: Truth, models: Sequence[Scored], image: int, style: Style) ->
         add("prediction", model, runs, regions, place[pred])
         shown, pointed = _errors(judged, gt, pred)
         add("errors", model, runs_from_array(shown), _error_regions(judged), place[pointed])
-    return Case(image_id, (width, height), panels, segments)
+    return Case(image_id, (width, height), faults, panels, segments)
 
 
 def _scored_runs(
@@ -162,6 +175,15 @@ def _error_regions(judged: _Judged) -> list[Region]:
     return [*regions, _OFF_OUTLINE]
 
 
+def _costliest(records: list[dict[str, Any]]) -> list[Fault]:
+    costs = defaultdict[tuple[str, str], float](float)
+    for record in records:
+        if record["cost"]:
+            costs[record["category"], record["cause"]] += record["cost"]
+    ranked = sorted(costs.items(), key=lambda item: (-item[1], item[0]))
+    return [Fault(*key, cost) for key, cost in ranked[:_FAULTS_NAMED]]
+
+
 def _segment(record: dict[str, Any], owner: str) -> dict[str, Any]:
     about = f"{owner}, id {record['segment_id']}, {record['area']:,} pixels"
     return {"title": record["category"], "lines": [about], "partners": []}
@@ -172,8 +194,8 @@ def _lines(record: dict[str, Any], model: str) -> list[str]:
     parts = [_UNSCORED.get(outcome) or f"{_OUTCOMES[outcome]}: {record['cause']}".replace("_", " ")]
     if record["iou"] is not None and outcome in _OUTCOMES:
         parts.append(f"IoU {record['iou']:.2f} with {record['partner_category']}")
-    if record["cost"] >= 5e-5:
-        parts.append(f"costs {points(record['cost'])} PQ")
+    if record["cost"]:
+        parts.append(f"costs {cost_text(record['cost'])} PQ")
     return [f"{model}: " * bool(model) + " · ".join(parts)]
 
 

@@ -37,7 +37,9 @@ def render_panoptic(
     if len(panoptic.shape) != 2:
         raise PanopticEvalError(f"Only a 2-D mask can be drawn, not shape {panoptic.shape}.")
     chosen, report = style_of(style), Reporter([])
-    records = getattr(categories, "categories", categories) or []
+    records = [] if categories is None else getattr(categories, "categories", categories)
+    if isinstance(records, Mapping):
+        records = [{"id": category_id, "name": name} for category_id, name in records.items()]
     records = read_categories(list(records) if isinstance(records, tuple) else records, report)
     if report.findings:
         raise Refused(report.findings)
@@ -147,9 +149,9 @@ def fitted(image: Any, mask_shape: tuple[int, ...], shape: tuple[int, ...]) -> I
 
 
 def _upright(opened: Image.Image, mask_shape: tuple[int, ...]) -> Image.Image:
-    """Masks are drawn on the stored pixels in some datasets, and on the turned ones in others."""
-    turned = ImageOps.exif_transpose(opened) or opened
-    return _as_rgb(turned if _is_proportional(turned, mask_shape) else opened)
+    """COCO's masks follow the stored pixels, but annotation tools often apply the EXIF turn."""
+    is_turned = not _is_proportional(opened, mask_shape)
+    return _as_rgb(ImageOps.exif_transpose(opened) if is_turned else opened)
 
 
 def _is_proportional(photograph: Image.Image, shape: tuple[int, ...]) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -50,9 +50,18 @@ def notice_groups(notices: Sequence[Finding]) -> list[list[Finding]]:
     return [list(group) for _, group in itertools.groupby(bare, lambda notice: notice.code)]
 
 
+def plot_reach(deltas: Iterable[Sequence[float]]) -> float:
+    """Half the width of an axis around 0 that holds each (value, low, high, p)."""
+    return 1.05 * max((abs(x) for delta in deltas for x in delta[:3] if is_number(x)), default=0)
+
+
 def _span(value: float | None, whole: float = 1.0) -> str:
     """A CSS length: `value` as a part of `whole`."""
     return f"{100 * value / whole:.2f}%" if value and whole and is_number(value / whole) else "0%"
+
+
+def _typeset(numbers: str) -> str:
+    return numbers if numbers == "-" else numbers.replace("-", "−")
 
 
 def _finalize(value: Any) -> Any:
@@ -72,7 +81,9 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "percent": terminal.percent,
         "points": terminal.points,
-        "signed": terminal.signed,
+        "signed": lambda value: _typeset(terminal.signed(value)),
+        "interval": lambda low, high: _typeset(terminal.interval(low, high)),
+        "cost": terminal.cost,
         "p_value": terminal.p_value,
         "span": _span,
         "css": css,
@@ -83,6 +94,7 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {
         "terminal": terminal,
         "notice_groups": notice_groups,
+        "plot_reach": plot_reach,
         "colours": CAUSE_COLOURS,
         "meanings": MEANINGS,
     }

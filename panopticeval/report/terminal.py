@@ -43,6 +43,12 @@ def points(value: float | None) -> str:
     return signed(value).removeprefix("+")
 
 
+def cost(value: float) -> str:
+    """In points, to two significant digits at least: an image of thousands costs very little."""
+    zeros = -math.floor(math.log10(abs(100 * value))) if value else 0
+    return f"{100 * value:.{min(max(2, zeros + 1), 6)}f}"
+
+
 def p_value(value: float | None) -> str:
     return "-" if value is None or math.isnan(value) else f"{value:.{3 + 2 * (value < 0.001)}f}"
 
@@ -83,22 +89,25 @@ def result_text(result: Result, *, per_class: bool = False) -> str:
 def comparison_text(comparison: Comparison) -> str:
     a, b = comparison.a, comparison.b
     scores = [
-        [key.removeprefix("metrics/"), points(a.metrics[key]), points(b.metrics[key])]
-        + [signed(delta.value), interval(delta.low, delta.high), p_value(delta.p)]
+        [
+            *(key.removeprefix("metrics/"), points(a.metrics[key]), points(b.metrics[key])),
+            *(signed(delta.value), interval(delta.low, delta.high), p_value(delta.p)),
+        ]
         for key, delta in comparison.delta.items()
     ]
-    causes = [
-        [row["cause"], points(row["a"]), points(row["b"]), signed(row["delta"])]
-        for row in comparison.by_cause.records()
-    ]
+    causes = [[row["cause"], *_change(row)] for row in comparison.by_cause.records()]
     categories = [
-        [row["category"], points(row["a"]), points(row["b"]), signed(row["delta"])]
-        + [interval(row["low"], row["high"]), row["images"]]
+        [row["category"], *_change(row), interval(row["low"], row["high"]), row["images"]]
         for row in comparison.by_category.head(2 * _LISTED).records()
         if row["delta"]
     ]
     images = [
-        [row["image_id"], points(row["a"]), points(row["b"]), signed(row["delta"])]
+        [
+            row["image_id"],
+            cost(row["a"]),
+            cost(row["b"]),
+            "+" * (row["delta"] > 0) + cost(row["delta"]),
+        ]
         for row in comparison.by_image.head(_LISTED).records()
         if row["delta"]
     ]
@@ -111,6 +120,10 @@ def comparison_text(comparison: Comparison) -> str:
     )
     footer = f"{comparison.verdict}\n{comparison_facts(comparison)}\n{a.signature}"
     return "\n\n".join([*(table(*parts) for parts in tables if parts[1]), footer])
+
+
+def _change(row: dict[str, Any]) -> list[str]:
+    return [points(row["a"]), points(row["b"]), signed(row["delta"])]
 
 
 def interval(low: float | None, high: float | None) -> str:
@@ -135,11 +148,11 @@ def _errors(details: dict[str, Any]) -> list[str]:
     total = None if None in details["errors"].values() else math.fsum(costs)
     causes.append(["total", *map(points, (total, *costs))])
     confusions = [
-        [row["gt_category"], row["pred_category"], row["segments"], points(row["cost"])]
+        [row["gt_category"], row["pred_category"], row["segments"], cost(row["cost"])]
         for row in details["confusions"][:_LISTED]
     ]
     images = [
-        [row["image_id"], max(details["errors"], key=row.get), points(row["cost"])]
+        [row["image_id"], max(details["errors"], key=row.get), cost(row["cost"])]
         for row in details["worst_images"][:_LISTED]
         if row["cost"]
     ]

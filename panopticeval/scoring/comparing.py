@@ -268,6 +268,8 @@ def _check_paired(a: Evaluation, b: Evaluation) -> None:
         if ours != theirs:
             raise PanopticEvalError(f"A and B differ in {what}, so they are not comparable.")
     in_a, in_b = (set(map(str, side.overlaps.image_ids)) for side in (a, b))
+    if any(image_id.startswith("(no id, ") for image_id in in_a | in_b):
+        raise PanopticEvalError("Images are paired by their ids: pass image_id to each update.")
     if in_a != in_b:
         raise PanopticEvalError(
             f"A and B must cover the same images, but only one has {some(sorted(in_a ^ in_b))}. "

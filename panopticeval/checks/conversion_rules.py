@@ -48,7 +48,7 @@ SEGMENTS_JOINED = _notice(
 INPUT_UNUSED = _notice(
     "PE607",
     "input-unused",
-    summary="Some files or images of the input are not in the output.",
+    summary="Some files, images or categories of the input were not used.",
     remedy="Check that the inputs belong together.",
 )
 LABELS_INTERPRETED = _notice(

@@ -53,30 +53,35 @@ def read_mapping(
 ) -> dict[int, str | None]:
     """The new name of each category that a mapping mentions, or None to drop it."""
     where = given if isinstance(given, Path) else "mapping"
-    renamed: dict[int, str | None] = {}
-    spellings: dict[int, str] = {}
+    wishes: dict[int, str | int | None] = {}
     for old, new in (_load(given) if isinstance(given, Path) else given).items():
-        category = require(old, names, where)
-        if category in renamed:
+        if (category := require(old, names, where)) in wishes:
             raise PanopticEvalError(f"{where} maps {names[category]!r} twice.")
-        if new is None:
-            renamed[category] = None
-            continue
-        if type(new) not in (str, int):
+        if not (new is None or type(new) is int or (type(new) is str and new.strip())):
             raise PanopticEvalError(f"{where}: {old!r} should map to one name, or to null.")
-        target, name = find(new, names), str(new).strip()
+        wishes[category] = new
+    joins = {old: find(new, names) for old, new in wishes.items() if new is not None}
+    renamed: dict[int, str | None] = dict.fromkeys(wishes)
+    spellings: dict[int, str] = {}
+    for category, target in joins.items():
+        name, mapped = str(wishes[category]).strip(), f"{where}: {names[category]!r} maps to"
         if target is None and name.isdecimal():
             raise PanopticEvalError(
-                f"{where}: {old!r} maps to {name}, which is no category's id. A mapping gives "
-                "names; new ids come from --categories or --to-ids."
+                f"{mapped} {name}, which is no category's id. A mapping gives names; new ids "
+                "come from --categories or --to-ids."
             )
-        if target is not None and (target != category or name == str(category)):
-            name = names[target]
-        elif not name.isdecimal():
+        if target in wishes and joins.get(target) != target:
+            raise PanopticEvalError(
+                f"{mapped} {name!r}, which is itself renamed or dropped. Give each its final name."
+            )
+        if target is not None:
+            # A category that maps to itself may change its spelling.
+            spelled = str(wishes.get(target, target)).strip()
+            renamed[category] = names[target] if spelled == str(target) else spelled
+        else:
             # "Vehicle" and "vehicle" are one new category, as they would be one old one.
             known = find(name, spellings)
-            name = spellings.setdefault(category if known is None else known, name)
-        renamed[category] = name
+            renamed[category] = spellings.setdefault(category if known is None else known, name)
     return renamed
 
 

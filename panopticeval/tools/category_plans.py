@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,11 +12,12 @@ from panopticeval.checks import conversion_rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter, refuse
 from panopticeval.core.painting import translate
 from panopticeval.io.panoptic import Panoptic
-from panopticeval.schema.categories import match_names, some
+from panopticeval.io.things import thing_flags
+from panopticeval.schema.categories import match_names, positions, some
 from panopticeval.tools.category_names import chosen_ids, read_mapping
 from panopticeval.tools.conversion_options import Request
 from panopticeval.tools.formats.base import PLAIN_KEYS, Ledger, Record, Source, counted
-from panopticeval.tools.references import Catalogue, References, read_catalogue
+from panopticeval.tools.references import Catalogue, References
 
 Targets = dict[int, int | None]
 
@@ -27,8 +28,9 @@ class Plan:
     targets: Targets  # by the source's id; None where it is dropped
     joined: frozenset[int]  # output categories with one stuff segment, or crowd, in an image
     # In videos, ids that a segment made here keeps in every frame.
-    track_ids: dict[tuple[int, bool], int]
-    track_id_for_zero: int
+    track_ids: dict[tuple[int, bool], int] = field(default_factory=dict)
+    track_id_for_zero: int = 1
+    redefines_things: bool = False  # a segment's own `isthing` is then out of date, not wrong
 
     @cached_property
     def records(self) -> dict[int, Record]:
@@ -57,6 +59,8 @@ class Plan:
             if target is None:
                 continue
             kept[segment_id] = {**entry, "category_id": target}
+            if self.redefines_things and "isthing" in entry:
+                kept[segment_id]["isthing"] = self.records[target].get("isthing")
             is_crowd = bool(entry.get("iscrowd"))
             if target in self.joined and (is_crowd or self.records[target].get("isthing") == 0):
                 groups.setdefault((target, is_crowd), []).append(kept[segment_id])
@@ -82,14 +86,15 @@ class Plan:
 
     @cached_property
     def _changes_nothing(self) -> bool:
-        return not self.joined and all(old == new for old, new in self.targets.items())
+        same_ids = all(old == new for old, new in self.targets.items())
+        return same_ids and not (self.joined or self.redefines_things)
 
     def _report_joined(self, group: list[Record], ledger: Ledger) -> None:
         name = self.records[group[0]["category_id"]]["name"]
         kind = "crowd" if group[0].get("iscrowd") else "segment"
         ledger.note(conversion_rules.SEGMENTS_JOINED, f"{name!r} had {counted(len(group), kind)}.")
         ledger.lose("joined", len(group) - 1)
-        further = {key for entry in group[1:] for key in entry} - PLAIN_KEYS
+        further = {key for entry in group[1:] for key in entry} - PLAIN_KEYS - {"annotation_id"}
         ledger.unstored |= {f"{key} of a joined segment" for key in further}
 
 
@@ -97,6 +102,9 @@ def make_plan(source: Source, references: References, request: Request) -> Plan:
     """Read the source's ids; rename, merge and drop; find the things; then number the output."""
     own, given = source.catalogue, references.catalogue
     if own is not None and references.catalogue_is_fallback and request.from_ids is None:
+        if given is not None and not own.names.items() <= given.names.items():
+            message = "its categories differ and were not used; --categories matches them by name."
+            Reporter(source.findings, "gt", request.images)(conversion_rules.INPUT_UNUSED, message)
         given = None
     if given is not None and (own is None or request.from_ids is not None):
         own, given = given, None
@@ -127,12 +135,17 @@ def make_plan(source: Source, references: References, request: Request) -> Plan:
     spare = (i for i in itertools.count(1) if i not in source.track_ids)
     in_videos = sorted(joined) if any(p.video is not None for p in source.pictures) else []
     track_ids = {key: next(spare) for key in itertools.product(in_videos, (False, True))}
-    return Plan(own, targets, joined, track_ids, next(spare))
+    redefines = (request.things, request.stuff, request.mapping) != (None, None, None)
+    return Plan(own, targets, joined, track_ids, next(spare), redefines)
 
 
 def _then(first: Targets, second: Targets) -> Targets:
-    second = {**second, None: None}  # type: ignore[dict-item]
-    return {old: second[middle] for old, middle in first.items() if middle in second}
+    """An id that `second` lacks becomes unknown."""
+    return {
+        old: None if middle is None else second[middle]
+        for old, middle in first.items()
+        if middle is None or middle in second
+    }
 
 
 def _reading(catalogue: Catalogue, source: Source, request: Request) -> Targets:
@@ -166,7 +179,7 @@ def _remapped(catalogue: Catalogue, renamed: dict[int, str | None]) -> tuple[Cat
     targets: Targets = dict.fromkeys(catalogue.names)
     records = []
     for key, group in groups.items():
-        leader = min(group, key=lambda record: (record["name"] != key, record["id"]))
+        leader = min(group, key=lambda r: (r["name"].casefold() != str(key).casefold(), r["id"]))
         record = {**leader, "name": key if isinstance(key, str) else leader["name"]}
         if len({member.get("isthing") for member in group}) > 1:
             record["isthing"] = None  # for --things to settle
@@ -199,6 +212,8 @@ def _by_name(own: Catalogue, given: Catalogue, needed: Collection[int | None]) -
 
 
 def _with_things(catalogue: Catalogue, request: Request) -> Catalogue:
+    if request.things is not None and request.stuff is not None:
+        raise PanopticEvalError("Give --things or --stuff: the rest are the other kind.")
     flags = {record["id"]: record.get("isthing") for record in catalogue.records}
     for option, named in (("--things", request.things), ("--stuff", request.stuff)):
         if named is not None:
@@ -229,6 +244,6 @@ def _joined(targets: Targets, by_default: bool, asked: bool | None) -> frozenset
 
 def plan_in_memory(categories: Any) -> Plan:
     """The plan that keeps these categories as they are, with one segment for each stuff."""
-    catalogue = _with_things(read_catalogue(categories)[0], Request())
-    targets: Targets = {i: i for i in catalogue.indices}
-    return Plan(catalogue, targets, frozenset(catalogue.indices), {}, 1)
+    flags = thing_flags(categories)
+    records = [{"id": i, "name": str(i), "isthing": int(flag)} for i, flag in flags.items()]
+    return Plan(Catalogue(records, positions(flags)), {i: i for i in flags}, frozenset(flags))

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.schema.records import shown
+from panopticeval.schema.sources import is_yaml
 
 Ids = Literal["raw", "contiguous"]
 Names = str | list[str | int]
@@ -60,15 +61,17 @@ class Request(BaseModel):
     data_yaml: Path | None = None
     overwrite: bool = False
 
-    def check(self) -> None:
+    def check(self, src: Path) -> None:
         """An option that would do nothing is a mistake."""
         for name, (sources, targets) in _APPLIES.items():
             is_given = getattr(self, name) != Request.model_fields[name].default
             if is_given and self.from_format not in sources and self.to_format not in targets:
                 fitting = [*(f"--from {s}" for s in sources), *(f"--to {t}" for t in targets)]
                 raise PanopticEvalError(f"{flag(name)} needs {' or '.join(fitting)}.")
-        if self.things is not None and self.stuff is not None:
-            raise PanopticEvalError("Give --things or --stuff: the rest are the other kind.")
+        files = (src, self.categories, self.images, self.data_yaml)
+        has_splits = any(isinstance(file, Path) and is_yaml(file) for file in files)
+        if self.split and not has_splits and self.from_format not in ("cityscapes", "step"):
+            raise PanopticEvalError("--split needs a data.yaml, or --from cityscapes or step.")
 
     @property
     def inputs(self) -> list[Path]:

@@ -76,7 +76,7 @@ def convert(
     --force. Raises `Refused`, listing the defects, where the result would be wrong.
     """
     request = parse(Request, {**options, "from_format": from_format, "to_format": to_format})
-    request.check()
+    request.check(Path(src))
     with own_remedies():
         references = read_references(request)
         source = _format(from_format).open_source(Path(src), references, request)

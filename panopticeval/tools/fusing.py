@@ -67,6 +67,12 @@ def fuse(
     if len(runs.shape) != 2:
         raise PanopticEvalError(f"The semantic map must have shape (H, W), not {runs.shape}.")
     placed = instance_files.validated(instances, INSTANCE, "instances", ledger.report)
+    if bare := [name for name, record in placed if "segmentation" not in record]:
+        raise PanopticEvalError(f"{bare[0]} has no segmentation.")
+    if void is None and -1 not in plan.targets:  # as Panoptic.to_semantic marks void
+        runs = runs._replace(
+            ids=np.where(runs.ids == -1, folders.void_value(plan.targets, None), runs.ids)
+        )
     fused = _fuse(placed, _from_map(runs, plan, void), plan, limits, ledger)
     return plan.apply(fused, ledger)
 
@@ -99,7 +105,14 @@ def fuse_files(
             raise PanopticEvalError(
                 f"{instances} does not list the images. Pass --images with the dataset's JSON."
             )
-        source = Source(Path(instances), [], read, file.catalogue, extra=file.extra)
+        own, given = file.catalogue, references.catalogue
+        if own and given and not request.from_ids and not own.names.items() <= given.names.items():
+            raise PanopticEvalError(
+                f"{instances} numbers its categories in its own way. Say how both inputs number "
+                "them, with --from-ids, or convert it first."
+            )
+        source = Source(Path(instances), [], read, None if given else own, extra=file.extra)
+        source.used_categories = file.used_categories
         report = Reporter(source.findings, "gt", instances)
         source.pictures = instance_files.pictures_of(file.annotations, images, report)
         open_semantic = _open_maps if Path(semantic).is_dir() else _open_results
@@ -114,6 +127,7 @@ def _open_maps(folder: Path, source: Source, request: Request) -> _SemanticReade
     paths = folders.label_files(folder, source.findings)
     stems = folders.pair_files(paths, source.pictures)
     source.inputs += folders.folders_of(paths.values())
+    source.used_categories = None  # only the pixels tell
     if unused := sorted(paths.keys() - stems.values()):
         message = f"{counted(len(unused), 'class map')} not among the images: {some(unused)}."
         Reporter(source.findings, "gt", folder)(conversion_rules.INPUT_UNUSED, message)
@@ -131,7 +145,9 @@ def _open_maps(folder: Path, source: Source, request: Request) -> _SemanticReade
 
 
 def _open_results(path: Path, source: Source, request: Request) -> _SemanticReader:
-    annotations = instance_files.read_instance_file(path).annotations
+    file = instance_files.read_instance_file(path)
+    annotations = file.annotations
+    source.used_categories = {*(source.used_categories or ()), *file.used_categories}
     listed = [str(picture.image_id) for picture in source.pictures]
     report = Reporter(source.findings, "gt", path)
     instance_files.report_unlisted_images(annotations, listed, report)

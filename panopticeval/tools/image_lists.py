@@ -25,20 +25,24 @@ def keep_images(pictures: list[Picture], given: Path | Sequence[int | str]) -> l
     by_id = {str(picture.image_id): {at} for at, picture in enumerate(pictures)}
     by_video: dict[str, set[int]] = {}
     by_name: dict[str, set[int]] = {}
+    by_tail: dict[str, set[int]] = {}
     for at, picture in enumerate(pictures):
         if picture.video is not None:
             by_video.setdefault(str(picture.video), set()).add(at)
         photograph = _without_suffix(picture.entry((0, 0))["file_name"])
         for name in (picture.stem, photograph):
+            by_name.setdefault(name, set()).add(at)
             for tail in _tails(name):
-                by_name.setdefault(tail, set()).add(at)
+                by_tail.setdefault(tail, set()).add(at)
     kept: set[int] = set()
     unknown = []
     for word in words:
         found = by_id.get(word) or by_video.get(word)
         if found is None:
-            names = (*_tails(word.replace("\\", "/")), *_tails(_without_suffix(word)))
-            found = next((by_name[name] for name in names if name in by_name), None)
+            # The list may give more of the path than the dataset does, or less.
+            stem = _without_suffix(word)
+            longer = (by_name[tail] for tail in _tails(stem) if tail in by_name)
+            found = next(longer, by_tail.get(stem))
             if found is not None and len(found) > 1:
                 ids = some([pictures[at].image_id for at in sorted(found)])
                 raise PanopticEvalError(f"{where}: {word!r} fits the images {ids}. Give its id.")

@@ -72,19 +72,19 @@ def read_references(request: Request) -> References:
             raise fatal(report, rules.WRONG_STRUCTURE, "has no list of images.")
         images, extra = read_images(document["images"], report), top_level_extras(document)
     if request.categories is not None and request.categories != request.images:
-        catalogue, more = read_catalogue(request.categories, request.split)
+        catalogue, more = _read_catalogue(request.categories, request.split)
         inputs += more
     return References(catalogue, request.categories is None, images, extra, inputs)
 
 
-def read_catalogue(given: Any, split: str | None = None) -> tuple[Catalogue, list[Path]]:
-    """From a file, a dataset or category dicts; with the files that were read."""
+def _read_catalogue(given: Path | list[Any], split: str | None) -> tuple[Catalogue, list[Path]]:
+    """From a file or category dicts; with the files that were read."""
     inputs: list[Path] = []
-    if isinstance(given, (str, Path)):
-        _, catalogue, inputs = _open(Path(given), split)
+    if isinstance(given, Path):
+        _, catalogue, inputs = _open(given, split)
     else:
         report = Reporter([])
-        catalogue = Catalogue.of(getattr(given, "categories", given), report)
+        catalogue = Catalogue.of(given, report)
         refuse(report.findings)
     if catalogue is None or not catalogue.records:
         raise PanopticEvalError(f"{given} has no categories.")

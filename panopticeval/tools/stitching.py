@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.counting import count_pairs
 from panopticeval.core.jit import Array
 from panopticeval.core.painting import crop, paint, splice, translate
 from panopticeval.core.runs import MAX_PIXELS, Runs
 from panopticeval.core.tables import Ragged, offsets_of, totals
 from panopticeval.io.panoptic import Panoptic
-from panopticeval.tools.category_plans import plan_in_memory
-from panopticeval.tools.formats.base import Ledger, Record, other_keys
+from panopticeval.io.things import check_known, thing_flags
 
 log = logging.getLogger("panopticeval")
 
@@ -25,7 +25,7 @@ log = logging.getLogger("panopticeval")
 class _Pieces(NamedTuple):
     """The segments of all tiles, numbered from 1; row 0 stands for void."""
 
-    records: list[Record]
+    records: list[dict[str, Any]]
     kinds: Array  # equal where category and crowd flag are
     is_cut: Array  # by an edge of its tile
     tiles: list[Runs]  # with these numbers as ids
@@ -43,21 +43,21 @@ def stitch(
 
     A pixel takes its segment from the tile in which it lies deepest. Segments of one category are
     united if, where both tiles see, their IoU exceeds `threshold`, or that share of a piece that
-    its tile cut off lies in the other. Stuff gives one segment for each category.
+    its tile cut off lies in the other. Each category of stuff gives one segment.
 
     `categories` are COCO dicts, or a dataset. `shape` is the image's (height, width), by default
     as far as the tiles reach; padding beyond it is cut off.
     """
     if not 0 <= threshold < 1:
         raise PanopticEvalError(f"threshold is a fraction from 0 up to below 1, not {threshold}.")
-    plan, ledger = plan_in_memory(categories), Ledger(Reporter([]))
-    pieces = _read_tiles(tiles, shape)
-    plan.check_known([record["category_id"] for record in pieces.records[1:]], ledger)
+    isthing, pieces = thing_flags(categories), _read_tiles(tiles, shape)
+    check_known((record["category_id"] for record in pieces.records[1:]), isthing)
     height, width = shape or pieces.boxes[:, 2:].max(axis=0).tolist()
     if height * width > MAX_PIXELS:
         raise PanopticEvalError(f"{width}x{height} is past the limit of {MAX_PIXELS:,} pixels.")
     neighbours = _neighbours(pieces.boxes)
-    leaders = _leaders(len(pieces.records), _links(pieces, neighbours, threshold))
+    links = itertools.chain(_regions(pieces, isthing), _links(pieces, neighbours, threshold))
+    leaders = _leaders(len(pieces.records), links)
     mosaic = _mosaic(pieces, neighbours, (int(height), int(width)))
     shown = np.bincount(mosaic.ids, mosaic.lengths, len(leaders))
     # An object is described by the piece that shows most of it.
@@ -68,7 +68,7 @@ def stitch(
     if unseen := len(set(leaders[1:]) - speakers.keys()):
         log.info("%d segments lay only where another tile decides, and were left out.", unseen)
     ids = np.array([new_ids.get(leader, 0) for leader in leaders])
-    return plan.apply(Panoptic.from_runs(mosaic.relabel(ids[mosaic.ids]), entries), ledger)
+    return Panoptic.from_runs(mosaic.relabel(ids[mosaic.ids]), entries)
 
 
 def _pair(value: Any, what: str) -> tuple[int, int]:
@@ -83,7 +83,7 @@ def _pair(value: Any, what: str) -> tuple[int, int]:
 
 def _read_tiles(tiles: Iterable[Any], shape: tuple[int, int] | None) -> _Pieces:
     height, width = (2 * MAX_PIXELS,) * 2 if shape is None else _pair(shape, "shape")
-    records: list[Record] = [{}]
+    records: list[dict[str, Any]] = [{}]
     kinds: dict[tuple[int, int], int] = {}
     numbered_kinds, is_cut, masks, boxes = [-1], [False], [], []
     for at, tile in enumerate(tiles):
@@ -100,11 +100,12 @@ def _read_tiles(tiles: Iterable[Any], shape: tuple[int, int] | None) -> _Pieces:
         numbers = {}
         for record in panoptic.full_records():
             numbers[record["id"]] = len(records)
-            x, y, w, h = record["bbox"]
+            x, y, w, h = record.pop("bbox")
+            del record["area"]
             is_cut.append(x == 0 or y == 0 or x + w == wide or y + h == tall)
             kind = (record["category_id"], record["iscrowd"])
             numbered_kinds.append(kinds.setdefault(kind, len(kinds)))
-            records.append(other_keys(record, ("area", "bbox")))
+            records.append(record)
         masks.append(_window(translate(panoptic.runs, numbers), (top, left), box))
         boxes.append(box)
     if not masks:
@@ -136,6 +137,14 @@ def _neighbours(boxes: Array) -> list[list[int]]:
                 "their objects are one. Use a stride smaller than the tile."
             )
     return overlapping
+
+
+def _regions(pieces: _Pieces, isthing: Mapping[int, bool]) -> Iterator[list[int]]:
+    """Pairs of pieces that are stuff, or crowd, of one category."""
+    firsts: dict[int, int] = {}
+    for at, (record, kind) in enumerate(zip(pieces.records, pieces.kinds.tolist(), strict=True)):
+        if at and (record["iscrowd"] or not isthing[record["category_id"]]):
+            yield [firsts.setdefault(kind, at), at]
 
 
 def _links(pieces: _Pieces, neighbours: list[list[int]], threshold: float) -> Iterator[list[int]]:

@@ -11,16 +11,17 @@ from pathlib import Path
 
 import numpy as np
 
-from panopticeval.checks import conversion_rules, rules
+from panopticeval.checks import conversion_rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
 from panopticeval.core.counting import measure
 from panopticeval.core.painting import translate
-from panopticeval.core.runs import Runs, runs_from_array
+from panopticeval.core.runs import MAX_PIXELS, Runs, runs_from_array
 from panopticeval.io.outputs import staged
 from panopticeval.io.panoptic import Panoptic
 from panopticeval.io.png import decode
 from panopticeval.io.png_container import GREY, RGB, RGBA, PngError, load
 from panopticeval.schema.categories import some
+from panopticeval.schema.files import read_limited
 from panopticeval.tools.formats.base import Ledger, Picture, Record, Source, counted
 
 LABEL_SUFFIXES = (".png", ".tif", ".tiff")
@@ -163,22 +164,22 @@ def _read_png(path: str, ledger: Ledger, slot: str) -> tuple[Runs, int]:
 
 
 def _read_tiff(path: str, ledger: Ledger) -> Runs:
-    from PIL import Image
+    # Pillow cannot open 64-bit labels, and inverts those saved with ImageJ's inverting table.
+    from imagecodecs import TiffError, tiff_decode
 
+    data = read_limited(path, 8 * MAX_PIXELS, ledger.report.about(path))
     try:
-        with Image.open(path, formats=["TIFF"]) as image:
-            is_plane = getattr(image, "n_frames", 1) == 1 and len(image.getbands()) == 1
-            is_lossy = "jpeg" in image.info.get("compression", "")
-            pixels = np.asarray(image)
-    except (OSError, ValueError, TypeError, SyntaxError, Image.DecompressionBombError) as error:
-        raise ledger.refusal(rules.PNG_DAMAGED, f"cannot be read as TIFF: {error}.", path) from None
-    in_range = pixels.min() >= 0 and pixels.max() < 1 << 31
-    if is_lossy or not (
-        is_plane and in_range and (pixels == (whole := pixels.astype(np.int32))).all()
-    ):
-        message = "is not one losslessly stored plane of whole numbers from 0 up."
-        raise ledger.refusal(conversion_rules.WRONG_PIXELS, message, path)
-    return runs_from_array(whole)
+        pixels = tiff_decode(data, index=None)
+    except (TiffError, ValueError, IndexError) as error:
+        message = f"cannot be read as TIFF: {error}."
+        raise ledger.refusal(conversion_rules.WRONG_PIXELS, message, path) from None
+    is_plane = pixels.ndim == 2 and 0 < pixels.size <= MAX_PIXELS and pixels.dtype.kind in "biuf"
+    if is_plane and 0 <= pixels.min().item() <= pixels.max().item() < 1 << 31:
+        labels = pixels.astype(np.int32)
+        if pixels.dtype.kind != "f" or np.array_equal(labels, pixels):
+            return runs_from_array(labels)
+    message = f"is not one plane of whole numbers from 0 up ({pixels.dtype}, {pixels.shape})."
+    raise ledger.refusal(conversion_rules.WRONG_PIXELS, message, path)
 
 
 def areas_of(runs: Runs) -> dict[int, int]:

@@ -186,7 +186,9 @@ def open_sink(path: Path, source: Source, plan: Plan, request: Request) -> Itera
         open(stand_in, "w", encoding="ascii") as file,
     ):
         # Some releases of pycocotools cannot load results against a file without `info`.
-        head = {"info": {}, **other_keys(source.extra, ("videos",))}
+        head = {"info": {}, **source.extra}
+        if source.pictures[0].video is not None:
+            head.pop("videos", None)  # its frames are among the images now
         head["categories"] = plan.catalogue.records
         file.write("[" if request.results else _dumps(head)[:-1] + ',\n"annotations":[')
         yield Sink(write, collect)

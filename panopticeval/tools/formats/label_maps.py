@@ -27,8 +27,12 @@ def open_source(path: Path, references: References, request: Request) -> Source:
             "category), --class-dir DIR (class maps) or --divisor N (class × N + instance)."
         )
     if request.category is not None:
-        if request.instance_zero or request.from_ids:
-            raise PanopticEvalError("--instance-zero and --from-ids do not go with --category.")
+        sets_background = request.void and request.to_format in ("panoptic", "instances")
+        if request.instance_zero or request.from_ids or sets_background:
+            raise PanopticEvalError(
+                "With --category, 0 is void and every other value an object, so --instance-zero, "
+                "--from-ids and --void do not apply."
+            )
         source = folders.source_of_files(path, references.images, _read_objects)
         category = {"id": 1, "name": request.category, "isthing": 1}
         source.catalogue = Catalogue.of([category], Reporter([]))

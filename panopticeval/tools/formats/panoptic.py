@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -69,6 +70,11 @@ def open_source(path: Path, references: References, request: Request) -> Source:
         )
         for at, image_id in enumerate(file.image_ids)
     ]
+    if file.videos:
+        records = file.document if isinstance(file.document, list) else file.document["annotations"]
+        if keys := {key for record in records for key in record} - {"video_id", "annotations"}:
+            message = f"{some(sorted(keys))} of a whole video's annotations will not be written."
+            Reporter(findings, "gt", file.path)(conversion_rules.NOT_STORED, message)
     if references.images is not None:
         _compare_images(pictures, references, Reporter(findings, "gt", path))
     masks = (truth.mask_path(at) or "" for at in range(len(pictures)))
@@ -113,13 +119,18 @@ def _read(
         {**entry, "id": i, "category_id": category, "iscrowd": int(crowd)}
         for entry, (i, category, _, crowd) in zip(entries, listed, strict=True)
     ]
+    for entry, score in zip(entries, segments["score"].tolist(), strict=True):
+        if math.isfinite(score):
+            entry["score"] = score
+        else:
+            entry.pop("score", None)
     try:
         panoptic = Panoptic.from_runs(runs.copy(), entries)
     except Refused:
         panoptic = None
     if panoptic is not None and panoptic.is_regular:
         areas = dict(zip(*(column.tolist() for column in panoptic.measures[:2]), strict=True))
-        if is_prediction or all(area == areas[i] or area != area for i, _, area, _ in listed):
+        if is_prediction or all(area == areas[i] or math.isnan(area) for i, _, area, _ in listed):
             return panoptic
     # Something is amiss: let the scoring rules say what, and whether it matters.
     plan.check_known(segments["category"].tolist(), ledger)

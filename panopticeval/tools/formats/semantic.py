@@ -32,7 +32,7 @@ def open_sink(path: Path, source: Source, plan: Plan, request: Request) -> Itera
     def write(picture: Picture, panoptic: Panoptic, position: int, ledger: Ledger) -> None:
         entries = panoptic.segments_info
         classes = {0: void} | {entry["id"]: entry["category_id"] for entry in entries}
-        ledger.unstored |= {"segment ids"}
+        ledger.lose("joined", len(classes) - len(set(classes.values())))
         ledger.store_only_classes(picture, entries)
         ledger.lose("crowd_flag", sum(bool(entry.get("iscrowd")) for entry in entries))
         save(picture, encode(translate(panoptic.runs, classes), kind))

@@ -30,8 +30,8 @@ class VideoWriter(PanopticWriter):
 
 
 def _grouped(flat: Record, frames: Sequence[Picture]) -> Record:
-    given = flat.get("videos")
-    known = {str(v.get("video_id")): v for v in given or () if isinstance(v, dict)}
+    given = flat["videos"] if isinstance(flat.get("videos"), list) else ()
+    known = {str(v.get("video_id")): v for v in given if isinstance(v, dict)}
     videos: dict[Any, Record] = {}
     annotations: dict[Any, Record] = {}
     for frame, image, annotation in zip(frames, flat["images"], flat["annotations"], strict=True):

@@ -180,6 +180,16 @@ def test_a_page_holds_no_path_and_no_metadata(tmp_path):
     assert [picture.format for picture in embedded(tmp_path / "bare.html")] == ["PNG"] * 3
 
 
+def test_predictions_of_one_name_are_told_apart_by_a_folder(tmp_path, caplog):
+    (gt, a), (_, b) = (faulty(tmp_path / name / "val") for name in ("old", "new"))
+    write_report(gt, a, b, output=tmp_path / "page.html")
+    assert (
+        "<b>old/pred.json</b> and B is <b>new/pred.json</b>" in (tmp_path / "page.html").read_text()
+    )
+    write_report(gt, a, image_dir=tmp_path, output=tmp_path / "bare.html")
+    assert "none of the photographs" in caplog.text
+
+
 def test_no_order_of_images_changes_the_page(pages, tmp_path):
     copy = shutil.copytree(DEMO, tmp_path / "demo")
     edit_json(copy / "gt.json", lambda document: document["annotations"].reverse())

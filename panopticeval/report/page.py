@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.checks.findings import PanopticEvalError, printable
 from panopticeval.io.outputs import check_free, write_text
 from panopticeval.io.spreadsheet import Table
 from panopticeval.io.workers import run_jobs
@@ -108,6 +108,9 @@ def _cases(
     workers: int | None,
 ) -> list[Case]:
     images = [truth.file.image_ids.index(row["image_id"]) for row in rows]
+    found = (path and os.path.isfile(path) for path in map(truth.image_path, images))
+    if images and truth.image_folder and not any(found):
+        log.warning("%s has none of the photographs.", printable(str(truth.image_folder)))
     return list(run_jobs(lambda image: case_of(truth, models, image, style), images, workers))
 
 

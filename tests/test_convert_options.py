@@ -83,7 +83,7 @@ def test_a_mapping_renames_and_merges(source, name, text):
     assert (result.segments, result.losses) == (9, {"joined": (3, 0)})
 
 
-@pytest.mark.parametrize("nothing", ["null", "~", "", "None"])
+@pytest.mark.parametrize("nothing", ["null", "~", "None"])
 def test_a_mapping_drops(source, nothing):
     source.with_name("m.yaml").write_text(f"cat: Cat\ndog: hound\nsky: {nothing}\n")
     result = convert(source, mapping=source.with_name("m.yaml"), to_ids="contiguous")
@@ -98,6 +98,7 @@ def test_a_mapping_drops(source, nothing):
         ({"mapping": {"cat": "dog", "dog": "pet"}}, "final name"),
         ({"mapping": {CAT: DOG, DOG: CAT}}, "final name"),
         ({"split": "train"}, "needs a data.yaml"),
+        ({"mapping": {"cat": ""}}, "one name, or to null"),
         ({"mapping": {"cat": 5}}, "no category's id"),
         ({"mapping": {"cat": "a", CAT: "b"}}, "twice"),
         ({"mapping": {"sky": "cat"}}, "things or stuff: 'cat'"),

@@ -11,7 +11,7 @@ from panopticeval.schema.categories import match_names
 from panopticeval.schema.files import read_json
 from panopticeval.tools.conversion_options import Names
 
-_DROP = ("", "~", "null", "none")
+_DROP = ("~", "null", "none")  # not a blank, which may be a line that was never finished
 
 
 def find(word: str | int, names: Mapping[int, str]) -> int | None:

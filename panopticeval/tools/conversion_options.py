@@ -62,12 +62,17 @@ class Request(BaseModel):
     overwrite: bool = False
 
     def check(self, src: Path) -> None:
-        """An option that would do nothing is a mistake."""
+        """Refuse an option that would do nothing, and a source of the wrong kind."""
         for name, (sources, targets) in _APPLIES.items():
             is_given = getattr(self, name) != Request.model_fields[name].default
             if is_given and self.from_format not in sources and self.to_format not in targets:
                 fitting = [*(f"--from {s}" for s in sources), *(f"--to {t}" for t in targets)]
                 raise PanopticEvalError(f"{flag(name)} needs {' or '.join(fitting)}.")
+        if self.from_format in ("panoptic", "instances") and src.is_dir():
+            raise PanopticEvalError(
+                f"{src} is a folder. Name the JSON, or say what the folder holds: --from "
+                "two-channel, cityscapes, label-maps or step."
+            )
         files = (src, self.categories, self.images, self.data_yaml)
         has_splits = any(isinstance(file, Path) and is_yaml(file) for file in files)
         if self.split and not has_splits and self.from_format not in ("cityscapes", "step"):

@@ -2,11 +2,12 @@
 
 import contextlib
 import io
+import struct
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from imagecodecs import tiff_encode
+from PIL import Image
 
 import panopticeval as pe
 from tests.conversion_support import checked, dump, load, names_of, pixels, save, segments_by_image
@@ -197,6 +198,22 @@ def test_a_tiff_must_hold_labels(tmp_path, value):
         pe.convert(folder, tmp_path / "p.json", "label-maps", category="cell")
 
 
+def tiff(ids, white_is_zero=False):
+    """By hand, since Pillow writes no 64-bit file and inverts the other kind."""
+    height, width = ids.shape
+    tags = {
+        256: width,
+        257: height,
+        258: 8 * ids.itemsize,
+        262: int(not white_is_zero),
+        273: 8,
+        279: ids.nbytes,
+    }
+    fields = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    start = struct.pack("<2sHI", b"II", 42, 8 + ids.nbytes)
+    return start + ids.tobytes() + struct.pack("<H", len(tags)) + fields + bytes(4)
+
+
 def test_tiffs_are_read_as_stored_and_whole(tmp_path):
     ids, path = np.array([[0, 3], [200, 0]]), tmp_path / "in/1.tif"
     path.parent.mkdir()
@@ -207,9 +224,11 @@ def test_tiffs_are_read_as_stored_and_whole(tmp_path):
             path.parent, tmp_path / "p.json", "label-maps", category="a", overwrite=True
         )
 
-    for data in (tiff_encode(ids), tiff_encode(ids.astype("u1"), photometric="miniswhite")):
+    for data in (tiff(ids.astype("<u8")), tiff(ids.astype("u1"), white_is_zero=True)):
         assert np.array_equal(checked(convert(data))[1][0], ids)
-    for bad in (b"", b"II*\0junk", data[:20], tiff_encode(np.ones((5, 6, 7), "u1"))):
+    stack, page = io.BytesIO(), Image.new("L", (2, 2), 1)
+    page.save(stack, "TIFF", save_all=True, append_images=[page])
+    for bad in (b"", b"II*\0junk", data[:20], stack.getvalue()):
         with pytest.raises(pe.Refused, match="wrong-pixels"):
             convert(bad)
 

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from panopticeval.io.dataset import PanopticDataset as PanopticDataset
     from panopticeval.io.panoptic import Panoptic as Panoptic
     from panopticeval.io.writer import PanopticWriter as PanopticWriter
+    from panopticeval.report.page import write_report as write_report
+    from panopticeval.report.rendering import render_dataset as render_dataset
     from panopticeval.scoring.comparing import compare as compare
+    from panopticeval.scoring.comparing import compare_results as compare_results
     from panopticeval.scoring.evaluating import evaluate as evaluate
     from panopticeval.scoring.files import score as score
     from panopticeval.scoring.metric import PanopticQuality as PanopticQuality
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
     from panopticeval.scoring.video_metric import VideoPanopticQuality as VideoPanopticQuality
     from panopticeval.tools.converting import convert as convert
     from panopticeval.tools.fusing import fuse as fuse
+    from panopticeval.tools.fusing import fuse_files as fuse_files
     from panopticeval.tools.repairing import repair as repair
     from panopticeval.tools.statistics import stats as stats
     from panopticeval.tools.stitching import stitch as stitch
@@ -41,16 +45,20 @@ _HOMES = {
     "Result": "scoring.result",
     "VideoPanopticQuality": "scoring.video_metric",
     "compare": "scoring.comparing",
+    "compare_results": "scoring.comparing",
     "convert": "tools.converting",
     "evaluate": "scoring.evaluating",
     "fuse": "tools.fusing",
+    "fuse_files": "tools.fusing",
     "ids_to_rgb": "io.arrays",
+    "render_dataset": "report.rendering",
     "repair": "tools.repairing",
     "rgb_to_ids": "io.arrays",
     "score": "scoring.files",
     "stats": "tools.statistics",
     "stitch": "tools.stitching",
     "validate": "tools.validating",
+    "write_report": "report.page",
 }
 __all__ = list(_HOMES)
 

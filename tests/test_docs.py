@@ -7,6 +7,7 @@ ends in `# exits N`.
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -61,3 +62,9 @@ def test_links_between_pages_lead_somewhere():
         if not (page.parent / target).exists()
     ]
     assert broken == []
+
+
+def test_the_reference_is_current():
+    """If not: python docs/make_reference.py"""
+    maker = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
+    assert maker["PAGE"].read_text("utf-8") == maker["page"]()

@@ -46,7 +46,7 @@ def test_a_copy_is_independent_and_keeps_its_dataset(clone):
 
 def test_version_1_states_still_open():
     """The fixture was written by version 0.1.0. Never write it again: add one for each version."""
-    states = json.loads((ROOT / "fixtures" / "state-v1.json").read_text())
+    states = json.loads((ROOT / "fixtures" / "stored" / "state-1.json").read_text())
     metric = pe.PanopticQuality(CATEGORIES, metrics="boundary")
     metric.load_state_dict(states["image"])
     metric.update(pred=strip(3), gt=strip(4), image_id=1)  # a repeat: checksums have not changed

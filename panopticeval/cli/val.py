@@ -63,7 +63,7 @@ def command(
     try:
         from panopticeval.adapters.transformers import Checkpoint
     except ModuleNotFoundError as error:
-        message = f"val needs {error.name}: pip install 'panopticeval[transformers]'."
+        message = f"val needs {error.name}: install the extra, with pip install '.[transformers]'."
         raise PanopticEvalError(message) from None
     checkpoint = Checkpoint(
         model, dataset, device=device, threshold=threshold, partial_labels=partial_labels

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Literal
 
-from imagecodecs import deflate_encode
+from imagecodecs import zlibng_encode
 
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.filter import scanlines_from_runs
 from panopticeval.core.runs import Runs
 from panopticeval.io.png_container import GREY, RGB, Header, assemble
 
-_LEVEL = 2  # libdeflate's; higher levels take twice as long for a few percent
+_LEVEL = 2  # zlib-ng's is three times as fast as libdeflate's on masks, for files 3% larger
 
 
 def encode(runs: Runs, kind: Literal["rgb", "grey8", "grey16"] = "rgb") -> bytes:
@@ -23,5 +23,5 @@ def encode(runs: Runs, kind: Literal["rgb", "grey8", "grey16"] = "rgb") -> bytes
         raise PanopticEvalError(f"This PNG holds ids from 0 to {(1 << 8 * size) - 1:,} only.")
     if depth == 16:
         runs = runs._replace(ids=(runs.ids & 255) << 8 | runs.ids >> 8)
-    stream = deflate_encode(scanlines_from_runs(runs, size), level=_LEVEL)  # type: ignore[arg-type]
+    stream = zlibng_encode(scanlines_from_runs(runs, size), level=_LEVEL)  # type: ignore[arg-type]
     return assemble(Header(runs.shape[1], runs.shape[0], depth, colour, 0), bytes(stream))

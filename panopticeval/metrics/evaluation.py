@@ -13,6 +13,8 @@ from panopticeval.core.tables import ImageId, Overlaps
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Options
 
+UNNAMED = "(no id, "  # starts the stand-in id of an image that was given none
+
 
 @dataclass(frozen=True)
 class Evaluation:

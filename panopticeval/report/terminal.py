@@ -222,7 +222,7 @@ def _extent(result: Result) -> str:
 def facts(result: Result) -> str:
     parts = [_extent(result)]
     if repeats := result.details.get("repeats"):
-        parts.append(f"{repeats:,} repeats counted once")
+        parts.append(f"{repeats:,} repeat{'s' * (repeats != 1)} counted once")
     if reading := result.details.get("pred_ids"):
         parts.append(f"predictions read as {_READINGS[reading]}")
     low, high = result.details.get("size_edges") or (None, None)

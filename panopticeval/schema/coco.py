@@ -81,11 +81,8 @@ def read_panoptic_json(
         if isinstance(document, list):
             document = {"annotations": document}
         _read_annotations(file, _annotation_list(document, report), report, keep_document, detailed)
-        if document.get("categories") is not None or report.side == "gt":
-            if "categories" in document:
-                file.categories = read_categories(document["categories"], report)
-            else:
-                report(rules.WRONG_STRUCTURE, "categories is missing; is this a prediction file?")
+        if document.get("categories") is not None:
+            file.categories = read_categories(document["categories"], report)
         file.images = dict(usable_images(document))
     _check_repeats(file, report)
     return file

@@ -94,6 +94,7 @@ def open_truth(
     folder: StrPath | None = None,
     keep_document: bool = False,
     detailed: bool = False,
+    needs_categories: bool = True,
 ) -> Truth:
     """Open a panoptic JSON, or one split of a data.yaml, adding its defects to `findings`.
 
@@ -111,6 +112,8 @@ def open_truth(
         raise PanopticEvalError(f"A split can be chosen only in a data.yaml, not in {path}.")
     report = about_source.about(path)
     file = read_panoptic_json(path, report, keep_document=keep_document, detailed=detailed)
+    if file.categories is None and needs_categories:
+        report(rules.WRONG_STRUCTURE, "categories is missing; is this a prediction file?")
     categories = Categories.of(file.categories or ())
     categories.check_isthing(report)
     if names is not None:

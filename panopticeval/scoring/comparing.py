@@ -28,7 +28,7 @@ from panopticeval.io.spreadsheet import Table, null_if_nan
 from panopticeval.io.workers import Progress
 from panopticeval.metrics.bootstrap import FEWEST_UNITS, LEVEL, Spread, paired_bootstrap
 from panopticeval.metrics.errors import id_ranks
-from panopticeval.metrics.evaluation import Evaluation
+from panopticeval.metrics.evaluation import UNNAMED, Evaluation
 from panopticeval.schema.categories import some
 from panopticeval.schema.files import StrPath
 from panopticeval.schema.options import Options, PredIds
@@ -268,7 +268,7 @@ def _check_paired(a: Evaluation, b: Evaluation) -> None:
         if ours != theirs:
             raise PanopticEvalError(f"A and B differ in {what}, so they are not comparable.")
     in_a, in_b = (set(map(str, side.overlaps.image_ids)) for side in (a, b))
-    if any(image_id.startswith("(no id, ") for image_id in in_a | in_b):
+    if any(image_id.startswith(UNNAMED) for image_id in in_a | in_b):
         raise PanopticEvalError("Images are paired by their ids: pass image_id to each update.")
     if in_a != in_b:
         raise PanopticEvalError(

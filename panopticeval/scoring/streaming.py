@@ -15,6 +15,7 @@ from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, r
 from panopticeval.core.tables import ImageId
 from panopticeval.io.dataset import PanopticDataset
 from panopticeval.io.panoptic import Panoptic, as_panoptic
+from panopticeval.metrics.evaluation import UNNAMED
 from panopticeval.schema.categories import Categories, read_categories
 from panopticeval.schema.options import Missing, Options
 from panopticeval.schema.sources import report_missing
@@ -69,7 +70,7 @@ class StreamingMetric:
         evaluation = recorder.evaluation(
             [image.record for image in named] + sorted(ledger.unnamed),
             [image.image_id for image in named]
-            + [f"(no id, {at})" for at in range(len(ledger.unnamed))],
+            + [f"{UNNAMED}{at})" for at in range(len(ledger.unnamed))],
             findings,
             [str(image.video) for image in named] if in_videos and not ledger.unnamed else None,
         )

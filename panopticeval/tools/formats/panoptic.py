@@ -44,14 +44,16 @@ _LEFT_TO_THE_PLAN = (rules.ISTHING_ABSENT.code, rules.UNKNOWN_CATEGORY.code)
 def open_source(path: Path, references: References, request: Request) -> Source:
     found: list[Finding] = []
     split = request.split if is_yaml(path) else None
-    truth = open_truth(path, found, split=split, folder=request.mask_dir, keep_document=True)
+    truth = open_truth(
+        path,
+        found,
+        split=split,
+        folder=request.mask_dir,
+        keep_document=True,
+        needs_categories=False,
+    )
     file = truth.file
-    findings = [
-        finding
-        for finding in found
-        if finding.code not in _LEFT_TO_THE_PLAN
-        and not finding.message.startswith("categories is missing")
-    ]
+    findings = [finding for finding in found if finding.code not in _LEFT_TO_THE_PLAN]
     refuse(findings)
     catalogue = None
     if file.categories:

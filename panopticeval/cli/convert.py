@@ -106,7 +106,7 @@ def given(keywords: dict[str, Any]) -> dict[str, Any]:
 
 def show(result: Conversion, as_json: bool) -> None:
     from panopticeval.checks.findings import printable
-    from panopticeval.tools.formats.base import counted
+    from panopticeval.tools.conversion.base import counted
 
     _shared.echo_notices(result.notices)
     if as_json:

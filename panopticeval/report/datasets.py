@@ -12,7 +12,7 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, describe, printable
 
 if TYPE_CHECKING:
-    from panopticeval.tools.mending import Change
+    from panopticeval.tools.mending.images import Change
     from panopticeval.tools.repairing import Repair
     from panopticeval.tools.statistics import Stats
     from panopticeval.tools.validating import Validation

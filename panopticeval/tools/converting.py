@@ -27,11 +27,15 @@ from panopticeval.io.outputs import staged, write_durably
 from panopticeval.io.workers import Progress, chunks, run_jobs, until_stopped
 from panopticeval.schema.categories import some
 from panopticeval.schema.files import StrPath
-from panopticeval.tools.category_plans import Plan, make_plan
-from panopticeval.tools.conversion_options import Request, parse
-from panopticeval.tools.formats.base import Ledger, Loss, Record, Sink, Source
-from panopticeval.tools.image_lists import keep_images, name_masks_apart, name_photographs
-from panopticeval.tools.references import References, read_references
+from panopticeval.tools.conversion.base import Ledger, Loss, Record, Sink, Source
+from panopticeval.tools.conversion.category_plans import Plan, make_plan
+from panopticeval.tools.conversion.image_lists import (
+    keep_images,
+    name_masks_apart,
+    name_photographs,
+)
+from panopticeval.tools.conversion.options import Request, parse
+from panopticeval.tools.conversion.references import References, read_references
 
 _PNG_REMEDY = "The masks of X.json are sought in X/; name another folder with --mask-dir."
 
@@ -138,7 +142,9 @@ def _reworded(finding: Finding) -> Finding:
 
 
 def _format(name: str) -> ModuleType:
-    return importlib.import_module(f"panopticeval.tools.formats.{name.replace('-', '_')}")
+    return importlib.import_module(
+        f"panopticeval.tools.conversion.formats.{name.replace('-', '_')}"
+    )
 
 
 def _complete(source: Source, references: References, request: Request) -> None:
@@ -164,7 +170,7 @@ def _data_yaml(path: Path, source: Source, plan: Plan, request: Request) -> Iter
     if request.data_yaml is None:
         yield
         return
-    from panopticeval.tools.dataset_yaml import data_yaml_text
+    from panopticeval.tools.conversion.dataset_yaml import data_yaml_text
 
     split = source.split or "val"
     text = data_yaml_text(request.data_yaml, path, plan.catalogue, split, source.image_folder)

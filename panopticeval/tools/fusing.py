@@ -19,15 +19,15 @@ from panopticeval.io.panoptic import Panoptic, runs_of
 from panopticeval.io.workers import Progress
 from panopticeval.schema.categories import some
 from panopticeval.schema.files import StrPath
-from panopticeval.tools.category_plans import Plan, plan_in_memory
-from panopticeval.tools.conversion_options import Request, parse
+from panopticeval.tools.conversion.base import Ledger, Picture, Source, counted
+from panopticeval.tools.conversion.category_plans import Plan, plan_in_memory
+from panopticeval.tools.conversion.formats import folders, instance_files
+from panopticeval.tools.conversion.formats.coco_masks import Mask, Shape, image_shape, read_spans
+from panopticeval.tools.conversion.formats.instance_files import INSTANCE, Placed
+from panopticeval.tools.conversion.formats.instances import scores_of, segment_of
+from panopticeval.tools.conversion.options import Request, parse
+from panopticeval.tools.conversion.references import read_references
 from panopticeval.tools.converting import Conversion, own_remedies, run_conversion
-from panopticeval.tools.formats import folders, instance_files
-from panopticeval.tools.formats.base import Ledger, Picture, Source, counted
-from panopticeval.tools.formats.coco_masks import Mask, Shape, image_shape, read_spans
-from panopticeval.tools.formats.instance_files import INSTANCE, Placed
-from panopticeval.tools.formats.instances import scores_of, segment_of
-from panopticeval.tools.references import read_references
 
 _FILE_OPTIONS = ("images", "categories", "split", "from_ids", "to_ids", "things", "stuff", "void")
 

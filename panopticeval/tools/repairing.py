@@ -5,26 +5,18 @@ from __future__ import annotations
 import itertools
 import json
 import os
-import shutil
-from collections import Counter
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from panopticeval.checks import rules, validator_rules
-from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, Rule, refuse
-from panopticeval.core.runs import Runs
-from panopticeval.core.tables import ImageId
+from panopticeval.checks.findings import Finding, PanopticEvalError, refuse
 from panopticeval.io.outputs import staged, write_durably
-from panopticeval.io.png_writing import encode
 from panopticeval.io.workers import Progress, run_jobs
-from panopticeval.schema.categories import read_categories
-from panopticeval.schema.coco import image_id_of, image_lists, usable_images
 from panopticeval.schema.files import StrPath
 from panopticeval.schema.sources import Truth, input_files, is_yaml, open_truth
-from panopticeval.tools.batches import Batch, batches
-from panopticeval.tools.inspection.portability import unless_plain_utf8, unless_rgb
-from panopticeval.tools.mending import Change, Choices, Mender
+from panopticeval.tools.batches import batches
+from panopticeval.tools.mending.copying import Copy
+from panopticeval.tools.mending.images import Change, Choices
 from panopticeval.tools.validating import validate
 
 
@@ -85,7 +77,7 @@ def repair(
         paths = filter(None, map(truth.mask_path, range(len(file.image_ids))))
         inputs += map(Path, filter(os.path.islink, paths))
     with staged([output.with_suffix(""), output], overwrite=overwrite, inputs=inputs) as stand_ins:
-        copy = _Copy(truth, findings, choices, stand_ins[0])
+        copy = Copy(truth, findings, choices, stand_ins[0])
         changes, done = copy.mend_lists(), 0
         for count, changed in run_jobs(copy.mend_batch, batches(truth, None, workers), workers):
             changes += changed
@@ -108,108 +100,3 @@ def _open(
     if truth.folder is None or not truth.file.categories or not truth.file.image_ids:
         refuse(findings)
     return truth, findings
-
-
-class _Copy:
-    """Changes the truth's parsed document in place, and writes its masks into `folder`."""
-
-    def __init__(
-        self, truth: Truth, findings: list[Finding], choices: Choices, folder: Path
-    ) -> None:
-        self.truth, self.file, self.choices, self.folder = truth, truth.file, choices, folder
-        folder.mkdir()
-        self._faulty = {str(f.image_id) for f in findings if f.code == rules.WRONG_STRUCTURE.code}
-        self._copies: set[int] = set()  # annotations that repeat an earlier one exactly
-        firsts: dict[str, int] = {}
-        for at, image_id in enumerate(self.file.image_ids):
-            first = firsts.setdefault(str(image_id), at)
-            if first != at and self.file.records[first] == self.file.records[at]:
-                self._copies.add(at)
-        names = (name for at, name in enumerate(self.file.mask_names) if at not in self._copies)
-        self._users = Counter(name.casefold() for name in names if name)
-
-    def mend_lists(self) -> list[Change]:
-        """Drop exact copies among the annotations, images and categories. This comes first."""
-        document, changes = self.file.document, []
-
-        def note(rule: Rule, image_id: ImageId | None, message: str) -> None:
-            changes.append(Change(rule.code, rule.name, image_id, None, message))
-
-        if encoding := unless_plain_utf8(self.file):
-            note(validator_rules.UNPORTABLE_JSON, None, f"{encoding} written as plain UTF-8.")
-        dropped = {id(self.file.records[at]) for at in self._copies}
-        holders = document["annotations"] if self.file.videos else [document]
-        for holder in holders if dropped else ():
-            if isinstance(holder, dict) and isinstance(records := holder.get("annotations"), list):
-                records[:] = [record for record in records if id(record) not in dropped]
-        for at in sorted(self._copies):
-            note(rules.REPEATED_IMAGE, self.file.image_ids[at], "an exact copy dropped.")
-        for _, prefix, images in image_lists(document):
-            for image_id in _drop_copies(images):
-                image_id = f"{prefix}{image_id}" if prefix else image_id
-                note(validator_rules.REPEATED_IMAGE_ID, image_id, "an exact copy dropped.")
-        self._images = dict(usable_images(document))
-        for category_id in _drop_copies(document["categories"]):
-            note(rules.REPEATED_CATEGORY_ID, None, f"an exact copy of id {category_id} dropped.")
-        for category in document["categories"]:
-            for valid in read_categories([category], Reporter([])):
-                for key in ("id", "isthing"):
-                    if key in valid and isinstance(category[key], str):
-                        category[key] = int(valid[key])
-                        message = f"{key} of category {valid['id']} unquoted."
-                        note(validator_rules.UNPORTABLE_JSON, None, message)
-        return changes
-
-    def mend_batch(self, batch: Batch) -> tuple[int, list[Change]]:
-        changes = []
-        masks = batch.masks(Reporter([]))
-        for at, source, runs in zip(batch.images.tolist(), batch.mask_paths, masks, strict=True):
-            name = self.file.mask_names[at]
-            if name is None or source is None or at in self._copies or not os.path.isfile(source):
-                continue
-            target = self.folder / name
-            target.parent.mkdir(parents=True, exist_ok=True)
-            mendable = str(self.file.image_ids[at]) not in self._faulty
-            if runs is not None and mendable and self._users[name.casefold()] == 1:
-                changes += self._mend(at, runs, source, target)
-            elif os.access(source, os.R_OK):
-                shutil.copyfile(source, target)
-        return len(batch.images), changes
-
-    def _mend(self, at: int, runs: Runs, source: str, target: Path) -> list[Change]:
-        record, image_id = self.file.records[at], self.file.image_ids[at]
-        rows, is_stuff = self.truth.segments.part(at), self.truth.categories.is_stuff
-        mender = Mender(image_id, record["segments_info"], rows, runs, is_stuff)
-        mender.mend(self.choices)
-        if "\\" in record["file_name"]:
-            record["file_name"] = record["file_name"].replace("\\", "/")
-            mender.note(validator_rules.UNPORTABLE_JSON, None, "backslashes in file_name turned.")
-        image = self._images.get(str(image_id))
-        for key, length in zip(("height", "width"), runs.shape, strict=True):
-            if image is not None and image.get(key) is None:
-                image[key] = length
-                mender.note(validator_rules.KEY_ABSENT, None, f"{key} set to {length}.")
-        if kind := unless_rgb(source):
-            mender.note(validator_rules.UNPORTABLE_PNG, None, f"the {kind} PNG written as RGB.")
-        if kind or mender.repainted:
-            target.write_bytes(encode(mender.runs))
-        else:
-            shutil.copyfile(source, target)
-        return mender.changes
-
-
-def _drop_copies(records: Any) -> list[ImageId]:
-    """Remove from a list each record equal to the last with its id, and return their ids."""
-    if not isinstance(records, list):
-        return []
-    kept, dropped = [], []
-    last: dict[ImageId | None, Any] = {}
-    for record in records:
-        own = image_id_of(record, "id")
-        if own is not None and last.get(own) == record:
-            dropped.append(own)
-        else:
-            kept.append(record)
-            last[own] = record
-    records[:] = kept
-    return dropped

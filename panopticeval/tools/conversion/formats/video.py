@@ -9,7 +9,7 @@ from typing import Any
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.io.outputs import write_durably
 from panopticeval.io.writer import PanopticWriter
-from panopticeval.tools.formats.base import Picture, Record, other_keys
+from panopticeval.tools.conversion.base import Picture, Record, other_keys
 
 
 class VideoWriter(PanopticWriter):

@@ -12,7 +12,7 @@ import yaml
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.schema.categories import some
 from panopticeval.schema.sources import is_yaml
-from panopticeval.tools.references import Catalogue
+from panopticeval.tools.conversion.references import Catalogue
 
 
 def data_yaml_text(

@@ -11,10 +11,10 @@ from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.painting import translate
 from panopticeval.io.panoptic import Panoptic
 from panopticeval.io.png_writing import encode
-from panopticeval.tools.category_plans import Plan
-from panopticeval.tools.conversion_options import Request
-from panopticeval.tools.formats.base import Ledger, Picture, Sink, Source
-from panopticeval.tools.formats.folders import png_folder, void_value
+from panopticeval.tools.conversion.base import Ledger, Picture, Sink, Source
+from panopticeval.tools.conversion.category_plans import Plan
+from panopticeval.tools.conversion.formats.folders import png_folder, void_value
+from panopticeval.tools.conversion.options import Request
 
 
 @contextlib.contextmanager

@@ -16,8 +16,8 @@ from panopticeval.io.panoptic import Panoptic
 from panopticeval.schema.files import StrPath, inside_folder
 
 if TYPE_CHECKING:
-    from panopticeval.tools.category_plans import Plan
-    from panopticeval.tools.references import Catalogue
+    from panopticeval.tools.conversion.category_plans import Plan
+    from panopticeval.tools.conversion.references import Catalogue
 
 Record = dict[str, Any]
 # The keys of a segment that follow from a mask and its class.

@@ -23,9 +23,7 @@ from panopticeval.core.transposing import transpose
 from panopticeval.io.arrays import MAX_RGB_ID
 from panopticeval.io.outputs import staged
 from panopticeval.io.panoptic import Panoptic
-from panopticeval.tools.category_plans import Plan
-from panopticeval.tools.conversion_options import Request
-from panopticeval.tools.formats.base import (
+from panopticeval.tools.conversion.base import (
     Ledger,
     Picture,
     Record,
@@ -34,9 +32,15 @@ from panopticeval.tools.formats.base import (
     counted,
     other_keys,
 )
-from panopticeval.tools.formats.coco_masks import image_shape, read_spans
-from panopticeval.tools.formats.instance_files import Placed, pictures_of, read_instance_file
-from panopticeval.tools.references import References
+from panopticeval.tools.conversion.category_plans import Plan
+from panopticeval.tools.conversion.formats.coco_masks import image_shape, read_spans
+from panopticeval.tools.conversion.formats.instance_files import (
+    Placed,
+    pictures_of,
+    read_instance_file,
+)
+from panopticeval.tools.conversion.options import Request
+from panopticeval.tools.conversion.references import References
 
 _NOT_OF_A_SEGMENT = ("id", "image_id", "segment_id", "segmentation", "area", "bbox")
 _dumps = json.JSONEncoder(separators=(",", ":")).encode

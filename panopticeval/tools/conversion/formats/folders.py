@@ -22,7 +22,7 @@ from panopticeval.io.png import decode
 from panopticeval.io.png_container import GREY, RGB, RGBA, PngError, load
 from panopticeval.schema.categories import some
 from panopticeval.schema.files import read_limited
-from panopticeval.tools.formats.base import Ledger, Picture, Record, Source, counted
+from panopticeval.tools.conversion.base import Ledger, Picture, Record, Source, counted
 
 LABEL_SUFFIXES = (".png", ".tif", ".tiff")
 _SPLITS = ("train", "val", "test")

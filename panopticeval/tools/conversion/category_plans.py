@@ -14,10 +14,10 @@ from panopticeval.core.painting import translate
 from panopticeval.io.panoptic import Panoptic
 from panopticeval.io.things import thing_flags
 from panopticeval.schema.categories import match_names, positions, some
-from panopticeval.tools.category_names import chosen_ids, read_mapping
-from panopticeval.tools.conversion_options import Request
-from panopticeval.tools.formats.base import PLAIN_KEYS, Ledger, Record, Source, counted
-from panopticeval.tools.references import Catalogue, References
+from panopticeval.tools.conversion.base import PLAIN_KEYS, Ledger, Record, Source, counted
+from panopticeval.tools.conversion.category_names import chosen_ids, read_mapping
+from panopticeval.tools.conversion.options import Request
+from panopticeval.tools.conversion.references import Catalogue, References
 
 Targets = dict[int, int | None]
 

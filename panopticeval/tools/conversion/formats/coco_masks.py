@@ -20,7 +20,7 @@ from panopticeval.core.runs import MAX_PIXELS, runs_from_array
 from panopticeval.core.tables import Ragged
 from panopticeval.io.arrays import as_array
 from panopticeval.io.png_container import MAX_SIDE
-from panopticeval.tools.formats.base import Ledger, Record
+from panopticeval.tools.conversion.base import Ledger, Record
 
 Shape = tuple[int, int]
 Mask = tuple[str, Any]  # what to call it in a message, and its `segmentation`

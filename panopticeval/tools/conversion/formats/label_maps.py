@@ -11,11 +11,11 @@ from panopticeval.core.painting import overlay
 from panopticeval.core.runs import Runs
 from panopticeval.io.panoptic import Panoptic
 from panopticeval.schema.categories import some
-from panopticeval.tools.category_plans import Plan
-from panopticeval.tools.conversion_options import Request
-from panopticeval.tools.formats import folders
-from panopticeval.tools.formats.base import Ledger, Picture, Record, Source, counted
-from panopticeval.tools.references import Catalogue, References
+from panopticeval.tools.conversion.base import Ledger, Picture, Record, Source, counted
+from panopticeval.tools.conversion.category_plans import Plan
+from panopticeval.tools.conversion.formats import folders
+from panopticeval.tools.conversion.options import Request
+from panopticeval.tools.conversion.references import Catalogue, References
 
 _OVERLAID = 1 << 32  # the divisor of a class map laid over an instance map
 

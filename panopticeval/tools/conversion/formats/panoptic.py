@@ -21,9 +21,7 @@ from panopticeval.io.png import read_mask
 from panopticeval.io.writer import PanopticWriter
 from panopticeval.schema.categories import some
 from panopticeval.schema.sources import Truth, input_files, is_yaml, open_truth
-from panopticeval.tools.category_plans import Plan
-from panopticeval.tools.conversion_options import Request
-from panopticeval.tools.formats.base import (
+from panopticeval.tools.conversion.base import (
     Ledger,
     Picture,
     Sink,
@@ -32,9 +30,11 @@ from panopticeval.tools.formats.base import (
     other_keys,
     top_level_extras,
 )
-from panopticeval.tools.formats.folders import folders_of
-from panopticeval.tools.formats.video import VideoWriter
-from panopticeval.tools.references import Catalogue, References
+from panopticeval.tools.conversion.category_plans import Plan
+from panopticeval.tools.conversion.formats.folders import folders_of
+from panopticeval.tools.conversion.formats.video import VideoWriter
+from panopticeval.tools.conversion.options import Request
+from panopticeval.tools.conversion.references import Catalogue, References
 
 _ANNOTATION_KEYS = ("image_id", "file_name", "segments_info")
 # The plan judges categories itself, since an option may supply what the file lacks.

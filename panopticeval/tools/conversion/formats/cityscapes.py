@@ -9,11 +9,11 @@ from pathlib import Path
 from panopticeval.checks import conversion_rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.io.panoptic import Panoptic
-from panopticeval.tools.category_plans import Plan
-from panopticeval.tools.conversion_options import Request
-from panopticeval.tools.formats import folders
-from panopticeval.tools.formats.base import Ledger, Picture, Record, Source
-from panopticeval.tools.references import Catalogue, References
+from panopticeval.tools.conversion.base import Ledger, Picture, Record, Source
+from panopticeval.tools.conversion.category_plans import Plan
+from panopticeval.tools.conversion.formats import folders
+from panopticeval.tools.conversion.options import Request
+from panopticeval.tools.conversion.references import Catalogue, References
 
 _SUFFIX = "_instanceIds.png"
 _FIRST_THING, _LAST_LABEL = 24, 33

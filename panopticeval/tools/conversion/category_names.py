@@ -9,7 +9,7 @@ from pathlib import Path
 from panopticeval.checks.findings import PanopticEvalError, Reporter, refuse
 from panopticeval.schema.categories import match_names
 from panopticeval.schema.files import read_json
-from panopticeval.tools.conversion_options import Names
+from panopticeval.tools.conversion.options import Names
 
 _DROP = ("~", "null", "none")  # not a blank, which may be a line that was never finished
 

@@ -16,8 +16,8 @@ from panopticeval.schema.categories import Categories, name_of, read_categories,
 from panopticeval.schema.files import fatal, read_json
 from panopticeval.schema.records import place, problems
 from panopticeval.schema.sources import input_files, is_yaml
-from panopticeval.tools.conversion_options import Request
-from panopticeval.tools.formats.base import Record, top_level_extras
+from panopticeval.tools.conversion.base import Record, top_level_extras
+from panopticeval.tools.conversion.options import Request
 
 
 @dataclass(frozen=True)

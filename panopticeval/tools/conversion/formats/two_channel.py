@@ -11,11 +11,11 @@ from panopticeval.checks import conversion_rules
 from panopticeval.core.painting import translate
 from panopticeval.io.panoptic import Panoptic
 from panopticeval.io.png_writing import encode
-from panopticeval.tools.category_plans import Plan
-from panopticeval.tools.conversion_options import Request
-from panopticeval.tools.formats import folders
-from panopticeval.tools.formats.base import Ledger, Picture, Sink, Source, counted
-from panopticeval.tools.references import References
+from panopticeval.tools.conversion.base import Ledger, Picture, Sink, Source, counted
+from panopticeval.tools.conversion.category_plans import Plan
+from panopticeval.tools.conversion.formats import folders
+from panopticeval.tools.conversion.options import Request
+from panopticeval.tools.conversion.references import References
 
 _LARGEST = 255
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from panopticeval.checks import conversion_rules
 from panopticeval.checks.findings import Finding, PanopticEvalError
 from panopticeval.io.panoptic import Panoptic
-from panopticeval.tools.category_plans import Plan
-from panopticeval.tools.conversion_options import Request
-from panopticeval.tools.formats import cityscapes, folders
-from panopticeval.tools.formats.base import Ledger, Picture, Record, Source
-from panopticeval.tools.references import References
+from panopticeval.tools.conversion.base import Ledger, Picture, Record, Source
+from panopticeval.tools.conversion.category_plans import Plan
+from panopticeval.tools.conversion.formats import cityscapes, folders
+from panopticeval.tools.conversion.options import Request
+from panopticeval.tools.conversion.references import References
 
 _CLASSES, _VOID = range(len(cityscapes.LABELS)), 255
 _THINGS = (11, 13)  # person and car

@@ -14,8 +14,8 @@ from panopticeval.checks.findings import Reporter, refuse
 from panopticeval.schema.categories import some
 from panopticeval.schema.files import collector_paused, fatal, read_json
 from panopticeval.schema.records import CategoryId, place, problems
-from panopticeval.tools.formats.base import Picture, Record, counted, top_level_extras
-from panopticeval.tools.references import Catalogue, read_images
+from panopticeval.tools.conversion.base import Picture, Record, counted, top_level_extras
+from panopticeval.tools.conversion.references import Catalogue, read_images
 
 
 class Instance(TypedDict):

@@ -1,0 +1,1 @@
+"""What `repair` is made of: the copy of a whole dataset, and the mending of one image."""

@@ -345,3 +345,25 @@ def test_videos_pass_through_unchanged_or_by_the_clip(shared, tmp_path):
     ]
     with pytest.raises(pe.PanopticEvalError, match="Videos are written as"):
         pe.convert(source, tmp_path / "p.zip")
+
+
+def test_the_root_of_cityscapes_gives_one_split_under_its_own_name(tmp_path):
+    root, out = tmp_path / "cityscapes", tmp_path / "p.json"
+    for split in ("train", "val"):
+        save(root / f"gtFine/{split}/ulm/{split}_gtFine_instanceIds.png", [[7]])
+    with pytest.raises(pe.PanopticEvalError, match="--split"):
+        pe.convert(root, out, "cityscapes")
+    assert list(checked(pe.convert(root, out, "cityscapes", split="val"))) == ["val"]
+    config = tmp_path / "data.yaml"
+    pe.convert(root / "gtFine/train", out, "cityscapes", data_yaml=config, overwrite=True)
+    assert pe.PanopticDataset(config, "train").image_ids == ["train"]
+    (root / "gtCoarse").mkdir()
+    with pytest.raises(pe.PanopticEvalError, match="gtFine and gtCoarse"):
+        pe.convert(root, tmp_path / "q.json", "cityscapes", split="val")
+
+
+def test_two_cityscapes_masks_of_one_image_are_refused(tmp_path):
+    for kind in ("gtFine", "gtCoarse"):
+        folder = save(tmp_path / f"ulm/ulm_1_{kind}_instanceIds.png", [[7]])
+    with pytest.raises(pe.PanopticEvalError, match="two masks of one image"):
+        pe.convert(folder, tmp_path / "p.json", "cityscapes", "instances")

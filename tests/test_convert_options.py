@@ -285,3 +285,44 @@ def test_the_command_reports_losses_as_text_or_json(source, tmp_path):
     document = json.loads(run("convert", source, tmp_path / "i.json", *options, "--json").stdout)
     assert document["losses"] == {"dropped": {"segments": 9, "pixels": 9}}
     assert "\x1b" not in run("convert", source, tmp_path / "x.json", "--things", "cat, big").stderr
+
+
+@pytest.mark.parametrize("command", [pe.convert, pe.repair])
+@pytest.mark.parametrize("link", ["gt/city", "gt/city/1.png"])
+def test_masks_behind_links_are_never_replaced(tmp_path, command, link):
+    source = write_json(tmp_path / "gt.json", [IMAGE], CATEGORIES)
+    edit_json(source, lambda d: d["annotations"][0].update(file_name="city/1.png"))
+    (tmp_path / "gt").rename(tmp_path / "out")
+    (tmp_path / link).parent.mkdir(parents=True)
+    (tmp_path / link).symlink_to(tmp_path / link.replace("gt/city", "out"))
+    with pytest.raises(pe.PanopticEvalError, match="holds, an input"):
+        command(source, tmp_path / "out.json", overwrite=True)
+
+
+@pytest.mark.parametrize("name", ["a\0.jpg", "\ud800.jpg"])
+@pytest.mark.parametrize(("dst", "target"), [("o.json", "panoptic"), ("o", "semantic")])
+def test_a_name_that_no_file_can_have_is_refused(source, tmp_path, name, dst, target):
+    objects = pe.convert(source, tmp_path / "objects.json", to_format="instances").path
+    edit_json(objects, lambda d: d["images"][0].update(file_name=name))
+    with pytest.raises(pe.PanopticEvalError, match="No file can have"):
+        pe.convert(objects, tmp_path / dst, "instances", target)
+
+
+def test_a_wrong_width_is_refused_even_without_a_height(source, tmp_path):
+    edit_json(source, lambda d: d["images"][0].update(width=9, height=None))
+    with pytest.raises(pe.Refused, match=r"5x1, but the image 9x\?"):
+        pe.convert(source, tmp_path / "out.json")
+
+
+def test_a_submission_spells_image_ids_as_its_dataset_does(source, tmp_path):
+    pred = write_json(tmp_path / "pred.json", dict.fromkeys("123", IMAGE))
+    result = pe.convert(pred, tmp_path / "out.json", images=source)
+    assert list(checked(result)) == [1, 2, 3]
+
+
+def test_a_mapping_may_name_each_of_very_many_categories(tmp_path):
+    categories = [{"id": i, "name": f"kind {i}", "isthing": 1} for i in range(13_000)]
+    source = write_json(tmp_path / "gt.json", [([[1]], [seg(1, 7)])], categories)
+    mapping = {f"Kind {i}": f"{'Gg'[i % 2]}roup {i // 2}" for i in range(13_000)}
+    result = pe.convert(source, tmp_path / "out.json", mapping=mapping)
+    assert [c["name"] for c in result.categories] == [f"Group {i}" for i in range(6500)]

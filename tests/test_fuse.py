@@ -142,3 +142,8 @@ def test_the_command_says_what_it_left_out(tmp_path):
         "  Left out as stuff below the area limit: 1 segment",
     ]
     assert [e["category_id"] for e in read_images(paths[2])[1][1]] == [CAT, ROAD]
+
+
+def test_minus_one_is_void_beside_a_chosen_void():
+    fused = pe.fuse([], [[SKY, -1, 255]], CATEGORIES, void=255, stuff_area_limit=1)
+    assert fused.to_semantic().tolist() == [[SKY, -1, -1]]

@@ -232,3 +232,21 @@ def test_nothing_is_written_with_nothing_to_mend_by(sample, out, damage):
     damage(sample)
     assert run("repair", sample.gt, out).exit_code == 2
     assert list(out.parent.iterdir()) == [sample.folder]
+
+
+@pytest.mark.parametrize(
+    ("ids", "renumber", "wanted", "listed", "left"),
+    [
+        ([0, 1, 9], True, [2, 1, 0], [2, 1], set()),
+        ([0, 1, 9], False, [0, 1, 9], [0, 1], {"PE201", "PE203"}),
+        ([1, 1, 9], True, [1, 1, 0], [1], set()),
+    ],
+)
+def test_pixels_made_void_never_join_a_listed_zero(
+    tmp_path, out, ids, renumber, wanted, listed, left
+):
+    gt = write_json(tmp_path / "gt.json", [([ids], [seg(0, SKY), seg(1, CAT)])], CATEGORIES)
+    result = pe.repair(gt, out, void_unlisted=True, renumber_zero=renumber)
+    mask, entries = read_images(out)[1]
+    assert (mask.tolist(), [entry["id"] for entry in entries]) == ([wanted], listed)
+    assert codes(result.remaining) == left

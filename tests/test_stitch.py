@@ -104,3 +104,8 @@ def test_padding_is_cut_off_and_gaps_are_void():
 def test_bad_input_is_explained(tiles, options, words):
     with pytest.raises(pe.PanopticEvalError, match=words):
         pe.stitch(tiles, CATEGORIES, **options)
+
+
+def test_the_shape_may_be_an_array():
+    whole = pe.stitch([tile([[1, 1, 1]], 0, CAT)], CATEGORIES, shape=np.array([1, 2]))
+    assert whole.data.tolist() == [[1, 1]]

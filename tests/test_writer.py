@@ -12,7 +12,17 @@ import panopticeval as pe
 from panopticeval.io.panoptic import runs_of
 from panopticeval.io.png_writing import encode
 from tests.sample import FIRST, IMAGES, codes
-from tests.support import CAT, CATEGORIES, SKY, image_pairs, read_ids, read_images, seg, to_rgb
+from tests.support import (
+    CAT,
+    CATEGORIES,
+    SKY,
+    image_pairs,
+    read_ids,
+    read_images,
+    seg,
+    to_rgb,
+    write_json,
+)
 
 ONE, TWO = (pe.Panoptic(*image) for image in IMAGES.values())
 
@@ -122,3 +132,18 @@ def test_misuse_is_refused_and_writes_nothing(out):
     with pytest.raises(pe.PanopticEvalError, match="No image"), pe.PanopticWriter(out, CATEGORIES):
         pass
     assert list(out.parent.iterdir()) == []
+
+
+def test_a_dataset_may_supply_the_categories(tmp_path, out):
+    dataset = pe.PanopticDataset(write_json(tmp_path / "gt.json", IMAGES, CATEGORIES))
+    with pe.PanopticWriter(out, dataset, extra={2020: "year"}) as writer:
+        writer.add(ONE, 1)
+    document = json.loads(out.read_text())
+    assert (document["categories"], document["2020"]) == (dataset.categories, "year")
+
+
+def test_a_zip_refuses_a_name_that_is_not_unicode(tmp_path):
+    writer = pe.PanopticWriter(tmp_path / "run.zip", CATEGORIES)
+    with pytest.raises(pe.PanopticEvalError, match="file name"), writer:
+        writer.add(ONE, "caf\udce9")
+    assert list(tmp_path.iterdir()) == []

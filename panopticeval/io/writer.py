@@ -7,7 +7,7 @@ import json
 import os
 import threading
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from types import TracebackType
 from typing import Any
@@ -24,6 +24,20 @@ from panopticeval.io.panoptic import Panoptic
 from panopticeval.io.png_writing import encode
 from panopticeval.schema.categories import Categories, read_categories
 from panopticeval.schema.files import StrPath, inside_folder
+
+Record = dict[str, Any]
+
+
+class Layout:
+    """Where a JSON holds the records of its images: in COCO's two flat lists, unless overridden."""
+
+    def records(self, image: Record, annotation: Record) -> tuple[Record, Record]:
+        """One image's two records, as they are to be written. Called from several threads."""
+        return image, annotation
+
+    def lists(self, images: Sequence[str], annotations: Sequence[str]) -> dict[str, str]:
+        """Top-level values as JSON text, from the texts of all records in their order."""
+        return {"images": json_list(images), "annotations": json_list(annotations)}
 
 
 class PanopticWriter:
@@ -46,27 +60,26 @@ class PanopticWriter:
         self.path = Path(path)
         if self.path.suffix.lower() not in (".json", ".zip"):
             raise PanopticEvalError(f"The output {self.path} must end in .json or .zip.")
-        self._zipped = self.path.suffix.lower() == ".zip"
         report = Reporter([])
-        records = read_categories(list(categories), report)
+        # A dataset is iterable too, but over its images.
+        records = read_categories(list(getattr(categories, "categories", categories)), report)
         Categories.of(records).check_isthing(report)
         if report.findings:
             raise Refused(report.findings)
         self._categories = [{**record, "isthing": int(record["isthing"])} for record in records]
         self._isthing = {record["id"]: record["isthing"] for record in records}
-        self._extra, self._overwrite, self._inputs = dict(extra or {}), overwrite, list(inputs)
+        # As text at once, so that a value that JSON cannot hold fails before any mask is made.
+        self._extra = {str(key): json_text(value) for key, value in (extra or {}).items()}
+        self._overwrite, self._inputs = overwrite, list(inputs)
+        self.layout = Layout()
         self._lock = threading.Lock()
         self._masks: Path | None = None
 
     def __enter__(self) -> PanopticWriter:
-        targets = [self.path] if self._zipped else [self.path.with_suffix(""), self.path]
         with contextlib.ExitStack() as stack:
-            stand_ins = stack.enter_context(
-                staged(targets, overwrite=self._overwrite, inputs=self._inputs)
+            self._main, self._masks = stack.enter_context(
+                staged_dataset(self.path, overwrite=self._overwrite, inputs=self._inputs)
             )
-            self._main = stand_ins[-1]
-            self._masks = self._main.with_name("masks") if self._zipped else stand_ins[0]
-            self._masks.mkdir()
             stack.push(self._finish)
             self._stack = stack.pop_all()
         # By str(image id): the place in the file, the mask's name, and two JSON texts.
@@ -108,12 +121,13 @@ class PanopticWriter:
         name = str(file_name or _mask_name(image["file_name"]))
         png, records = self._encode(panoptic, image_id)
         height, width = panoptic.shape
-        annotation = {"image_id": image_id, "file_name": self._safe(name, image_id)}
-        texts = (
-            _dumps({**image, "id": image_id, "height": height, "width": width}),
-            _dumps({**(extra or {}), **annotation, "segments_info": records}),
+        name = self._safe(name, image_id)
+        annotation = {"image_id": image_id, "file_name": name, "segments_info": records}
+        image, annotation = self.layout.records(
+            {**image, "id": image_id, "height": height, "width": width},
+            {**(extra or {}), **annotation},
         )
-        name = str(annotation["file_name"])
+        texts = json_text(image), json_text(annotation)
         # Names that differ only in case are one file on macOS and Windows.
         claims = {("image id", str(image_id)), ("mask name", name.casefold())}
         with self._lock:
@@ -121,14 +135,8 @@ class PanopticWriter:
                 raise PanopticEvalError("The {} {!r} was already written.".format(*min(taken)))
             self._claimed |= claims
         try:
-            if "/" in name:
-                (self._masks / name).parent.mkdir(parents=True, exist_ok=True)
-            with open(f"{self._masks}/{name}", "wb", buffering=1 << 16) as file:
-                file.write(png)
-        except BaseException:
-            # The caller may go on, or try again; half a mask must not end up in the output.
-            with contextlib.suppress(OSError):
-                os.unlink(f"{self._masks}/{name}")
+            save_mask(self._masks, name, png)
+        except BaseException:  # the caller may go on, or try again
             with self._lock:
                 self._claimed -= claims
             raise
@@ -136,7 +144,7 @@ class PanopticWriter:
         self._written[str(image_id)] = (place, name, *texts)
 
     def _safe(self, name: str, image_id: ImageId) -> str:
-        if "\0" not in name and (safe := inside_folder(name)):
+        if safe := inside_folder(name):
             return safe
         report = Reporter([], file=self.path)
         report(rules.UNSAFE_FILE_NAME, f"{name!r} leads outside the PNG folder.", image_id)
@@ -183,18 +191,63 @@ class PanopticWriter:
         if not self._written:
             raise PanopticEvalError(f"No image was added, so {self.path} was not written.")
         _, names, images, annotations = zip(*sorted(self._written.values()), strict=True)
-        parts = {key: _dumps(value) for key, value in self._extra.items()}
-        parts["images"] = "[\n" + ",\n".join(images) + "\n]"
-        parts["annotations"] = "[\n" + ",\n".join(annotations) + "\n]"
-        parts["categories"] = "[\n" + ",\n".join(map(_dumps, self._categories)) + "\n]"
-        text = "{" + ",\n".join(f"{_dumps(key)}:{part}" for key, part in parts.items()) + "}\n"
-        if not self._zipped:
+        parts = self._extra | self.layout.lists(images, annotations)
+        parts["categories"] = json_list(map(json_text, self._categories))
+        text = "{" + ",\n".join(f"{json_text(key)}:{part}" for key, part in parts.items()) + "}\n"
+        if not _is_zip(self.path):
             write_durably(self._main, text.encode())
             return
         with zipfile.ZipFile(self._main, "w") as archive:
             archive.writestr(f"{self.path.stem}.json", text, zipfile.ZIP_DEFLATED)
             for name in names:
+                if not _is_unicode(name):
+                    raise PanopticEvalError(f"A ZIP cannot hold the file name {name!r}.")
                 archive.write(f"{self._masks}/{name}", f"{self.path.stem}/{name}")
+
+
+@contextlib.contextmanager
+def staged_dataset(
+    path: Path, *, overwrite: bool, inputs: Iterable[StrPath | None]
+) -> Iterator[tuple[Path, Path]]:
+    """A stand-in for X.json or X.zip, and an empty folder for the masks. Beside a JSON, that
+    folder becomes X/."""
+    targets = [path] if _is_zip(path) else [path.with_suffix(""), path]
+    with staged(targets, overwrite=overwrite, inputs=inputs) as stand_ins:
+        masks = stand_ins[0].with_name("masks") if _is_zip(path) else stand_ins[0]
+        masks.mkdir()
+        yield stand_ins[-1], masks
+
+
+def mask_folders(masks: Iterable[str | None]) -> list[Path]:
+    """The folders that hold these inputs or what they link to, which no output may replace."""
+    paths = list(filter(None, masks))
+    paths += [os.path.realpath(path) for path in paths if os.path.islink(path)]
+    return list(map(Path, set(map(os.path.dirname, paths))))
+
+
+def save_mask(folder: Path, name: str, png: bytes) -> None:
+    """Write a file at a relative name, whole or not at all."""
+    path = f"{folder}/{name}"
+    try:
+        if "/" in name:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "wb", buffering=1 << 16) as file:
+            file.write(png)
+    except ValueError:  # a null character, or half a surrogate pair
+        raise PanopticEvalError(f"No file can have the name {name!r}.") from None
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(path)
+        raise
+
+
+def _is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip"
+
+
+def _is_unicode(name: str) -> bool:
+    """Bytes of a file name that are not UTF-8 reach Python as surrogates."""
+    return name.encode(errors="ignore").decode() == name
 
 
 def _mask_name(photograph: str) -> str:
@@ -209,4 +262,9 @@ def _plain(value: Any) -> Any:
     raise PanopticEvalError(f"A {type(value).__name__} cannot be written as JSON.")
 
 
-_dumps = json.JSONEncoder(separators=(",", ":"), default=_plain).encode
+json_text = json.JSONEncoder(separators=(",", ":"), default=_plain).encode
+
+
+def json_list(texts: Iterable[str]) -> str:
+    """A JSON list of values that are already text, one on each line."""
+    return "[\n" + ",\n".join(texts) + "\n]"

@@ -142,9 +142,8 @@ def _reworded(finding: Finding) -> Finding:
 
 
 def _format(name: str) -> ModuleType:
-    return importlib.import_module(
-        f"panopticeval.tools.conversion.formats.{name.replace('-', '_')}"
-    )
+    module = name.replace("-", "_")
+    return importlib.import_module(f"panopticeval.tools.conversion.formats.{module}")
 
 
 def _complete(source: Source, references: References, request: Request) -> None:
@@ -160,7 +159,8 @@ def _complete(source: Source, references: References, request: Request) -> None:
     if request.image_dir is not None:
         report = Reporter(source.findings)
         source.pictures = name_photographs(source.pictures, request.image_dir, report)
-    source.pictures = name_masks_apart(source.pictures)
+    if request.to_format != "instances":
+        source.pictures = name_masks_apart(source.pictures)
     refuse(source.findings)
 
 

@@ -17,6 +17,7 @@ from panopticeval.core.tables import Ragged
 from panopticeval.core.transposing import transpose
 from panopticeval.io.panoptic import Panoptic, runs_of
 from panopticeval.io.workers import Progress
+from panopticeval.io.writer import mask_folders
 from panopticeval.schema.categories import some
 from panopticeval.schema.files import StrPath
 from panopticeval.tools.conversion.base import Ledger, Picture, Source, counted
@@ -69,10 +70,9 @@ def fuse(
     placed = instance_files.validated(instances, INSTANCE, "instances", ledger.report)
     if bare := [name for name, record in placed if "segmentation" not in record]:
         raise PanopticEvalError(f"{bare[0]} has no segmentation.")
-    if void is None and -1 not in plan.targets:  # as Panoptic.to_semantic marks void
-        runs = runs._replace(
-            ids=np.where(runs.ids == -1, folders.void_value(plan.targets, None), runs.ids)
-        )
+    if -1 not in plan.targets:  # as Panoptic.to_semantic marks void
+        void = folders.void_value(plan.targets, void)
+        runs = runs._replace(ids=np.where(runs.ids == -1, void, runs.ids))
     fused = _fuse(placed, _from_map(runs, plan, void), plan, limits, ledger)
     return plan.apply(fused, ledger)
 
@@ -96,10 +96,8 @@ def fuse_files(
         return _fuse(picture.content, read_semantic(picture, plan, ledger), plan, limits, ledger)
 
     with own_remedies():
-        references, file = (
-            read_references(request),
-            instance_files.read_instance_file(Path(instances)),
-        )
+        references = read_references(request)
+        file = instance_files.read_instance_file(Path(instances))
         images = references.images or file.images
         if images is None:
             raise PanopticEvalError(
@@ -126,7 +124,7 @@ _SemanticReader = Callable[[Picture, Plan, Ledger], _Semantic]
 def _open_maps(folder: Path, source: Source, request: Request) -> _SemanticReader:
     paths = folders.label_files(folder, source.findings)
     stems = folders.pair_files(paths, source.pictures)
-    source.inputs += folders.folders_of(paths.values())
+    source.inputs += mask_folders(paths.values())
     source.used_categories = None  # only the pixels tell
     if unused := sorted(paths.keys() - stems.values()):
         message = f"{counted(len(unused), 'class map')} not among the images: {some(unused)}."

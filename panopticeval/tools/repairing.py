@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import itertools
-import json
-import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from panopticeval.checks.findings import Finding, PanopticEvalError, refuse
-from panopticeval.io.outputs import staged, write_durably
+from panopticeval.io.outputs import write_durably
 from panopticeval.io.workers import Progress, run_jobs
+from panopticeval.io.writer import json_text, mask_folders, staged_dataset
 from panopticeval.schema.files import StrPath
 from panopticeval.schema.sources import Truth, input_files, is_yaml, open_truth
 from panopticeval.tools.batches import batches
@@ -72,19 +71,18 @@ def repair(
     listed = set(file.segments.rows["id"].tolist()) if file.videos else set()
     lowest_new_id = next(i for i in itertools.count(1) if i not in listed)
     choices = Choices(void_unlisted, renumber_zero, swap_red_blue, bool(file.videos), lowest_new_id)
-    inputs = [*input_files(dataset), truth.folder]
-    if overwrite:  # a mask may be a link into the folder that would be replaced
-        paths = filter(None, map(truth.mask_path, range(len(file.image_ids))))
-        inputs += map(Path, filter(os.path.islink, paths))
-    with staged([output.with_suffix(""), output], overwrite=overwrite, inputs=inputs) as stand_ins:
-        copy = Copy(truth, findings, choices, stand_ins[0])
+    masks = map(truth.mask_path, range(len(file.image_ids)))
+    inputs = [*input_files(dataset), truth.folder, *mask_folders(masks)]
+    # Not PanopticWriter itself, which refuses the defects that a copy must keep in view.
+    with staged_dataset(output, overwrite=overwrite, inputs=inputs) as (main, folder):
+        copy = Copy(truth, findings, choices, folder)
         changes, done = copy.mend_lists(), 0
         for count, changed in run_jobs(copy.mend_batch, batches(truth, None, workers), workers):
             changes += changed
             done += count
             if progress is not None:
                 progress(done, len(file.image_ids))
-        write_durably(stand_ins[1], json.dumps(file.document, separators=(",", ":")).encode())
+        write_durably(main, json_text(file.document).encode())
     found = validate(output, workers=workers).findings
     if is_yaml(dataset):  # it is not copied, so its own defects all remain
         found += [finding for finding in findings if finding.file == str(Path(dataset))]

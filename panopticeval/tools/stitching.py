@@ -50,6 +50,7 @@ def stitch(
     """
     if not 0 <= threshold < 1:
         raise PanopticEvalError(f"threshold is a fraction from 0 up to below 1, not {threshold}.")
+    shape = None if shape is None else _pair(shape, "shape")
     isthing, pieces = thing_flags(categories), _read_tiles(tiles, shape)
     check_known((record["category_id"] for record in pieces.records[1:]), isthing)
     height, width = shape or pieces.boxes[:, 2:].max(axis=0).tolist()
@@ -58,7 +59,7 @@ def stitch(
     neighbours = _neighbours(pieces.boxes)
     links = itertools.chain(_regions(pieces, isthing), _links(pieces, neighbours, threshold))
     leaders = _leaders(len(pieces.records), links)
-    mosaic = _mosaic(pieces, neighbours, (int(height), int(width)))
+    mosaic = _mosaic(pieces, neighbours, (height, width))
     shown = np.bincount(mosaic.ids, mosaic.lengths, len(leaders))
     # An object is described by the piece that shows most of it.
     by_size = (at for at in np.argsort(shown, kind="stable").tolist() if at and shown[at])
@@ -82,7 +83,7 @@ def _pair(value: Any, what: str) -> tuple[int, int]:
 
 
 def _read_tiles(tiles: Iterable[Any], shape: tuple[int, int] | None) -> _Pieces:
-    height, width = (2 * MAX_PIXELS,) * 2 if shape is None else _pair(shape, "shape")
+    height, width = shape or (2 * MAX_PIXELS,) * 2
     records: list[dict[str, Any]] = [{}]
     kinds: dict[tuple[int, int], int] = {}
     numbered_kinds, is_cut, masks, boxes = [-1], [False], [], []
@@ -124,12 +125,16 @@ def _window(tile: Runs, corner: Sequence[int], box: Sequence[int]) -> Runs:
 def _neighbours(boxes: Array) -> list[list[int]]:
     """The tiles that each tile overlaps."""
     overlapping, touching = [], []
+    # Only tiles that start nearby along the image's longer side can meet.
+    axis = int(np.ptp(boxes[:, :2], axis=0).argmax())
+    order = np.argsort(boxes[:, axis], kind="stable")
+    starts, longest = boxes[order, axis], (boxes[:, axis + 2] - boxes[:, axis]).max()
     for at, box in enumerate(boxes):
-        tall = np.minimum(box[2], boxes[:, 2]) - np.maximum(box[0], boxes[:, 0])
-        wide = np.minimum(box[3], boxes[:, 3]) - np.maximum(box[1], boxes[:, 1])
+        near = np.sort(order[slice(*starts.searchsorted((box[axis] - longest, box[axis + 2] + 1)))])
+        tall, wide = (np.minimum(box[2:], boxes[near, 2:]) - np.maximum(box[:2], boxes[near, :2])).T
         least = np.minimum(tall, wide)
-        overlapping.append([i for i in np.flatnonzero(least > 0).tolist() if i != at])
-        touching += [(at, i) for i in np.flatnonzero((least == 0) & (tall + wide > 0)).tolist()]
+        overlapping.append([i for i in near[least > 0].tolist() if i != at])
+        touching += [(at, i) for i in near[(least == 0) & (tall + wide > 0)].tolist()]
     for first, second in touching:
         if set(overlapping[first]).isdisjoint(overlapping[second]):
             raise PanopticEvalError(

@@ -96,8 +96,10 @@ class Ledger:
 
     def check_size(self, image: Record, shape: Sequence[int], file: StrPath | None = None) -> None:
         height, width = image.get("height"), image.get("width")
-        if None not in (height, width) and [height, width] not in ([*shape], [*map(str, shape)]):
-            message = f"the mask is {shape[1]}x{shape[0]}, but the image {width}x{height}."
+        sides = zip((height, width), shape, strict=True)
+        if any(given not in (None, side, str(side)) for given, side in sides):
+            declared = "x".join("?" if side is None else str(side) for side in (width, height))
+            message = f"the mask is {shape[1]}x{shape[0]}, but the image {declared}."
             raise self.refusal(conversion_rules.WRONG_SIZE, message, file)
 
 

@@ -171,11 +171,12 @@ def _reading(catalogue: Catalogue, source: Source, request: Request) -> Targets:
 def _remapped(catalogue: Catalogue, renamed: dict[int, str | None]) -> tuple[Catalogue, Targets]:
     """Categories that end up with one name merge into the one that had it, or the lowest id."""
     groups: dict[str | int, list[Record]] = {}
+    new_names = set(renamed.values())
     for record in catalogue.records:
         name = renamed.get(record["id"], record["name"])
         if name is not None:
             # Namesakes that the mapping does not touch stay apart.
-            groups.setdefault(name if name in renamed.values() else record["id"], []).append(record)
+            groups.setdefault(name if name in new_names else record["id"], []).append(record)
     targets: Targets = dict.fromkeys(catalogue.names)
     records = []
     for key, group in groups.items():

@@ -80,10 +80,23 @@ def _tails(name: str) -> Iterator[str]:
 
 def name_masks_apart(pictures: list[Picture]) -> list[Picture]:
     """Masks are named after their photographs, or after the image ids where two would clash."""
-    # Names that differ only in case are one file on macOS and Windows.
-    if len({picture.stem.casefold() for picture in pictures}) == len(pictures):
+    if _clash(pictures) is None:
         return pictures
-    return [picture._replace(mask_name=f"{picture.image_id}.png") for picture in pictures]
+    pictures = [picture._replace(mask_name=f"{picture.image_id}.png") for picture in pictures]
+    if clash := _clash(pictures):
+        first, second = clash
+        both = f"{first.image_id} and {second.image_id}"
+        raise PanopticEvalError(f"Images {both} would both be written to {second.stem}.png.")
+    return pictures
+
+
+def _clash(pictures: list[Picture]) -> tuple[Picture, Picture] | None:
+    owners: dict[str, Picture] = {}
+    for picture in pictures:
+        # Names that differ only in case are one file on macOS and Windows.
+        if (owner := owners.setdefault(picture.stem.casefold(), picture)) is not picture:
+            return owner, picture
+    return None
 
 
 def name_photographs(pictures: list[Picture], folder: Path, report: Reporter) -> list[Picture]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from panopticeval.checks.findings import Finding, Reporter, Rule
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import ImageId
 from panopticeval.io.png_writing import encode
+from panopticeval.io.writer import save_mask
 from panopticeval.schema.categories import read_categories
 from panopticeval.schema.coco import image_id_of, image_lists, usable_images
 from panopticeval.schema.sources import Truth
@@ -28,7 +28,6 @@ class Copy:
         self, truth: Truth, findings: list[Finding], choices: Choices, folder: Path
     ) -> None:
         self.truth, self.file, self.choices, self.folder = truth, truth.file, choices, folder
-        folder.mkdir()
         self._faulty = {str(f.image_id) for f in findings if f.code == rules.WRONG_STRUCTURE.code}
         self._copies: set[int] = set()  # annotations that repeat an earlier one exactly
         firsts: dict[str, int] = {}
@@ -78,16 +77,14 @@ class Copy:
             name = self.file.mask_names[at]
             if name is None or source is None or at in self._copies or not os.path.isfile(source):
                 continue
-            target = self.folder / name
-            target.parent.mkdir(parents=True, exist_ok=True)
             mendable = str(self.file.image_ids[at]) not in self._faulty
             if runs is not None and mendable and self._users[name.casefold()] == 1:
-                changes += self._mend(at, runs, source, target)
+                changes += self._mend(at, runs, source, name)
             elif os.access(source, os.R_OK):
-                shutil.copyfile(source, target)
+                save_mask(self.folder, name, Path(source).read_bytes())
         return len(batch.images), changes
 
-    def _mend(self, at: int, runs: Runs, source: str, target: Path) -> list[Change]:
+    def _mend(self, at: int, runs: Runs, source: str, name: str) -> list[Change]:
         record, image_id = self.file.records[at], self.file.image_ids[at]
         rows, is_stuff = self.truth.segments.part(at), self.truth.categories.is_stuff
         mender = Mender(image_id, record["segments_info"], rows, runs, is_stuff)
@@ -102,10 +99,8 @@ class Copy:
                 mender.note(validator_rules.KEY_ABSENT, None, f"{key} set to {length}.")
         if kind := unless_rgb(source):
             mender.note(validator_rules.UNPORTABLE_PNG, None, f"the {kind} PNG written as RGB.")
-        if kind or mender.repainted:
-            target.write_bytes(encode(mender.runs))
-        else:
-            shutil.copyfile(source, target)
+        png = encode(mender.runs) if kind or mender.repainted else Path(source).read_bytes()
+        save_mask(self.folder, name, png)
         return mender.changes
 
 

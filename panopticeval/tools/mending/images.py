@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -59,15 +60,20 @@ class Mender:
 
     def mend(self, choices: Choices) -> None:
         self._unquote()
-        self._settle_unlisted(choices)
-        if cause_of_unlisted(self._areas, set(self._places)):
+        if choices.swap_red_blue:
+            self._swap_red_blue()
+        may_void = choices.void_unlisted and not self._is_misread()
+        if not may_void and cause_of_unlisted(self._areas, set(self._places)):
             return  # the mask is at fault, and the entries may be all that is right
         self._join_repeats()
-        # An entry without pixels may well describe the pixels that have no entry.
-        if not self._unlisted():
-            self._drop_empty()
         if choices.renumber_zero:
             self._renumber_zero(choices.lowest_new_id)
+        # While id 0 is a segment, pixels made void would become part of it.
+        may_void = may_void and not (0 in self._places and 0 in self._areas)
+        # An entry without pixels may well describe the pixels that have no entry.
+        if may_void or not self._unlisted():
+            self._drop_empty()
+            self._void_unlisted()
         if not choices.is_video:
             self._join_stuff()
         self._recompute(add_boxes=not choices.is_video)
@@ -108,25 +114,32 @@ class Mender:
                     entry[key] = int(valid[0][key])
                     self.note(validator_rules.UNPORTABLE_JSON, valid[0]["id"], f"{key} unquoted.")
 
-    def _settle_unlisted(self, choices: Choices) -> None:
-        cause, ids = cause_of_unlisted(self._areas, set(self._places)), self._unlisted()
-        absent = self._places.keys() - self._areas.keys()
-        pixels = sum(self._areas[segment_id] for segment_id in ids)
-        # With wrong channels or shifted colours, the unlisted pixels are the segments themselves.
-        misread = (
-            cause == "grey"
-            or (cause == "resampled" and 2 * pixels > sum(self._areas.values()))
-            or not absent.isdisjoint(map(swap_red_blue, ids))
-        )
-        if cause == "bgr" and choices.swap_red_blue:
+    def _swap_red_blue(self) -> None:
+        if cause_of_unlisted(self._areas, set(self._places)) == "bgr":
             swapped = {segment_id: swap_red_blue(segment_id) for segment_id in self._areas}
             if set(swapped.values()) <= {0, *self._places}:
                 self._repaint(swapped)
                 self.note(rules.UNLISTED_SEGMENT, None, "red and blue swapped.")
-        elif ids and choices.void_unlisted and not misread:
+
+    def _is_misread(self) -> bool:
+        """With wrong channels or shifted colours, unlisted pixels are the segments themselves."""
+        cause, ids = cause_of_unlisted(self._areas, set(self._places)), self._unlisted()
+        absent = self._places.keys() - self._areas.keys()
+        return (
+            cause == "grey"
+            or (cause == "resampled" and 2 * self._pixels(ids) > self._pixels(self._areas))
+            or not absent.isdisjoint(map(swap_red_blue, ids))
+        )
+
+    def _pixels(self, ids: Iterable[int]) -> int:
+        return sum(self._areas[segment_id] for segment_id in ids)
+
+    def _void_unlisted(self) -> None:
+        if ids := self._unlisted():
             only = min(ids) if len(ids) == 1 else None
             what = f"id {only}" if only else f"{len(ids):,} unlisted ids"
-            self.note(rules.UNLISTED_SEGMENT, only, f"{pixels:,} pixels of {what} made void.")
+            message = f"{self._pixels(ids):,} pixels of {what} made void."
+            self.note(rules.UNLISTED_SEGMENT, only, message)
             self._repaint(dict.fromkeys(ids, 0))
 
     def _join_repeats(self) -> None:

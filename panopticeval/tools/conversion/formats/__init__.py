@@ -1,1 +1,1 @@
-"""One module for each format that `convert` reads or writes. `base.py` says what they provide."""
+"""A module for each format, with `open_source` or `open_sink`, and the helpers that they share."""

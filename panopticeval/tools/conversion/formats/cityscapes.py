@@ -5,10 +5,12 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from panopticeval.checks import conversion_rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.io.panoptic import Panoptic
+from panopticeval.io.writer import mask_folders
 from panopticeval.tools.conversion.base import Ledger, Picture, Record, Source
 from panopticeval.tools.conversion.category_plans import Plan
 from panopticeval.tools.conversion.formats import folders
@@ -51,7 +53,11 @@ def catalogue(ids: Collection[int], things: Collection[int]) -> Catalogue:
 
 
 def open_source(path: Path, references: References, request: Request) -> Source:
-    folder = folders.split_folder(path, request.split)
+    # Searched as a whole, the dataset's root would give all splits in one output.
+    kinds = [name for name in ("gtFine", "gtCoarse") if (path / name).is_dir()]
+    if len(kinds) > 1:
+        raise PanopticEvalError(f"{path} holds gtFine and gtCoarse. Name one of them as SRC.")
+    folder = folders.split_folder(path.joinpath(*kinds), request.split)
     pictures = []
     for name in (name for name in folders.files_in(folder) if name.endswith(_SUFFIX)):
         city, stem = posixpath.split(name.removesuffix(_SUFFIX))
@@ -60,11 +66,23 @@ def open_source(path: Path, references: References, request: Request) -> Source:
         photograph = stem if request.image_dir is None else posixpath.join(city, image_id)
         image = {"file_name": f"{photograph}_leftImg8bit.png"}
         pictures.append(Picture(image_id, image, f"{folder}/{name}", f"{stem}_panoptic.png"))
+    firsts: dict[Any, str] = {}
+    for picture in pictures:
+        if (first := firsts.setdefault(picture.image_id, picture.content)) != picture.content:
+            raise PanopticEvalError(f"{first} and {picture.content} are two masks of one image.")
     if not pictures:
         raise PanopticEvalError(f"{folder} holds no *{_SUFFIX} files.")
     labels = catalogue(LABELS, range(_FIRST_THING, _LAST_LABEL + 1))
-    inputs = folders.folders_of(picture.content for picture in pictures)
-    return Source(folder, pictures, _read, labels, merge_stuff=False, inputs=inputs)
+    inputs = mask_folders(picture.content for picture in pictures)
+    return Source(
+        folder,
+        pictures,
+        _read,
+        labels,
+        merge_stuff=False,
+        inputs=inputs,
+        split=folders.split_name(folder),
+    )
 
 
 def _read(picture: Picture, plan: Plan, ledger: Ledger) -> Panoptic:

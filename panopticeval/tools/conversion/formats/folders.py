@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import posixpath
-import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from panopticeval.io.outputs import staged
 from panopticeval.io.panoptic import Panoptic
 from panopticeval.io.png import decode
 from panopticeval.io.png_container import GREY, RGB, RGBA, PngError, load
+from panopticeval.io.writer import mask_folders, save_mask
 from panopticeval.schema.categories import some
 from panopticeval.schema.files import read_limited
 from panopticeval.tools.conversion.base import Ledger, Picture, Record, Source, counted
@@ -69,11 +69,6 @@ def label_files(
     return paths
 
 
-def folders_of(paths: Iterable[str]) -> list[Path]:
-    """The folders that hold these inputs, which no output may replace."""
-    return [Path(folder) for folder in {os.path.dirname(path) for path in paths}]
-
-
 def split_folder(folder: Path, split: str | None) -> Path:
     """A dataset's root holds its splits, which must not end up in one output."""
     if split is not None:
@@ -82,6 +77,11 @@ def split_folder(folder: Path, split: str | None) -> Path:
     if len(present) > 1:
         raise PanopticEvalError(f"{folder} holds {some(present)}. Choose one with --split.")
     return folder / present[0] if present else folder
+
+
+def split_name(folder: Path) -> str | None:
+    """The split that a folder is named after."""
+    return name if (name := folder.resolve().name) in _SPLITS else None
 
 
 def pair_files(stems: Collection[str], pictures: Iterable[Picture]) -> dict[str, str]:
@@ -124,7 +124,7 @@ def source_of_files(
         if unused := sorted(paths.keys() - stems.values()):
             message = f"{counted(len(unused), 'mask')} not among --images: {some(unused)}."
             Reporter(findings, "gt", folder)(conversion_rules.INPUT_UNUSED, message)
-    return Source(folder, pictures, read, inputs=folders_of(paths.values()), findings=findings)
+    return Source(folder, pictures, read, inputs=mask_folders(paths.values()), findings=findings)
 
 
 def file_of(picture: Picture, ledger: Ledger) -> tuple[str, str]:
@@ -213,21 +213,6 @@ def png_folder(
     """A function that saves an image's PNG, in a folder that appears once it is complete."""
     if path.suffix.lower() in (".json", ".zip", ".png", ".yaml"):
         raise PanopticEvalError(f"This format is a folder of PNG files, which {path} is not.")
-    owners: dict[str, Picture] = {}
-    lock = threading.Lock()
-
-    def save(picture: Picture, png: bytes) -> None:
-        name = f"{picture.stem}.png"
-        with lock:  # names that differ only in case are one file on macOS and Windows
-            owner = owners.setdefault(name.casefold(), picture)
-        if owner is not picture:
-            both = f"{owner.image_id} and {picture.image_id}"
-            raise PanopticEvalError(f"Images {both} would both be written to {name}.")
-        if "/" in name:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        with open(f"{folder}/{name}", "wb", buffering=1 << 16) as file:
-            file.write(png)
-
     with staged([path], overwrite=overwrite, inputs=inputs) as (folder,):
         folder.mkdir()
-        yield save
+        yield lambda picture, png: save_mask(folder, f"{picture.stem}.png", png)

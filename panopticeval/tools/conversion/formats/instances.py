@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -23,6 +22,7 @@ from panopticeval.core.transposing import transpose
 from panopticeval.io.arrays import MAX_RGB_ID
 from panopticeval.io.outputs import staged
 from panopticeval.io.panoptic import Panoptic
+from panopticeval.io.writer import json_list, json_text
 from panopticeval.tools.conversion.base import (
     Ledger,
     Picture,
@@ -43,7 +43,6 @@ from panopticeval.tools.conversion.options import Request
 from panopticeval.tools.conversion.references import References
 
 _NOT_OF_A_SEGMENT = ("id", "image_id", "segment_id", "segmentation", "area", "bbox")
-_dumps = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def open_source(path: Path, references: References, request: Request) -> Source:
@@ -174,7 +173,7 @@ def open_sink(path: Path, source: Source, plan: Plan, request: Request) -> Itera
             }
             for record, text in zip(panoptic.full_records(), texts, strict=True)
         ]
-        return _dumps(picture.entry(panoptic.shape)), list(map(_dumps, annotations))
+        return json_text(picture.entry(panoptic.shape)), list(map(json_text, annotations))
 
     def collect(written: Iterable[tuple[str, list[str]]]) -> None:
         lines = []
@@ -194,10 +193,8 @@ def open_sink(path: Path, source: Source, plan: Plan, request: Request) -> Itera
         if source.pictures[0].video is not None:
             head.pop("videos", None)  # its frames are among the images now
         head["categories"] = plan.catalogue.records
-        file.write("[" if request.results else _dumps(head)[:-1] + ',\n"annotations":[')
+        file.write("[" if request.results else json_text(head)[:-1] + ',\n"annotations":[')
         yield Sink(write, collect)
-        file.write(
-            "\n]\n" if request.results else '\n],\n"images":[\n' + ",\n".join(images) + "\n]}\n"
-        )
+        file.write("\n]\n" if request.results else f'\n],\n"images":{json_list(images)}}}\n')
         file.flush()
         os.fsync(file.fileno())

@@ -10,6 +10,7 @@ from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.core.painting import overlay
 from panopticeval.core.runs import Runs
 from panopticeval.io.panoptic import Panoptic
+from panopticeval.io.writer import mask_folders
 from panopticeval.schema.categories import some
 from panopticeval.tools.conversion.base import Ledger, Picture, Record, Source, counted
 from panopticeval.tools.conversion.category_plans import Plan
@@ -55,7 +56,7 @@ def open_source(path: Path, references: References, request: Request) -> Source:
     source = folders.source_of_files(path, references.images, read)
     if request.class_dir is not None:
         class_maps = folders.label_files(request.class_dir, source.findings)
-        source.inputs += folders.folders_of(class_maps.values())
+        source.inputs += mask_folders(class_maps.values())
         if alone := sorted(
             class_maps.keys() - {p.content[0] for p in source.pictures if p.content}
         ):

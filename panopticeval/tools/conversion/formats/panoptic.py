@@ -11,14 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from panopticeval.checks import conversion_rules, rules
-from panopticeval.checks.findings import Finding, Refused, Reporter, refuse
+from panopticeval.checks.findings import Finding, PanopticEvalError, Refused, Reporter, refuse
 from panopticeval.checks.segments import reconcile
 from panopticeval.core.counting import measure
 from panopticeval.core.tables import Ragged
 from panopticeval.io.dataset import found_rows
 from panopticeval.io.panoptic import Panoptic
 from panopticeval.io.png import read_mask
-from panopticeval.io.writer import PanopticWriter
+from panopticeval.io.writer import PanopticWriter, mask_folders
 from panopticeval.schema.categories import some
 from panopticeval.schema.sources import Truth, input_files, is_yaml, open_truth
 from panopticeval.tools.conversion.base import (
@@ -31,8 +31,7 @@ from panopticeval.tools.conversion.base import (
     top_level_extras,
 )
 from panopticeval.tools.conversion.category_plans import Plan
-from panopticeval.tools.conversion.formats.folders import folders_of
-from panopticeval.tools.conversion.formats.video import VideoWriter
+from panopticeval.tools.conversion.formats.video import VideoLayout
 from panopticeval.tools.conversion.options import Request
 from panopticeval.tools.conversion.references import Catalogue, References
 
@@ -60,10 +59,12 @@ def open_source(path: Path, references: References, request: Request) -> Source:
         catalogue = Catalogue.of(file.categories, Reporter([]), dict(truth.names or {}))
     # Only in a prediction is a listed 0 a segment, and an entry without pixels harmless.
     is_prediction = catalogue is None or not np.isnan(file.segments.rows["score"]).all()
-    images = file.images | (references.images or {})
+    given = references.images or {}
+    images = file.images | given
     pictures = [
         Picture(
-            image_id,
+            # To a server, 139 and "139" are different images.
+            given[str(image_id)]["id"] if str(image_id) in given else image_id,
             images.get(str(image_id), {}),
             at,
             file.mask_names[at],
@@ -79,7 +80,7 @@ def open_source(path: Path, references: References, request: Request) -> Source:
             Reporter(findings, "gt", file.path)(conversion_rules.NOT_STORED, message)
     if references.images is not None:
         _compare_images(pictures, references, Reporter(findings, "gt", path))
-    masks = (truth.mask_path(at) or "" for at in range(len(pictures)))
+    masks = (truth.mask_path(at) for at in range(len(pictures)))
     return Source(
         file.path,
         pictures,
@@ -89,7 +90,7 @@ def open_source(path: Path, references: References, request: Request) -> Source:
         merge_stuff=False,
         track_ids=set(file.segments.rows["id"].tolist()) if file.videos else (),
         extra=top_level_extras(file.document),
-        inputs=input_files(path) + folders_of(masks),
+        inputs=input_files(path) + mask_folders(masks),
         findings=findings,
         image_folder=truth.image_folder,
         split=truth.split,
@@ -154,7 +155,8 @@ def _read(
 @contextlib.contextmanager
 def open_sink(path: Path, source: Source, plan: Plan, request: Request) -> Iterator[Sink]:
     is_video = source.pictures[0].video is not None
-    make = functools.partial(VideoWriter, source.pictures) if is_video else PanopticWriter
+    if is_video and path.suffix.lower() != ".json":
+        raise PanopticEvalError(f"Videos are written as a .json, which {path} is not.")
 
     def write(picture: Picture, panoptic: Panoptic, position: int, ledger: Ledger) -> None:
         writer.add(
@@ -166,11 +168,14 @@ def open_sink(path: Path, source: Source, plan: Plan, request: Request) -> Itera
             position=position,
         )
 
-    with make(
+    writer = PanopticWriter(
         path,
         plan.catalogue.records,
         overwrite=request.overwrite,
-        extra=source.extra,
+        extra=other_keys(source.extra, ("videos",) if is_video else ()),
         inputs=source.inputs,
-    ) as writer:
+    )
+    if is_video:
+        writer.layout = VideoLayout(source.pictures, source.extra.get("videos"))
+    with writer:
         yield Sink(write)

@@ -7,6 +7,7 @@ from pathlib import Path
 from panopticeval.checks import conversion_rules
 from panopticeval.checks.findings import Finding, PanopticEvalError
 from panopticeval.io.panoptic import Panoptic
+from panopticeval.io.writer import mask_folders
 from panopticeval.tools.conversion.base import Ledger, Picture, Record, Source
 from panopticeval.tools.conversion.category_plans import Plan
 from panopticeval.tools.conversion.formats import cityscapes, folders
@@ -35,9 +36,16 @@ def open_source(path: Path, references: References, request: Request) -> Source:
         for video, _, frame, file in sorted(frames)
     ]
     catalogue = cityscapes.catalogue(_CLASSES, _THINGS)
-    inputs = folders.folders_of(paths.values())
+    inputs = mask_folders(paths.values())
     return Source(
-        folder, pictures, _read, catalogue, merge_stuff=False, inputs=inputs, findings=findings
+        folder,
+        pictures,
+        _read,
+        catalogue,
+        merge_stuff=False,
+        inputs=inputs,
+        findings=findings,
+        split=folders.split_name(folder),
     )
 
 

@@ -2,47 +2,44 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
-from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.io.outputs import write_durably
-from panopticeval.io.writer import PanopticWriter
+from panopticeval.io.writer import Layout, json_list, json_text
 from panopticeval.tools.conversion.base import Picture, Record, other_keys
 
 
-class VideoWriter(PanopticWriter):
-    """Takes one image for each of `frames`, in their order and with the video's name before
-    every id and file name, and regroups the JSON before it appears."""
+class VideoLayout(Layout):
+    """For a writer that is given one image for each of `frames`, in their order and with the
+    video's name before every id and file name. `videos` are the source's, for their other keys."""
 
-    def __init__(self, frames: Sequence[Picture], *arguments: Any, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords)
-        if self.path.suffix.lower() != ".json":
-            raise PanopticEvalError(f"Videos are written as a .json, which {self.path} is not.")
-        self._frames = frames
+    def __init__(self, frames: Sequence[Picture], videos: Any) -> None:
+        self._frames = {frame.image_id: frame for frame in frames}
+        given = videos if isinstance(videos, list) else ()
+        self._known = {str(v.get("video_id")): v for v in given if isinstance(v, dict)}
 
-    def _finish(self, kind: type[BaseException] | None, *error: Any) -> None:
-        super()._finish(kind, *error)
-        if kind is None:
-            grouped = _grouped(json.loads(self._main.read_bytes()), self._frames)
-            write_durably(self._main, json.dumps(grouped, separators=(",", ":")).encode())
-
-
-def _grouped(flat: Record, frames: Sequence[Picture]) -> Record:
-    given = flat["videos"] if isinstance(flat.get("videos"), list) else ()
-    known = {str(v.get("video_id")): v for v in given if isinstance(v, dict)}
-    videos: dict[Any, Record] = {}
-    annotations: dict[Any, Record] = {}
-    for frame, image, annotation in zip(frames, flat["images"], flat["annotations"], strict=True):
-        video, prefix = frame.video, f"{frame.video}/"
-        if video not in videos:
-            videos[video] = {**known.get(str(video), {}), "video_id": video, "images": []}
-            annotations[video] = {"video_id": video, "annotations": []}
+    def records(self, image: Record, annotation: Record) -> tuple[Record, Record]:
+        frame = self._frames[image["id"]]
+        prefix = f"{frame.video}/"
         own_id = frame.image.get("id", str(frame.image_id).removeprefix(prefix))
-        for record, id_key in ((image, "id"), (annotation, "image_id")):
-            record |= {id_key: own_id, "file_name": record["file_name"].removeprefix(prefix)}
-        videos[video]["images"].append(image)
-        annotations[video]["annotations"].append(annotation)
-    grouped = {"videos": [*videos.values()], "annotations": [*annotations.values()]}
-    return other_keys(flat, ("images",)) | grouped
+
+        def within_video(record: Record, id_key: str) -> Record:
+            return record | {id_key: own_id, "file_name": record["file_name"].removeprefix(prefix)}
+
+        return within_video(image, "id"), within_video(annotation, "image_id")
+
+    def lists(self, images: Sequence[str], annotations: Sequence[str]) -> dict[str, str]:
+        places: dict[Any, list[int]] = {}
+        for at, frame in enumerate(self._frames.values()):
+            places.setdefault(frame.video, []).append(at)
+        videos, annotated = [], []
+        for video, own in places.items():
+            head = {"video_id": video}
+            known = other_keys(self._known.get(str(video), {}), ("images",))
+            videos.append(_holding(known | head, "images", [images[at] for at in own]))
+            annotated.append(_holding(head, "annotations", [annotations[at] for at in own]))
+        return {"videos": json_list(videos), "annotations": json_list(annotated)}
+
+
+def _holding(head: Record, key: str, texts: list[str]) -> str:
+    return f'{json_text(head)[:-1]},"{key}":{json_list(texts)}}}'

@@ -367,3 +367,11 @@ def test_two_cityscapes_masks_of_one_image_are_refused(tmp_path):
         folder = save(tmp_path / f"ulm/ulm_1_{kind}_instanceIds.png", [[7]])
     with pytest.raises(pe.PanopticEvalError, match="two masks of one image"):
         pe.convert(folder, tmp_path / "p.json", "cityscapes", "instances")
+
+
+def test_an_earlier_output_among_the_maps_is_not_read_as_more_maps(tmp_path):
+    folder = save(tmp_path / "maps/a.png", [[1, 2]])
+    pe.convert(folder, folder / "first.json", "label-maps", category="cell")
+    result = pe.convert(folder, tmp_path / "second.json", "label-maps", category="cell")
+    assert list(checked(result)) == ["a"]
+    assert "first/a.png" in result.notices[0].message

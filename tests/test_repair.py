@@ -250,3 +250,11 @@ def test_pixels_made_void_never_join_a_listed_zero(
     mask, entries = read_images(out)[1]
     assert (mask.tolist(), [entry["id"] for entry in entries]) == ([wanted], listed)
     assert codes(result.remaining) == left
+
+
+def test_a_value_lost_in_joining_stuff_is_named(tmp_path, out):
+    entries = [seg(1, SKY, note="left"), seg(2, SKY, note="right", seen=True)]
+    gt = write_json(tmp_path / "gt.json", [([[1, 2]], entries)], CATEGORIES)
+    joined = pe.repair(gt, out).changes[0]
+    assert joined.message == "id 2 joined to 1. Only the first value of 'note' is kept."
+    assert read_images(out)[1][1][0].items() >= {"note": "left", "seen": True}.items()

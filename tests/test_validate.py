@@ -329,3 +329,8 @@ def test_progress_counts_every_mask(sample):
     calls = []
     sample.validate(progress=lambda *call: calls.append(call))
     assert calls == [(done, 4) for done in (1, 2, 3, 4)]
+
+
+def test_a_mistyped_folder_of_photographs_does_not_pass(sample):
+    with pytest.raises(pe.PanopticEvalError, match="no folder"):
+        sample.validate(image_dir=sample.folder / "phots")

@@ -92,6 +92,8 @@ def validate(
     for path in (dataset,) if pred is None else (dataset, pred):
         if not os.path.isfile(path):
             raise PanopticEvalError(f"There is no file {path}.")
+    if image_dir is not None and not os.path.isdir(image_dir):  # a typo must not pass as sound
+        raise PanopticEvalError(f"There is no folder {image_dir}.")
     if pred is None and (pred_dir or pred_ids):
         raise PanopticEvalError("--pred-dir and --pred-ids describe predictions; add --pred.")
     findings: list[Finding] = []

@@ -17,6 +17,7 @@ from panopticeval.core.counting import measure
 from panopticeval.core.jit import Array
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import ImageId
+from panopticeval.schema.categories import some
 from panopticeval.schema.records import SEGMENTS
 
 Entry = dict[str, Any]
@@ -152,8 +153,8 @@ class Mender:
             fault = repeat_fault(self.rows[places], self.is_stuff)
             if fault is None or (whole and all(entry == first for entry in rest)):
                 rule = rules.REPEATED_ENTRY if fault is None else rules.REPEATED_SEGMENT_ID
-                self.note(rule, segment_id, f"{len(places)} entries of id {segment_id} joined.")
-                _absorb(first, rest)
+                message = f"{len(places)} entries of id {segment_id} joined."
+                self.note(rule, segment_id, message + _absorb(first, rest))
                 del places[1:]
 
     def _drop_empty(self) -> None:
@@ -182,9 +183,10 @@ class Mender:
                 leader = leaders.setdefault(category, segment_id)
                 if leader != segment_id:
                     new_ids[segment_id] = leader
-                    _absorb(self.entries[self._places[leader][0]], [self.entries[place]])
+                    lost = _absorb(self.entries[self._places[leader][0]], [self.entries[place]])
                     del self._places[segment_id]
-                    self.note(rules.SPLIT_STUFF, segment_id, f"id {segment_id} joined to {leader}.")
+                    message = f"id {segment_id} joined to {leader}.{lost}"
+                    self.note(rules.SPLIT_STUFF, segment_id, message)
         if new_ids:
             self._repaint(new_ids)
 
@@ -206,7 +208,10 @@ class Mender:
                     self.note(rule, segment_id, f"{key} of id {segment_id} {how}.")
 
 
-def _absorb(kept: Entry, dropped: list[Entry]) -> None:
-    """Keys that only a dropped entry has are not lost."""
+def _absorb(kept: Entry, dropped: list[Entry]) -> str:
+    """Keep the keys that only a dropped entry has. Returns a sentence on any values lost."""
+    lost: set[str] = set()
     for entry in dropped:
-        kept.update({key: value for key, value in entry.items() if key not in kept})
+        lost.update(key for key, value in entry.items() if kept.setdefault(key, value) != value)
+    lost -= {"id", "category_id", "iscrowd", "area", "bbox"}  # these follow from the joined pixels
+    return f" Only the first value of {some(sorted(lost))} is kept." if lost else ""

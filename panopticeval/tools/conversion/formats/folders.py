@@ -55,9 +55,11 @@ def label_files(
     """The path of each label image below a folder, by its relative name without the extension."""
     paths: dict[str, str] = {}
     others = []
-    for name in files_in(folder):
+    names = files_in(folder)
+    outputs = _earlier_outputs(folder, names)
+    for name in names:
         stem, suffix = posixpath.splitext(name)
-        if suffix.lower() not in suffixes:
+        if suffix.lower() not in suffixes or name.startswith(outputs):
             others.append(name)
         elif paths.setdefault(stem, f"{folder}/{name}") != f"{folder}/{name}":
             raise PanopticEvalError(f"{paths[stem]} and {name} are two masks of one image.")
@@ -67,6 +69,16 @@ def label_files(
         message = f"{counted(len(others), 'file')} of another kind, not read: {some(others)}."
         Reporter(findings, "gt", folder)(conversion_rules.INPUT_UNUSED, message)
     return paths
+
+
+def _earlier_outputs(folder: Path, names: list[str]) -> tuple[str, ...]:
+    """Each X/ that holds the masks of a panoptic X.json, which would pass for label images."""
+    stems = (name.removesuffix(".json") for name in names if name.endswith(".json"))
+    return tuple(
+        f"{stem}/"
+        for stem in stems
+        if (folder / stem).is_dir() and b'"segments_info"' in (folder / f"{stem}.json").read_bytes()
+    )
 
 
 def split_folder(folder: Path, split: str | None) -> Path:

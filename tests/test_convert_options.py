@@ -326,3 +326,26 @@ def test_a_mapping_may_name_each_of_very_many_categories(tmp_path):
     mapping = {f"Kind {i}": f"{'Gg'[i % 2]}roup {i // 2}" for i in range(13_000)}
     result = pe.convert(source, tmp_path / "out.json", mapping=mapping)
     assert [c["name"] for c in result.categories] == [f"Group {i}" for i in range(6500)]
+
+
+def test_background_makes_a_wide_outline_cost(tmp_path):
+    for side, ids in (("gt", [[1, 1, 1, 0, 0, 0, 0, 0]]), ("pred", [[1, 1, 1, 1, 0, 0, 0, 0]])):
+        source = write_json(tmp_path / f"{side}0.json", [(ids, [seg(1, CAT)])], CATEGORIES[:1])
+        pe.convert(source, tmp_path / f"{side}.json", background="rest", to_ids="contiguous")
+    assert pe.score(tmp_path / "gt0.json", tmp_path / "pred0.json").things.pq == 1
+    result = pe.score(tmp_path / "gt.json", tmp_path / "pred.json")
+    assert (result.things.pq, result.per_class["rest"].pq, result.notices) == (0.75, 0.8, [])
+    assert pe.validate(tmp_path / "gt.json").passed(strict=True)
+
+
+def test_background_joins_a_stuff_category_that_exists(source, tmp_path):
+    pe.convert(source, tmp_path / "out.json", background="Sky")
+    assert read_images(tmp_path / "out.json")[1][0].tolist() == [[1, 2, 3, 4, 3]]
+    with pytest.raises(pe.PanopticEvalError, match="is a thing"):
+        pe.convert(source, tmp_path / "other.json", background="cat")
+
+
+def test_background_alone_is_no_segment(tmp_path):
+    source = write_json(tmp_path / "gt.json", [([[0]], [])], CATEGORIES)
+    with pytest.raises(pe.PanopticEvalError, match="No image has any segment"):
+        pe.convert(source, tmp_path / "out.json", background="rest")

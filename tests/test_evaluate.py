@@ -65,7 +65,7 @@ def test_outputs_of_another_size_are_scored_at_the_truths():
     ("output", "words"),
     [
         (lambda: pe.Panoptic(np.zeros((400, 300), int), []), "image 1.*swapped"),
-        (lambda: pe.Panoptic(np.zeros((1, 300, 400), int), []), "PE403"),
+        (lambda: pe.Panoptic(np.zeros((2, 300, 400), int), [], axes=3), "PE403"),
         (lambda: pe.Panoptic([[1]], [seg(1, 1), seg(1, 1)]), "image 1: id 1 is listed 2 times"),
         (lambda: pe.Panoptic([[1]], []), "image 1: id 1 covers"),
         (lambda: None, "output for image 1: Expected a Panoptic"),

@@ -242,7 +242,7 @@ def test_nothing_seen_is_undefined(kind):
 
 def test_volumes_and_large_ids():
     ids = np.arange(24).reshape(2, 3, 4) // 12 + 2**40
-    volume = pe.Panoptic(ids, [seg(2**40, CAT), seg(2**40 + 1, DOG)])
+    volume = pe.Panoptic(ids, [seg(2**40, CAT), seg(2**40 + 1, DOG)], axes=3)
     metric = pe.PanopticQuality(CATEGORIES)
     metric.update(pred=[volume, strip(3)], gt=[volume, strip(4)])
     assert [metric.compute().per_class[name].pq for name in ("cat", "dog")] == [1.75 / 2, 1]

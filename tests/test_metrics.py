@@ -161,3 +161,10 @@ def test_ap_refuses_things_without_a_score(tmp_path):
 def test_bad_options_are_named(options):
     with pytest.raises(pe.PanopticEvalError, match=next(iter(options))):
         pe.score(DEMO / "gt.json", DEMO / "pred.json", **options)
+
+
+def test_protocol_refuses_an_area_that_is_impossible_only_once_merged(tmp_path):
+    gt = ([[1] * 8], [seg(1, SKY, area=4)])
+    pred = ([[1, 1, 2, 2, 3, 3, 4, 4]], [seg(i, SKY) for i in (1, 2, 3, 4)])
+    with pytest.raises(pe.Refused, match="an IoU of 2"):
+        score(tmp_path, [(gt, pred)], metrics="dagger", protocol="panopticapi")

@@ -154,3 +154,11 @@ def test_rgb_encoding():
     ]:
         with pytest.raises(pe.PanopticEvalError):
             function(value)
+
+
+def test_a_stacked_batch_is_not_taken_for_one_image():
+    entries = [{"id": 1, "category_id": 1}]
+    with pytest.raises(pe.PanopticEvalError, match="image by image"):
+        pe.Panoptic(np.ones((2, 3, 4), int), entries)
+    assert pe.Panoptic(np.ones((1, 3, 4), int), entries).shape == (3, 4)
+    assert pe.Panoptic(np.ones((2, 3, 4), int), entries, axes=3).shape == (2, 3, 4)

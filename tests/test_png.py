@@ -105,6 +105,7 @@ def test_pngsuite_is_read_right_or_refused_by_name(shared):
         ([0, 0, 0, 2, 0, 0, 1, 0, 0], [1, 2], [0, 2, 1]),  # both agree, so colour wins
         ([0] * 9, [1, 2], [0, 1, 2]),  # by colour, all would be void
         ([0] * 3, [1, 2], [0, 1, 2]),
+        ([3, 0, 0, 2, 0, 0, 1, 0, 0], [1, 2], [3, 2, 1]),  # 3 is unlisted, and stays so
     ],
 )
 def test_palette_by_colour_unless_only_the_index_agrees(palette, listed, expected):

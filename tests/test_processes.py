@@ -2,6 +2,7 @@
 
 import os
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -115,3 +116,19 @@ def test_progress_on_a_terminal_and_ctrl_c(tmp_path):
     shown += os.read(screen, 1 << 16)
     assert b"Scoring" in shown and b"Interrupted" in shown and b"Traceback" not in shown
     assert not (tmp_path / "out.json").exists()
+
+
+def test_an_upgrade_beneath_a_running_process_does_not_poison_the_cache(tmp_path):
+    shutil.copytree(ROOT / "panopticeval", tmp_path / "panopticeval")
+    source = tmp_path / "panopticeval" / "core" / "runs.py"
+    new = source.read_text("utf-8")
+    source.write_text(new.replace("ids[count] = ids[run]", "ids[count] = 7"), "utf-8")
+    (tmp_path / "new.py").write_text(new, "utf-8")
+    script = (
+        f"import sys, shutil; sys.path.insert(0, {str(tmp_path)!r});"
+        "from panopticeval.core.runs import Runs;"
+        f"shutil.copy({str(tmp_path / 'new.py')!r}, {str(source)!r});"
+        "runs = Runs.filled((1, 1), 5); print(runs.relabel(runs.ids).ids[0])"
+    )
+    printed = [finish(start("-Bc", script, PANOPTICEVAL_CACHE_DIR=tmp_path))[0] for _ in range(2)]
+    assert printed == ["7\n", "5\n"]

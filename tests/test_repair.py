@@ -258,3 +258,20 @@ def test_a_value_lost_in_joining_stuff_is_named(tmp_path, out):
     joined = pe.repair(gt, out).changes[0]
     assert joined.message == "id 2 joined to 1. Only the first value of 'note' is kept."
     assert read_images(out)[1][1][0].items() >= {"note": "left", "seen": True}.items()
+
+
+def test_a_mask_saved_in_another_mode_is_not_voided(tmp_path):
+    ids = np.array([[70_000, 70_000, 900_000, 0]])
+    path = write_json(
+        tmp_path / "gt.json", [(ids, [seg(70_000, CAT), seg(900_000, SKY)])], CATEGORIES
+    )
+    Image.fromarray(to_rgb(ids)).convert("L").save(tmp_path / "gt" / "1.png")
+    result = pe.repair(path, tmp_path / "out.json", void_unlisted=True)
+    ((pixels, entries),) = read_images(tmp_path / "out.json").values()
+    assert not result.is_sound and np.count_nonzero(pixels) == 3 and len(entries) == 2
+
+
+def test_a_null_character_in_a_yaml_path_is_named(tmp_path):
+    (tmp_path / "data.yaml").write_text('annotations: "data\\001.json"\nnames: [cat]\n')
+    done = run("repair", tmp_path / "data.yaml", tmp_path / "out.json")
+    assert done.exit_code == 2 and "null character" in done.stderr

@@ -166,3 +166,40 @@ def test_any_executor_gives_the_same_bits(monkeypatch):
         monkeypatch.chdir(DEMO)  # the worker stays where it started
         there = pe.score("gt.json", "pred.json", metrics="boundary", executor=pool)
     assert there == pe.score("gt.json", "pred.json", metrics="boundary")
+
+
+def test_background_taken_for_void_earns_a_notice(tmp_path):
+    truth, too_wide = [[1, 0, 0, 0, 0]], [[1, 1, 1, 0, 0]]
+    result = pe.score(*write_pair(tmp_path, *([(ids, [seg(1, CAT)])] for ids in (truth, too_wide))))
+    assert (result.pq, [notice.name for notice in result.notices]) == (1, ["void-background"])
+    assert pe.score(tmp_path / "gt.json", tmp_path / "gt.json").notices == []
+
+
+def test_a_bgr_mask_is_not_told_to_lose_its_pixels():
+    folder = CASES / "png-red-blue-swapped"
+    with pytest.raises(pe.Refused, match="Write the mask as RGB") as refused:
+        pe.score(folder / "gt.json", folder / "pred.json")
+    assert "paint those pixels 0" not in str(refused.value)
+
+
+def test_a_tab_in_data_yaml_is_named(tmp_path):
+    (tmp_path / "data.yaml").write_text("names:\n\t0: cat\n")
+    with pytest.raises(pe.Refused, match="holds a tab"):
+        pe.score(tmp_path / "data.yaml", PRED)
+
+
+def test_the_truths_loose_masks_are_not_taken_for_the_predictions(tmp_path):
+    gt, pred = (
+        shutil.move(path, tmp_path / "gt") for path in write_pair(tmp_path, [IMAGE], [IMAGE])
+    )
+    with pytest.raises(pe.Refused, match="there is no folder"):
+        pe.score(gt, pred)
+    assert pe.score(gt, gt).pq == pe.score(gt, pred, pred_dir=tmp_path / "pred").pq == 1
+
+
+def test_an_empty_file_name_is_refused(tmp_path):
+    gt, pred = write_pair(tmp_path, [IMAGE], [IMAGE])
+    shutil.rmtree(tmp_path / "pred")
+    edit_json(pred, lambda document: document["annotations"][0].update(file_name=""))
+    with pytest.raises(pe.Refused, match="png-absent"):
+        pe.score(gt, pred)

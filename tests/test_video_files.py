@@ -93,3 +93,18 @@ def test_a_track_that_changes_category_earns_a_notice(tmp_path):
     frames = [(([[1]], [seg(1, CAT)]), ([[1]], [seg(1, category)])) for category in (CAT, DOG)]
     (notice,) = pe.score(*write_videos(tmp_path, [frames])).notices
     assert (notice.name, notice.side, notice.image_id) == ("track-changes-category", "pred", "v0/1")
+
+
+def test_protocol_refuses_a_tube_that_matches_twice(tmp_path):
+    truth, entries = ([[1] * 13], [seg(1, CAT, area=10)]), [seg(1, CAT), seg(2, CAT)]
+    frames = [(truth, ([[i] * 9 + [3 - i] * 4], entries)) for i in (1, 2)]
+    with pytest.raises(pe.Refused, match="v0/0: id 1 declares area 20"):
+        pe.score(*write_videos(tmp_path, [frames]), windows=2, protocol="panopticapi")
+
+
+def test_protocol_refuses_an_area_that_would_swamp_the_tubes(tmp_path):
+    image = ([[1, 2]], [seg(1, CAT, area=1e18), seg(2, DOG)])
+    files = write_videos(tmp_path, [[(image, image)]])
+    with pytest.raises(pe.Refused, match="impossible-area"):
+        pe.score(*files, windows=1, protocol="panopticapi")
+    assert pe.score(*files, windows=1).metrics["metrics/VPQ"] == 1

@@ -15,8 +15,8 @@ from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.counting import measure
 from panopticeval.core.jit import Array
 from panopticeval.core.runs import Runs, runs_from_pairs
-from panopticeval.io.arrays import as_array, as_integers
-from panopticeval.io.panoptic import Panoptic, check_shape, runs_of
+from panopticeval.io.arrays import as_integers
+from panopticeval.io.panoptic import Panoptic, check_shape, one_image, runs_of
 from panopticeval.io.things import check_known, thing_flags
 
 MMDET_OFFSET = 1000
@@ -33,7 +33,7 @@ def from_pairs(
     an image has: 3 for a volume.
     """
     classes, instances = pair_runs(pairs)
-    _check_axes(classes, axes)
+    classes = one_image(classes, axes)
     return by_class(classes, instances, thing_flags(categories), void, zero_is_crowd)
 
 
@@ -65,9 +65,7 @@ def from_mmdet(sem_seg: Any, categories: Any, *, ignore_index: int | None = None
             "mmdet numbers things before stuff, but these categories are in another order. "
             "List them in the order of the model's classes."
         )
-    array = as_array(sem_seg)
-    single = array[0] if array.ndim == 3 and len(array) == 1 else array
-    instances, classes = divided(single, MMDET_OFFSET)
+    instances, classes = divided(sem_seg, MMDET_OFFSET)
     return by_class(
         instances._replace(ids=classes),
         instances.ids,
@@ -92,8 +90,7 @@ def divided(label_map: Any, divisor: int, axes: int = 2) -> tuple[Runs, Array]:
     """As `pair_runs`, from class × divisor + instance."""
     if not isinstance(divisor, (int, np.integer)) or not 0 < divisor < 1 << 63:
         raise PanopticEvalError(f"The divisor is a positive integer, not {divisor!r}.")
-    runs = runs_of(label_map)
-    _check_axes(runs, axes)
+    runs = one_image(runs_of(label_map), axes)
     classes, instances = np.divmod(runs.ids, int(divisor))
     return runs._replace(ids=classes), instances
 
@@ -132,15 +129,6 @@ def by_class(
         crowd = int(zero_is_crowd and isthing[label] and not number)
         entries.append({"id": segment_id, "category_id": category_id, "iscrowd": crowd})
     return Panoptic.from_runs(runs, entries)
-
-
-def _check_axes(runs: Runs, axes: int) -> None:
-    # A batch read as one volume would join the segments of its images, and score wrongly.
-    if len(runs.shape) > axes:
-        raise PanopticEvalError(
-            f"One image was expected, but its spatial shape is {runs.shape}. Read a batch image by "
-            f"image; for a volume, pass axes={len(runs.shape)} to from_pairs or from_divisor."
-        )
 
 
 def _all(void: Any) -> list[int]:

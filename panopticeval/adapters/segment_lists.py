@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, r
 from panopticeval.core.counting import measure
 from panopticeval.core.runs import Runs
 from panopticeval.io.arrays import as_array
-from panopticeval.io.panoptic import Panoptic, runs_of
+from panopticeval.io.panoptic import Panoptic, one_image, runs_of
 from panopticeval.io.things import check_known
 from panopticeval.schema.categories import match_names, name_of
 
@@ -51,7 +50,7 @@ def from_transformers(
         ) from None
     if pixels.dtype.kind == "f" and (pixels == -1).all():  # no query passed the threshold
         pixels = np.zeros(pixels.shape, np.int32)
-    runs = runs_of(pixels)
+    runs = one_image(runs_of(pixels), 2)
     _check_collisions(listed, ids, classes)
     if labels is not None:
         check_known(classes, labels, "To count it as void, map it to None in labels.")
@@ -126,9 +125,9 @@ def _check_collisions(listed: list[Any], ids: list[int], classes: list[int]) -> 
     if collided:
         report = Reporter([], "pred")
         for segment_id in sorted(collided):
-            report(rules.REPEATED_SEGMENT_ID, _COLLISION.format(segment_id), None, segment_id)
-        # The rule's own remedy, painting the mask again, is not open to this caller.
-        raise Refused([replace(found, remedy=_REMEDY) for found in report.findings])
+            message = _COLLISION.format(segment_id)
+            report(rules.REPEATED_SEGMENT_ID, message, None, segment_id, _REMEDY)
+        raise Refused(report.findings)
 
 
 def _moved(runs: Runs, moves: dict[int, int]) -> Runs:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -84,10 +85,13 @@ class Reporter:
         message: str,
         image_id: int | str | None = None,
         segment_id: int | None = None,
+        remedy: str | None = None,
     ) -> None:
-        remedy = rule.remedy
-        if self.side in rule.panopticapi:
-            remedy += " --protocol panopticapi treats this as panopticapi does."
+        """`remedy` replaces the rule's, where the cause is known and calls for another."""
+        if remedy is None:
+            remedy = rule.remedy
+            if self.side in rule.panopticapi:
+                remedy += " --protocol panopticapi treats this as panopticapi does."
         file = None if self.file is None else os.fspath(self.file)
         where = (self.side, file, image_id, segment_id)
         self.findings.append(Finding(rule.code, rule.name, rule.severity, *where, message, remedy))
@@ -135,10 +139,10 @@ def ordered(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def describe(findings: Iterable[Finding], examples: int = 3) -> str:
-    """Findings grouped by code, with a count, the first few and the remedy."""
+    """Findings grouped by code and remedy, with a count and the first few."""
     lines = []
-    by_code = sorted(findings, key=lambda finding: finding.code)
-    for code, members in itertools.groupby(by_code, key=lambda finding: finding.code):
+    kind = operator.attrgetter("code", "remedy")
+    for (code, _), members in itertools.groupby(sorted(findings, key=kind), key=kind):
         group = list(members)
         count = f" ({len(group):,})" if len(group) > 1 else ""
         lines.append(f"{code} {group[0].name}{count}")
@@ -147,6 +151,10 @@ def describe(findings: Iterable[Finding], examples: int = 3) -> str:
             lines.append(f"  ... and {len(group) - examples:,} more")
         lines.append(f"  -> {group[0].remedy}")
     return "\n".join(lines)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def printable(text: str) -> str:

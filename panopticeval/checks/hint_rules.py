@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from panopticeval.checks.findings import Reporter, Rule
+from panopticeval.checks.findings import Reporter, Rule, counted
+from panopticeval.core.counting import VOID
 from panopticeval.core.matching import Matches
 from panopticeval.core.tables import Overlaps
 
@@ -15,8 +16,8 @@ SHIFTED_IDS = Rule(
     "shifted-ids",
     "warning",
     "Masks fit the truth well, but under consistently different categories.",
-    "Check how the model's class indices become category ids; --pred-ids names reads them as "
-    "indices of data.yaml's names.",
+    "Check how the model's class indices become category ids. --pred-ids names reads a file's as "
+    "indices of names; a dataset opened through data.yaml has indices, and through JSON raw ids.",
     pred="notice",
 )
 ROUGH_INTERVALS = Rule(
@@ -28,6 +29,28 @@ ROUGH_INTERVALS = Rule(
     "Compare on more images before relying on a p-value near 0.05.",
     gt="notice",
 )
+VOID_BACKGROUND = Rule(
+    "PE703",
+    "void-background",
+    "warning",
+    "A truth without stuff is mostly void, and much is predicted there. Predictions on void cost "
+    "nothing, so outlines that are too wide and invented objects go unpunished.",
+    "If those pixels are background and not unlabelled, give them a stuff category in truth and "
+    "prediction (convert --background NAME), and read PQ_things.",
+    gt="notice",
+)
+
+
+def check_void_background(overlaps: Overlaps, matches: Matches, report: Reporter) -> None:
+    """For a truth without stuff: instance maps use 0 for background, which PQ takes for void."""
+    pixels, predicted = overlaps.pairs.pixels, overlaps.pred.rows["area"].sum()
+    void, excused = pixels[overlaps.pairs.gt == VOID].sum(), matches.on_void.sum()
+    if 2 * void > pixels.sum() and 50 * excused > predicted:
+        message = (
+            f"{void / pixels.sum():.0%} of the truth is void, and the {excused / predicted:.0%} "
+            "of predicted pixels that lie there cost nothing."
+        )
+        report(VOID_BACKGROUND, message)
 
 
 def check_shifted_ids(
@@ -66,6 +89,6 @@ def check_shifted_ids(
         f"consistently carry another category ({examples})."
     )
     if 2 * sizes[moved & in_step].sum() > total:
-        places = f"{abs(step)} place{'s' * (abs(step) != 1)} {'later' if step > 0 else 'earlier'}"
+        places = f"{counted(abs(step), 'place')} {'later' if step > 0 else 'earlier'}"
         message += f" Most are {places} among the categories."
     report(SHIFTED_IDS, message)

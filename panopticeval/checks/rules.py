@@ -51,8 +51,8 @@ UNKNOWN_CATEGORY = _fatal(
     "PE107",
     "unknown-category",
     summary="A segment's category is not among the truth's categories.",
-    remedy="Use the truth's category ids; for predictions that hold class indices, "
-    "pass --pred-ids names.",
+    remedy="Use the truth's category ids. A file of class indices, counted from 0, needs "
+    "--pred-ids names; in memory, ids are those of the categories that the metric was given.",
 )
 ISTHING_ABSENT = Rule(
     "PE108",
@@ -107,7 +107,7 @@ SEGMENT_WITHOUT_PIXELS = Rule(
     "segment-without-pixels",
     "error",
     "A listed segment has no pixels. In a prediction it counts as no segment.",
-    "Drop the entry; panopticeval repair does so in a truth.",
+    "Drop the entry, also after a crop or resize; for a truth file, panopticeval repair does so.",
     gt="refuse",
     pred="notice",
     panopticapi=("gt",),
@@ -172,8 +172,8 @@ SPLIT_STUFF = Rule(
 IMPOSSIBLE_AREA = _fatal(
     "PE210",
     "impossible-area",
-    summary="Under `--protocol panopticapi`, a declared area gives an IoU above 1 or matches a "
-    "segment twice.",
+    summary="Under `--protocol panopticapi`, a declared area gives an IoU above 1, matches a "
+    "segment twice or exceeds any mask.",
     remedy="Score without --protocol panopticapi, which counts pixels, or run panopticeval repair.",
 )
 PNG_ABSENT = _fatal(

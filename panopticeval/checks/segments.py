@@ -11,9 +11,17 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import Protocol, Reporter
 from panopticeval.core.counting import UNLISTED, locate
 from panopticeval.core.jit import Array
-from panopticeval.core.tables import ImageId, Ragged, lookup, stuff_leaders
+from panopticeval.core.matching import Matches
+from panopticeval.core.runs import MAX_PIXELS
+from panopticeval.core.tables import ImageId, Overlaps, Ragged, lookup, stuff_leaders
 
 _MOST_UNLISTED_NAMED = 8  # for each image; resampling can leave thousands
+_REMEDIES: dict[str | None, str] = {
+    "bgr": "Write the mask as RGB: cv2.imwrite(path, rgb[..., ::-1]). For a truth, panopticeval "
+    "repair --swap-red-blue does so.",
+    "grey": "Write the mask as a grey PNG, or encode its ids with panopticeval.ids_to_rgb.",
+    "resampled": "Write the original ids again, resizing only with nearest-neighbour sampling.",
+}
 _CAUSES = {
     "bgr": " With red and blue swapped it is listed: the PNG is in BGR order, as OpenCV writes.",
     "grey": " Its grey level is listed: the id was written to all three channels.",
@@ -58,9 +66,9 @@ def reconcile(
         segments, pixels = segments.keep(kept), pixels[kept]
         rows = lookup(np.cumsum(kept) - 1, rows)
     declared = segments.rows["area"]
-    if is_truth:
-        _check_areas(segments, pixels, image_ids, report)
     trusted = is_truth and protocol == "panopticapi"
+    if is_truth:
+        _check_areas(segments, pixels, image_ids, report, trusted)
     segments.rows["area"] = np.where(np.isnan(declared), pixels, declared) if trusted else pixels
     return Reconciled(segments, rows)
 
@@ -90,19 +98,32 @@ def check_groups(
             report(rule, f"{names[category]!r} has {size} {what}.", image_ids[image], segment_id)
 
 
+def check_declared_areas(overlaps: Overlaps, matches: Matches, report: Reporter) -> None:
+    """Report trusted areas that gave an IoU above 1, or that let a segment match twice."""
+    gt, pairs = overlaps.gt, overlaps.pairs
+    g, p, iou = (column[matches.matched] for column in (pairs.gt, pairs.pred, matches.pair_iou))
+    wrong = (iou > 1) | (np.bincount(g)[g] > 1) | (np.bincount(p)[p] > 1)
+    for image, row, value in zip(gt.images[g[wrong]], g[wrong], iou[wrong], strict=True):
+        segment_id, area = gt.rows[["id", "area"]][row].tolist()
+        effect = f"gives an IoU of {value:.3g}" if value > 1 else "makes one segment match twice"
+        message = f"id {segment_id} declares area {area:.12g}, which {effect}."
+        report(rules.IMPOSSIBLE_AREA, message, overlaps.image_ids[image], segment_id)
+
+
 def report_unlisted(
     present: Mapping[int, int], listed: set[int], image_id: ImageId | None, report: Reporter
 ) -> None:
     """Report the non-void ids of `present` (id to pixels) that are not listed, with any cause."""
     unlisted = sorted(present.keys() - listed - {0}, key=lambda found: (-present[found], found))
-    cause = _CAUSES[cause_of_unlisted(present, listed)]
+    cause = cause_of_unlisted(present, listed)
+    note, remedy = _CAUSES[cause], _REMEDIES.get(cause)
     for found in unlisted[:_MOST_UNLISTED_NAMED]:
         message = f"id {found} covers {present[found]:,} pixels but is missing from segments_info."
-        report(rules.UNLISTED_SEGMENT, message + cause, image_id, found)
+        report(rules.UNLISTED_SEGMENT, message + note, image_id, found, remedy)
     if rest := unlisted[_MOST_UNLISTED_NAMED:]:
         pixels = sum(present[found] for found in rest)
         message = f"{len(rest):,} more ids, on {pixels:,} pixels, are missing from segments_info."
-        report(rules.UNLISTED_SEGMENT, message + cause, image_id)
+        report(rules.UNLISTED_SEGMENT, message + note, image_id, None, remedy)
 
 
 def cause_of_unlisted(
@@ -146,10 +167,12 @@ def _pixels_by_id(found: Array, column: int) -> dict[int, int]:
 
 
 def _check_areas(
-    segments: Ragged, pixels: Array, image_ids: Sequence[ImageId], report: Reporter
+    segments: Ragged, pixels: Array, image_ids: Sequence[ImageId], report: Reporter, trusted: bool
 ) -> None:
     declared = segments.rows["area"]
-    wrong = np.flatnonzero((declared != pixels) & ~np.isnan(declared) & (pixels > 0))
+    # Such an area would swamp the others in the sums that make tubes.
+    absurd = trusted & (np.abs(declared) > MAX_PIXELS)
+    wrong = np.flatnonzero((declared != pixels) & ~np.isnan(declared) & ((pixels > 0) | absurd))
     if not len(wrong):
         return
     for image, (segment_id, area), counted in zip(
@@ -159,7 +182,8 @@ def _check_areas(
         strict=True,
     ):
         message = f"id {segment_id} declares area {area:.12g} but covers {counted} pixels."
-        report(rules.WRONG_AREA, message, image_ids[image], segment_id)
+        rule = rules.IMPOSSIBLE_AREA if trusted and abs(area) > MAX_PIXELS else rules.WRONG_AREA
+        report(rule, message, image_ids[image], segment_id)
 
 
 class _Inspector(NamedTuple):
@@ -175,6 +199,7 @@ class _Inspector(NamedTuple):
         for place, segment_id in enumerate(entries["id"].tolist()):
             places.setdefault(segment_id, []).append(place)
         report_unlisted(present, set(places), self.image_id, self.report)
+        remedy = _REMEDIES.get(cause_of_unlisted(present, set(places)))
         is_truth = self.report.side == "gt"
         kept = np.zeros(len(entries), np.bool_)
         for segment_id, repeats in places.items():
@@ -185,7 +210,7 @@ class _Inspector(NamedTuple):
                 self.report(rules.TRUTH_LISTS_VOID, "id 0 is listed, but 0 means void.", *where)
             elif segment_id not in present:
                 message = f"id {segment_id} is listed but has no pixels."
-                self.report(rules.SEGMENT_WITHOUT_PIXELS, message, *where)
+                self.report(rules.SEGMENT_WITHOUT_PIXELS, message, *where, remedy)
             elif segment_id == 0:
                 message = "id 0 is listed, so its pixels are a segment and not void."
                 self.report(rules.PREDICTION_LISTS_ZERO, message, *where)

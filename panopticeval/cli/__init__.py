@@ -27,7 +27,7 @@ class _Commands(click.Group):
         return importlib.import_module(f"{__name__}.{cmd_name}").command
 
     def invoke(self, ctx: click.Context) -> Any:
-        from panopticeval.checks.findings import PanopticEvalError, Refused, printable
+        from panopticeval.checks.findings import PanopticEvalError, Refused, counted, printable
 
         try:
             return super().invoke(ctx)
@@ -37,8 +37,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly
         except Refused as error:
-            count = len(error.findings)
-            message = f"the input has {count:,} defect{'s' * (count != 1)}.\n{error}"
+            message = f"the input has {counted(len(error.findings), 'defect')}.\n{error}"
         except PanopticEvalError as error:
             message = "\n".join(map(printable, str(error).split("\n")))
         except OSError as error:

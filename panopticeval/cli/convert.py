@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from panopticeval.checks.findings import counted
 from panopticeval.cli import _shared
 
 if TYPE_CHECKING:
@@ -61,6 +62,7 @@ output_options = _shared.combined(_shared.json_option, _shared.force_option, _sh
 @click.option(
     "--mapping", metavar="FILE", help="YAML or JSON of 'old: new', or 'old: null' to drop."
 )
+@click.option("--background", metavar="NAME", help="Make all void pixels this stuff category.")
 @click.option("--things-only", is_flag=True, help="Drop the stuff.")
 @click.option(
     "--merge-stuff/--no-merge-stuff",
@@ -106,7 +108,6 @@ def given(keywords: dict[str, Any]) -> dict[str, Any]:
 
 def show(result: Conversion, as_json: bool) -> None:
     from panopticeval.checks.findings import printable
-    from panopticeval.tools.conversion.base import counted
 
     _shared.echo_notices(result.notices)
     if as_json:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from panopticeval.checks.findings import printable
+from panopticeval.checks.findings import counted, printable
 from panopticeval.cli import _shared
 
 image_dir_option = click.option(
@@ -42,5 +42,5 @@ def command(
     keywords = _shared.given(keywords) | {"image_ids": image or None, "overwrite": force}
     with _shared.progress_bar("Drawing") as progress:
         count, photographs = render_dataset(dataset, output, progress=progress, **keywords)
-    pictures = f"{count:,} picture{'s' * (count != 1)}"
+    pictures = counted(count, "picture")
     click.echo(f"Wrote {pictures} to {printable(output)}, {photographs:,} over a photograph.")

@@ -70,6 +70,10 @@ def _jit(function: Callable[..., Any], **options: Any) -> Any:
     return numba.njit(no_cfunc_wrapper=True, **_OPTIONS, **options)(function)
 
 
+def is_disabled() -> bool:
+    return bool(numba.config.DISABLE_JIT)
+
+
 def bounds_checked(function: Callable[..., Any]) -> Callable[..., int]:
     """An uncached build that raises IndexError, for NUMBA_BOUNDSCHECK=1."""
     return _jit(function, boundscheck=True, nogil=True)

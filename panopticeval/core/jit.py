@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import functools
 import os
+import pkgutil
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -28,14 +29,11 @@ at = np.uint64
 UNREGISTERED: list[Callable[..., Any]] = []
 _lock = threading.Lock()
 
-
-def _renew_lock() -> None:
-    global _lock
-    _lock = threading.Lock()
-
-
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+    # A child forked in mid-compilation would wait for ever on the compiler's own lock.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 def trailing_zeros(word: Any) -> int:
@@ -49,10 +47,19 @@ def inlined(function: Function) -> Function:
     return function
 
 
+@functools.cache
+def _source(module: str) -> bytes:
+    package, _, name = module.rpartition(".")
+    return pkgutil.get_data(package, f"{name}.py") or b""
+
+
 def kernel(function: Function) -> Function:
     """Compile `function` on its first call with each combination of argument types."""
     if os.environ.get("NUMBA_DISABLE_JIT") == "1":
         return function
+    # Read now: after an upgrade beneath a running process, the files no longer match its code.
+    toolchain = (f"{__package__}.{name}" for name in ("jit", "native", "compiler"))
+    sources = list(map(_source, (function.__module__, *toolchain)))
     builds: dict[tuple[Any, ...], Callable[..., int]] = {}
 
     @functools.wraps(function)
@@ -72,7 +79,7 @@ def kernel(function: Function) -> Function:
                 if kinds not in builds:
                     from panopticeval.core import native
 
-                    builds[kinds] = native.build(function, kinds)
+                    builds[kinds] = native.build(function, kinds, sources)
             build = builds[kinds]
         return build(*arguments)
 

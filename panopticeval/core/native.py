@@ -10,7 +10,6 @@ import contextlib
 import ctypes
 import functools
 import hashlib
-import inspect
 import logging
 import os
 import sys
@@ -32,16 +31,20 @@ _C_TYPES: dict[str, Any] = {"int64": ctypes.c_int64, "float64": ctypes.c_double}
 _owners: list[Any] = []  # Machine code lives only as long as the object that holds it.
 
 
-def build(function: Callable[..., Any], kinds: tuple[Any, ...]) -> Callable[..., int]:
+def build(
+    function: Callable[..., Any], kinds: tuple[Any, ...], sources: list[bytes]
+) -> Callable[..., int]:
     """Return `function` as machine code for arguments of these kinds."""
     parameters = [_parameter(function, kind) for kind in kinds]
     if os.environ.get("NUMBA_BOUNDSCHECK") == "1":
         from panopticeval.core import compiler
 
         return compiler.bounds_checked(function)
-    path = _cache_folder() / f"{function.__name__}-{_cache_key(function, parameters)}.o"
+    path = _cache_folder() / f"{function.__name__}-{_cache_key(function, parameters, sources)}.o"
     code = _read(path)
     address = _load(code) if code else _compile(function, parameters, path)
+    if address is None:
+        return function
     c_types: list[Any] = [
         ctypes.py_object if ndim else _C_TYPES[dtype] for dtype, ndim in parameters
     ]
@@ -80,13 +83,20 @@ def _machine() -> Any:
     return target.create_target_machine(cpu=cpu, features=features, opt=3, jit=True)
 
 
-def _cache_key(function: Callable[..., Any], parameters: list[tuple[str, int]]) -> str:
-    versions = (sys.implementation.cache_tag, object.__basicsize__, np.__version__)
-    digest = hashlib.sha256(repr((parameters, _host(), llvmlite.__version__, versions)).encode())
-    here = Path(__file__)
-    for source in (Path(inspect.getfile(function)), here, here.with_name("compiler.py")):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:24]
+def _cache_key(
+    function: Callable[..., Any], parameters: list[tuple[str, int]], sources: list[bytes]
+) -> str:
+    versions = (
+        sys.implementation.cache_tag,
+        object.__basicsize__,
+        np.__version__,
+        llvmlite.__version__,
+    )
+    settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
+    # Constants are frozen into the code, those imported from other files included.
+    constants = [item for item in function.__globals__.items() if type(item[1]) in (int, float)]
+    facts = repr((parameters, _host(), versions, settings, constants)).encode()
+    return hashlib.sha256(b"".join([facts, *sources])).hexdigest()[:24]
 
 
 def _read(path: Path) -> bytes | None:
@@ -112,10 +122,14 @@ def _announce() -> None:
     log.warning("Compiling kernels for this machine: a few seconds, then cached.")
 
 
-def _compile(function: Callable[..., Any], parameters: list[tuple[str, int]], path: Path) -> int:
-    _announce()
+def _compile(
+    function: Callable[..., Any], parameters: list[tuple[str, int]], path: Path
+) -> int | None:
     from panopticeval.core import compiler
 
+    if compiler.is_disabled():
+        return None
+    _announce()
     compiled = compiler.c_function(function, parameters)
     _owners.append(compiled)
     module = llvm.parse_assembly(compiled.inspect_llvm())

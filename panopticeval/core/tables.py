@@ -99,8 +99,11 @@ def _concatenate(parts: Sequence[Array]) -> Array:
     if parts[0].dtype.names is None:
         return np.concatenate(parts)
     # NumPy compares and copies records field by field, many times slower than their bytes.
-    data = bytearray().join([np.ascontiguousarray(part).view(np.uint8).data for part in parts])
-    return np.frombuffer(data, parts[0].dtype)
+    return np.frombuffer(bytearray().join(map(_bytes, parts)), parts[0].dtype)
+
+
+def _bytes(array: Array) -> memoryview:
+    return np.ascontiguousarray(array).view(np.uint8).data
 
 
 class Pairs(NamedTuple):
@@ -153,24 +156,34 @@ class Overlaps:
     bands: Pairs | None = None
 
     @classmethod
-    def join(cls, parts: Sequence[Overlaps]) -> Overlaps:
-        gt_starts = offsets_of(len(part.gt.rows) for part in parts)
-        pred_starts = offsets_of(len(part.pred.rows) for part in parts)
+    def join(cls, parts: Iterable[Overlaps]) -> Overlaps:
+        """Parts are appended as they come, so that they need never all be held as well."""
+        image_ids: list[ImageId] = []
+        gt, pred, gt_counts, pred_counts = (bytearray() for _ in range(4))
+        pairs, bands = ([bytearray() for _ in Pairs._fields] for _ in range(2))
+        has_bands = False
+        for part in parts:
+            gt_start, pred_start = len(gt) // SEGMENT.itemsize, len(pred) // SEGMENT.itemsize
+            has_bands = part.bands is not None
+            for columns, table in ((pairs, part.pairs), (bands, part.bands)):
+                if table is not None:
+                    columns[0] += _bytes(table.gt + gt_start * (table.gt >= 0))
+                    columns[1] += _bytes(table.pred + pred_start * (table.pred >= 0))
+                    columns[2] += _bytes(table.pixels)
+            image_ids += part.image_ids
+            for rows, counts, side in ((gt, gt_counts, part.gt), (pred, pred_counts, part.pred)):
+                rows += _bytes(side.rows)
+                counts += _bytes(np.diff(side.offsets))
 
-        def joined(tables: list[Pairs]) -> Pairs:
-            gt, pred, pixels = (np.concatenate(column) for column in zip(*tables, strict=True))
-            counts = [len(table.gt) for table in tables]
-            np.add(gt, np.repeat(gt_starts[:-1], counts), out=gt, where=gt >= 0)
-            np.add(pred, np.repeat(pred_starts[:-1], counts), out=pred, where=pred >= 0)
-            return Pairs(gt, pred, pixels)
+        def numbers(data: bytearray) -> Array:
+            return np.frombuffer(data, np.int64)
 
-        bands = [part.bands for part in parts if part.bands is not None]
         return cls(
-            [image_id for part in parts for image_id in part.image_ids],
-            Ragged.join([part.gt for part in parts]),
-            Ragged.join([part.pred for part in parts]),
-            joined([part.pairs for part in parts]),
-            joined(bands) if bands else None,
+            image_ids,
+            Ragged(np.frombuffer(gt, SEGMENT), _offsets(numbers(gt_counts))),
+            Ragged(np.frombuffer(pred, SEGMENT), _offsets(numbers(pred_counts))),
+            Pairs(*map(numbers, pairs)),
+            Pairs(*map(numbers, bands)) if has_bands else None,
         )
 
     def merge_stuff(self, is_stuff: Array) -> Overlaps:

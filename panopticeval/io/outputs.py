@@ -24,7 +24,9 @@ def check_free(
     for target in map(Path, targets):
         real = target.resolve()
         if any(source.is_relative_to(real) for source in sources):
-            raise PanopticEvalError(f"{target} is, or holds, an input. Choose another output.")
+            raise PanopticEvalError(
+                f"{target} would be replaced, but is, or holds, an input. Choose another output."
+            )
         if not os.path.lexists(target) or (target.is_dir() and not os.listdir(target)):
             continue
         if not overwrite:

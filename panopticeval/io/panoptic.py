@@ -46,10 +46,10 @@ class Instances(NamedTuple):
 class Panoptic:
     """A map of segment ids, where 0 is void, and one `segments_info` entry for each segment.
 
-    The map is an integer array or tensor, usually (H, W). It is read once and never changed or
-    kept. Entries need `id` and `category_id`. A negative or unlisted id is refused. A listed id 0
-    is renumbered, a repeated entry kept once and one without pixels dropped; a metric still sees
-    the entries as given, and treats them as `score` would.
+    The map is an (H, W) integer array or tensor; a volume needs `axes=3`. It is read once and
+    never changed or kept. Entries need `id` and `category_id`. A negative or unlisted id is
+    refused. A listed id 0 is renumbered, a repeated entry kept once and one without pixels
+    dropped; a metric still sees the entries as given, and treats them as `score` would.
     """
 
     runs: Runs
@@ -57,8 +57,10 @@ class Panoptic:
     listing: Listing
     is_regular: bool  # nothing was renumbered or dropped
 
-    def __init__(self, id_map: Any, segments_info: Iterable[Mapping[str, Any]]) -> None:
-        self._adopt(runs_of(id_map), segments_info)
+    def __init__(
+        self, id_map: Any, segments_info: Iterable[Mapping[str, Any]], *, axes: int = 2
+    ) -> None:
+        self._adopt(one_image(runs_of(id_map), axes), segments_info)
 
     @classmethod
     def from_runs(cls, runs: Runs, segments_info: Iterable[Mapping[str, Any]]) -> Panoptic:
@@ -169,7 +171,7 @@ class Panoptic:
 
     def render(self, categories: Any = None, image: Any = None, **style: Any) -> Image:
         """A picture of the segments, over the photograph `image` if given. `categories` (COCO
-        dicts or a dataset) supplies names and colours."""
+        dicts, a dataset or {id: name}) supplies names and colours."""
         from panopticeval.report.pictures import render_panoptic
 
         return render_panoptic(self, categories, image, **style)
@@ -202,6 +204,19 @@ def runs_of(id_map: Any) -> Runs:
     array = as_integers(id_map, "An id map")
     check_shape(array.shape)
     return runs_from_array(array)
+
+
+def one_image(runs: Runs, axes: int) -> Runs:
+    """Refuse a batch, which read as one volume would join the segments of its images.
+
+    Surplus leading axes of length 1 are dropped.
+    """
+    if math.prod(runs.shape[:-axes]) > 1:
+        raise PanopticEvalError(
+            f"One image was expected, but its spatial shape is {runs.shape}. Read a batch image by "
+            f"image; for a volume, pass axes={len(runs.shape)}."
+        )
+    return runs._replace(shape=runs.shape[-axes:])
 
 
 def check_shape(shape: tuple[int, ...]) -> None:

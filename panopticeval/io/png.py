@@ -185,6 +185,8 @@ def _read_palette(indices: Runs, palette: bytes, listed: Array | None) -> Runs:
         if disagreement(used)[0]:
             raise PngError("has pixels beyond the end of its palette.")
         return indices
-    if disagreement(used) < disagreement(colours[used]):
+    by_colour = disagreement(colours[used])
+    # Where the colours hold every listed id, any further one is an unlisted segment.
+    if by_colour[1] and disagreement(used) < by_colour:
         return indices
     return indices.relabel(colours[indices.ids])

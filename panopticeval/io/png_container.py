@@ -118,7 +118,9 @@ def _read(path: StrPath) -> bytes:
             os.close(descriptor)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
-        raise PngError(f"cannot be opened: {reason}.", rules.PNG_ABSENT) from None
+        is_png = os.fspath(path).lower().endswith(".png")
+        hint = "" if is_png else " An annotation's file_name is that of its PNG mask."
+        raise PngError(f"cannot be opened: {reason}.{hint}", rules.PNG_ABSENT) from None
 
 
 def _read_large(descriptor: int, start: bytes) -> bytes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import threading
 from collections import defaultdict
 from typing import Any
 
@@ -17,6 +18,7 @@ from panopticeval.metrics.evaluation import Evaluation, Figures
 from panopticeval.metrics.pq import mean
 
 _MOST_DETECTIONS = 100  # for each image and category, as in COCO
+_stdout_lock = threading.Lock()  # overlapping redirections would lose stdout for good
 Records = dict[tuple[int, int], list[dict[str, Any]]]
 
 
@@ -59,7 +61,7 @@ def _precisions(evaluation: Evaluation, is_thing: Array) -> dict[int, Array]:
         for key in ((image, category) for image in having):
             coco.ious[key] = _ious(gts[key], preds[key], shared)
             coco.evalImgs.append(coco.evaluateImg(*key, coco.params.areaRng[0], _MOST_DETECTIONS))
-        with contextlib.redirect_stdout(io.StringIO()):
+        with _stdout_lock, contextlib.redirect_stdout(io.StringIO()):
             coco.accumulate()
         precisions[category] = coco.eval["precision"][:, :, 0, 0, 0]
     return precisions

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from panopticeval.checks.findings import Reporter, refuse
+from panopticeval.checks.segments import check_declared_areas
 from panopticeval.core.jit import Array
 from panopticeval.core.matching import Matches, match
 from panopticeval.core.tables import ImageId, Overlaps
@@ -26,14 +28,19 @@ class Evaluation:
     @cached_property
     def matches(self) -> Matches:
         """The matches behind PQ itself."""
-        return self.match(self.overlaps)
+        return match(self.overlaps, last_crowd_only=self.options.protocol == "panopticapi")
 
     def match(
         self, overlaps: Overlaps, threshold: float = 0.5, iou_cap: Array | None = None
     ) -> Matches:
-        """Match any overlaps under this evaluation's protocol."""
-        last_only = self.options.protocol == "panopticapi"
-        return match(overlaps, threshold, last_crowd_only=last_only, iou_cap=iou_cap)
+        """Match derived overlaps, such as tubes, under this evaluation's protocol."""
+        lenient = self.options.protocol == "panopticapi"
+        matches = match(overlaps, threshold, last_crowd_only=lenient, iou_cap=iou_cap)
+        if lenient:  # areas that were possible one by one may not be so when added up
+            report = Reporter([])
+            check_declared_areas(overlaps, matches, report)
+            refuse(report.findings)
+        return matches
 
 
 @dataclass

@@ -91,6 +91,7 @@ def _vpq(evaluation: Evaluation, timeline: _Timeline) -> Figures:
     gt_track, pred_track = lookup(gt.tracks, pairs.gt), pred.tracks[pairs.pred]
     keys = codes_of(gt_track, pred_track)
     shared = _Series(keys, pred.images[pairs.pred], pairs.pixels, timeline)
+    first_frames = [overlaps.image_ids[image] for image in np.argsort(timeline.time).tolist()]
     figures, by_window = Figures(), []
     for window in evaluation.options.windows:
         length = min(window, shared.span)
@@ -98,9 +99,7 @@ def _vpq(evaluation: Evaluation, timeline: _Timeline) -> Figures:
         starts = stamps % shared.span
         gt_tubes, gt_rows = gt.over(length, gt_track[rows], starts)
         pred_tubes, pred_rows = pred.over(length, pred_track[rows], starts)
-        tubes = Overlaps(
-            overlaps.image_ids, gt_tubes, pred_tubes, Pairs(gt_rows, pred_rows, pixels)
-        )
+        tubes = Overlaps(first_frames, gt_tubes, pred_tubes, Pairs(gt_rows, pred_rows, pixels))
         values = tally(tubes, evaluation.match(tubes), len(categories)).pq
         by_window.append(means("VPQ", values, categories))
         figures.metrics |= {f"{key}@{window}": value for key, value in by_window[-1].items()}

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Finding, describe, printable
+from panopticeval.checks.findings import Finding, counted, describe, printable
 
 if TYPE_CHECKING:
     from panopticeval.tools.mending.images import Change
@@ -28,7 +28,7 @@ _FLAGS = {
 
 def validation_text(result: Validation, *, strict: bool = False) -> str:
     verdict = "Passed" if result.passed(strict=strict) else "Failed"
-    summary = f"{verdict}: {_tally(result.findings)} in {_counted(result.masks, 'mask')}."
+    summary = f"{verdict}: {_tally(result.findings)} in {counted(result.masks, 'mask')}."
     return "\n\n".join([*_sections(result.findings), summary])
 
 
@@ -37,8 +37,9 @@ def repair_text(result: Repair) -> str:
     blocks += _sections(result.remaining, " not mended")
     codes = {finding.code for finding in result.remaining}
     blocks += [hint for code, hint in _FLAGS.items() if code in codes]
-    made = f"{_counted(len(result.changes), 'change')}; {_tally(result.remaining)} left"
-    return "\n\n".join([*blocks, printable(f"Wrote {result.path}: {made}.")])
+    made = f"{counted(len(result.changes), 'change')}; {_tally(result.remaining)} left"
+    split = f" from the split {result.split} alone" if result.split else ""
+    return "\n\n".join([*blocks, printable(f"Wrote {result.path}{split}: {made}.")])
 
 
 def stats_text(result: Stats) -> str:
@@ -58,23 +59,19 @@ def stats_text(result: Stats) -> str:
         ]
         for row in result.per_class
     ]
-    images = _counted(result.images, "image")
+    images = counted(result.images, "image")
     if result.videos is not None:
-        images = f"{_counted(result.images, 'frame')} in {_counted(result.videos, 'video')}"
-    kinds_ = f"{_counted(result.things, 'thing')}, {result.stuff:,} stuff"
-    segments = f"{_counted(result.segments, 'segment')} ({kinds_})"
-    summary = f"{images}; {segments}; {_counted(result.crowds, 'crowd')}"
+        images = f"{counted(result.images, 'frame')} in {counted(result.videos, 'video')}"
+    kinds_ = f"{counted(result.things, 'thing')}, {result.stuff:,} stuff"
+    segments = f"{counted(result.segments, 'segment')} ({kinds_})"
+    summary = f"{images}; {segments}; {counted(result.crowds, 'crowd')}"
     body = table([*header, "Area Q1", "Median", "Q3"], rows, 2)
     return f"{body}\n\n{summary}; {percent(result.void_share)}% void"
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _tally(findings: Sequence[Finding]) -> str:
     severities = [finding.severity for finding in findings]
-    return " and ".join(_counted(severities.count(kind), kind) for kind in ("error", "warning"))
+    return " and ".join(counted(severities.count(kind), kind) for kind in ("error", "warning"))
 
 
 def _section(heading: str, body: str) -> str:

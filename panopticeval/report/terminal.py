@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from panopticeval.checks.findings import printable
+from panopticeval.checks.findings import counted, printable
 from panopticeval.scoring.result import Result
 
 if TYPE_CHECKING:
@@ -216,13 +216,13 @@ def _classes(result: Result) -> str:
 
 def _extent(result: Result) -> str:
     videos = f" in {result.details['videos']:,} videos" if "videos" in result.details else ""
-    return f"{result.images:,} image{'s' * (result.images != 1)}{videos}"
+    return f"{counted(result.images, 'image')}{videos}"
 
 
 def facts(result: Result) -> str:
     parts = [_extent(result)]
     if repeats := result.details.get("repeats"):
-        parts.append(f"{repeats:,} repeat{'s' * (repeats != 1)} counted once")
+        parts.append(f"{counted(repeats, 'repeat')} counted once")
     if reading := result.details.get("pred_ids"):
         parts.append(f"predictions read as {_READINGS[reading]}")
     low, high = result.details.get("size_edges") or (None, None)

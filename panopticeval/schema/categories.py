@@ -124,12 +124,12 @@ def match_names(
     loose: dict[str, list[int]] = {}
     for key, name in offered.items():
         exact.setdefault(name, []).append(key)
-        loose.setdefault(_fold(name), []).append(key)
+        loose.setdefault(fold(name), []).append(key)
     names = dict.fromkeys(wanted)
     keys = {}
     for name in names:
         # A name that another wanted name matches exactly is taken.
-        fits = exact.get(name) or [k for k in loose.get(_fold(name), ()) if offered[k] not in names]
+        fits = exact.get(name) or [k for k in loose.get(fold(name), ()) if offered[k] not in names]
         if len(fits) > 1:
             report(rules.AMBIGUOUS_NAME, f"{name!r} fits entries {some(fits)}.")
         if fits:
@@ -137,7 +137,7 @@ def match_names(
     return keys
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
@@ -158,11 +158,14 @@ def place_categories(
     placed = np.array([position_of.get(i, -1) for i in distinct.tolist()], np.int64)[inverse]
     unknown = np.flatnonzero(placed < 0)
     if len(unknown):
+        lacking = "the truth lacks"
+        if position_of:
+            lacking += f" (known ids run from {min(position_of)} to {max(position_of)})"
         unknown = unknown[listed.rows["category"][unknown] != UNREADABLE_CATEGORY]
         entries = listed.rows[["id", "category"]][unknown].tolist()
         for image, (segment_id, raw) in zip(listed.images[unknown], entries, strict=True):
             label = f" ({labels[raw]!r})" if labels and raw in labels else ""
-            message = f"id {segment_id} has category_id {raw}{label}, which the truth lacks."
+            message = f"id {segment_id} has category_id {raw}{label}, which {lacking}."
             report(rules.UNKNOWN_CATEGORY, message, image_ids[image], segment_id)
     rows = listed.rows.take(np.arange(len(placed)))
     rows["category"] = placed

@@ -145,6 +145,9 @@ def load_yaml(path: StrPath, report: Reporter) -> Any:
         problem = f"it is not Unicode text (byte {error.position}); save it as UTF-8"
     except (yaml.YAMLError, ValueError) as error:
         problem = " ".join(str(error).replace('in "<byte string>",', "at").split())
+        mark = getattr(error, "problem_mark", None)
+        if mark is not None and b"\t" in b"".join(data.splitlines()[mark.line : mark.line + 1]):
+            problem += "; that line holds a tab, but YAML is indented with spaces"
     raise fatal(report, rules.UNREADABLE_FILE, f"cannot be read as YAML: {problem}.")
 
 
@@ -157,6 +160,10 @@ def read_data_yaml(path: StrPath, report: Reporter) -> DataYaml:
     except ValidationError as error:
         message = " ".join(f"{place(*at)} {problem}" for at, problem in problems(error))
         raise fatal(report, rules.WRONG_STRUCTURE, message) from None
+    paths = (config.path, *config.annotations.values(), *config.panoptic_dir.values())
+    if any("\0" in str(text) for text in (*paths, *map(config.photographs, config.splits))):
+        message = "a path holds a null character: within double quotes, \\ starts an escape."
+        raise fatal(report, rules.WRONG_STRUCTURE, message)
     if len(config.names) < len(document["names"]):
         raise fatal(report, rules.WRONG_STRUCTURE, "names gives one index twice.")
     if config.nc and config.nc != len(config.names):

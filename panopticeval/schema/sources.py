@@ -113,7 +113,12 @@ def open_truth(
     report = about_source.about(path)
     file = read_panoptic_json(path, report, keep_document=keep_document, detailed=detailed)
     if file.categories is None and needs_categories:
-        report(rules.WRONG_STRUCTURE, "categories is missing; is this a prediction file?")
+        remedy = "Give the truth here: a panoptic JSON with categories, or a data.yaml."
+        report(
+            rules.WRONG_STRUCTURE,
+            "categories is missing; is this a prediction file?",
+            remedy=remedy,
+        )
     categories = Categories.of(file.categories or ())
     categories.check_isthing(report)
     if names is not None:
@@ -149,7 +154,9 @@ def open_predictions(
     reading, position_of, labels = _choose_reading(used, file, truth, pred_ids, report)
     about_segments = report if len(truth.categories) else Reporter([])
     listed = place_categories(listed, position_of, truth.file.image_ids, about_segments, labels)
-    return Predictions(file, _mask_folder(file, folder, report), listed, annotations, reading)
+    return Predictions(
+        file, _mask_folder(file, folder, report, truth), listed, annotations, reading
+    )
 
 
 def report_missing(absent: Sequence[ImageId], missing: Missing, report: Reporter) -> None:
@@ -163,21 +170,33 @@ def report_missing(absent: Sequence[ImageId], missing: Missing, report: Reporter
         report(rules.MISSING_ALLOWED, message)
 
 
-def _mask_folder(file: PanopticFile, given: StrPath | None, report: Reporter) -> Path | None:
-    names = [name for name in file.mask_names[:20] if name]
+def _mask_folder(
+    file: PanopticFile, given: StrPath | None, report: Reporter, truth: Truth | None = None
+) -> Path | None:
+    names = [name for name in file.mask_names if name is not None][:20]
     usual, beside = file.path.with_suffix(""), file.path.parent
     others = [beside / "pan_pred"] if file.videos and report.side == "pred" else []
     if given is not None:
         usual = Path(given)
     elif not os.path.isdir(usual):
         for other in (*others, beside):
-            if any(os.path.isfile(other / name) for name in names):
+            if any(os.path.isfile(other / name) for name in names) and not (
+                truth and _would_share_masks(file, other, truth)
+            ):
                 return other
     if os.path.isdir(usual):
         return usual
     if names:
         report(rules.PNG_ABSENT, f"there is no folder {usual} to hold {names[0]} and the rest.")
     return None
+
+
+def _would_share_masks(pred: PanopticFile, folder: Path, truth: Truth) -> bool:
+    """Loose PNGs beside a prediction may be the truth's own, which would score a perfect 100."""
+    if truth.folder is None or os.path.samefile(pred.path, truth.file.path):
+        return False
+    same_names = not set(pred.mask_names).isdisjoint(truth.file.mask_names)
+    return same_names and os.path.samefile(folder, truth.folder)
 
 
 def _pair_images(

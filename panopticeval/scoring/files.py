@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
@@ -80,17 +81,21 @@ def score_opened(
     if not len(images):
         refuse(findings, options.protocol)
         raise PanopticEvalError(f"{predictions.file.path} predicts none of the truth's images.")
-    parts, done = [], 0
     jobs = _jobs(truth, predictions, images, options, workers, remote=executor is not None)
-    for overlaps, found in run_jobs(_run, jobs, workers, executor):
-        parts.append(overlaps)
-        findings += found
-        done += len(overlaps.image_ids)
-        if progress is not None:
-            progress(done, len(images))
+
+    def parts() -> Generator[Overlaps, None, None]:
+        done = 0
+        for part, found in run_jobs(_run, jobs, workers, executor):
+            findings.extend(found)
+            done += len(part.image_ids)
+            if progress is not None:
+                progress(done, len(images))
+            yield part
+
+    # Closing stops the workers at once, also where Ctrl-C falls between two parts.
+    with contextlib.closing(parts()) as arriving:
+        overlaps = Overlaps.join(arriving)
     videos = truth.file.videos and [truth.file.videos[image] for image in images]
-    overlaps = Overlaps.join(parts)
-    del parts
     return summarise(
         Evaluation(overlaps, truth.categories, options, videos),
         Reporter(findings, "gt", truth.file.path),

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse, settle
-from panopticeval.checks.segments import check_groups
+from panopticeval.checks.segments import check_declared_areas, check_groups
 from panopticeval.checks.tracks import check_tracks
 from panopticeval.metrics.evaluation import Evaluation, Figures
 from panopticeval.metrics.pq import Tally, groups, mean, qualities, tally
@@ -63,8 +62,13 @@ def summarise(
         if evaluation.videos is not None:
             check_tracks(segments, overlaps.image_ids, evaluation.videos, categories.names, report)
     if options.protocol == "panopticapi":
-        _check_declared_areas(evaluation, gt_report)
+        check_declared_areas(overlaps, evaluation.matches, gt_report)
+        refuse(gt_report.findings, options.protocol)
     counts = tally(overlaps, evaluation.matches, len(categories))
+    if not categories.is_stuff[overlaps.gt.rows["category"]].any():
+        from panopticeval.checks.hint_rules import check_void_background
+
+        check_void_background(overlaps, evaluation.matches, gt_report)
     if "errors" in options.metrics or mean(counts.pq) < _SUSPICIOUS_PQ:
         from panopticeval.checks.hint_rules import check_shifted_ids
 
@@ -115,17 +119,3 @@ def _result(
         figures.details,
         evaluation,
     )
-
-
-def _check_declared_areas(evaluation: Evaluation, report: Reporter) -> None:
-    overlaps, matches = evaluation.overlaps, evaluation.matches
-    gt, pairs = overlaps.gt, overlaps.pairs
-    g, p, iou = (column[matches.matched] for column in (pairs.gt, pairs.pred, matches.pair_iou))
-    twice = (np.bincount(g)[g] > 1) | (np.bincount(p)[p] > 1)
-    wrong = (iou > 1) | twice
-    images = gt.images[g[wrong]]
-    for image, row, value in zip(images, g[wrong], iou[wrong], strict=True):
-        segment_id, area = gt.rows[["id", "area"]][row].tolist()
-        effect = f"gives an IoU of {value:.3g}" if value > 1 else "makes one segment match twice"
-        message = f"id {segment_id} declares area {area:.12g}, which {effect}."
-        report(rules.IMPOSSIBLE_AREA, message, overlaps.image_ids[image], segment_id)

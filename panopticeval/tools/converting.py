@@ -98,7 +98,7 @@ def run_conversion(
     """As `convert`, from a source that is open."""
     _complete(source, references, request)
     plan = make_plan(source, references, request)
-    total, segments, done = Ledger(Reporter(source.findings, "gt", source.path)), 0, 0
+    total, found, segments, done = Ledger(Reporter(source.findings, "gt", source.path)), 0, 0, 0
     with (
         _data_yaml(path, source, plan, request),
         _format(request.to_format).open_sink(path, source, plan, request) as sink,
@@ -107,7 +107,7 @@ def run_conversion(
     ):
         for part in parts:
             total.add(part.ledger)
-            segments, done = segments + part.segments, done + part.images
+            found, segments, done = found + part.found, segments + part.segments, done + part.images
             if sink.collect is not None:
                 sink.collect(part.written)
             if progress is not None:
@@ -116,7 +116,7 @@ def run_conversion(
             message = f"{some(sorted(total.unstored), 20)} could not be written to {path}."
             total.report(conversion_rules.NOT_STORED, message)
         notices = list(map(_reworded, settle(source.findings)))
-        if not segments:
+        if not found:
             reasons = f"\n{describe(notices)}" if notices else ""
             raise PanopticEvalError(
                 f"No image has any segment, so {path} was not written.{reasons}"
@@ -136,6 +136,8 @@ def own_remedies() -> Iterator[None]:
 
 def _reworded(finding: Finding) -> Finding:
     rule = RULES[finding.code]
+    if not finding.remedy.startswith(rule.remedy):  # a known cause has its own
+        return finding
     return dataclasses.replace(
         finding, remedy=_PNG_REMEDY if rule is rules.PNG_ABSENT else rule.remedy
     )
@@ -181,6 +183,7 @@ def _data_yaml(path: Path, source: Source, plan: Plan, request: Request) -> Iter
 
 class _Part(NamedTuple):
     images: int
+    found: int  # segments before any background is added
     segments: int
     written: list[Any]
     ledger: Ledger
@@ -190,17 +193,19 @@ def _converted(
     source: Source, plan: Plan, sink: Sink, workers: int | None
 ) -> Generator[_Part, None, None]:
     def work(positions: range) -> _Part:
-        ledger, written, segments = Ledger(Reporter([], "gt", source.path)), [], 0
+        ledger, written, found, segments = Ledger(Reporter([], "gt", source.path)), [], 0, 0
         for position in until_stopped(positions):
             picture = source.pictures[position]
             ledger.image_id = picture.image_id
             try:
                 panoptic = plan.apply(source.read(picture, plan, ledger), ledger)
                 ledger.check_size(picture.image, panoptic.shape)
+                found += len(panoptic.segment_ids)
+                panoptic = plan.with_background(panoptic)
                 written.append(sink.write(picture, panoptic, position, ledger))
                 segments += len(panoptic.segment_ids)
             except Refused as error:  # go on, so that one run lists every defective image
                 ledger.report.findings += error.findings
-        return _Part(len(positions), segments, written, ledger)
+        return _Part(len(positions), found, segments, written, ledger)
 
     yield from run_jobs(work, chunks(len(source.pictures), workers), workers)

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from panopticeval.checks import conversion_rules
-from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.checks.findings import PanopticEvalError, Reporter, counted
 from panopticeval.core.painting import paint, span_areas, spans_by_id
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import Ragged
@@ -20,7 +20,7 @@ from panopticeval.io.workers import Progress
 from panopticeval.io.writer import mask_folders
 from panopticeval.schema.categories import some
 from panopticeval.schema.files import StrPath
-from panopticeval.tools.conversion.base import Ledger, Picture, Source, counted
+from panopticeval.tools.conversion.base import Ledger, Picture, Source
 from panopticeval.tools.conversion.category_plans import Plan, plan_in_memory
 from panopticeval.tools.conversion.formats import folders, instance_files
 from panopticeval.tools.conversion.formats.coco_masks import Mask, Shape, image_shape, read_spans

@@ -26,6 +26,7 @@ class Repair:
     path: Path
     changes: list[Change]
     remaining: list[Finding]
+    split: str | None  # the one that was copied, of a data.yaml
 
     @property
     def is_sound(self) -> bool:
@@ -35,6 +36,7 @@ class Repair:
         return {
             "format_version": 1,
             "output": str(self.path),
+            "split": self.split,
             "changes": list(map(asdict, self.changes)),
             "remaining": [finding.to_dict() for finding in self.remaining],
         }
@@ -86,7 +88,8 @@ def repair(
     found = validate(output, workers=workers).findings
     if is_yaml(dataset):  # it is not copied, so its own defects all remain
         found += [finding for finding in findings if finding.file == str(Path(dataset))]
-    return Repair(output, changes, [finding for finding in found if finding.severity != "info"])
+    remaining = [finding for finding in found if finding.severity != "info"]
+    return Repair(output, changes, remaining, truth.split)
 
 
 def _open(

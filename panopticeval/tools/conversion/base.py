@@ -138,7 +138,3 @@ def other_keys(record: Mapping[str, Any], known: Collection[str]) -> Record:
 def top_level_extras(document: Any) -> Record:
     known = ("images", "annotations", "categories")
     return other_keys(document, known) if isinstance(document, dict) else {}
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

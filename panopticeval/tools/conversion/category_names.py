@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import difflib
-import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter, refuse
-from panopticeval.schema.categories import match_names
+from panopticeval.schema.categories import fold, match_names
 from panopticeval.schema.files import read_json
 from panopticeval.tools.conversion.options import Names
 
@@ -88,7 +87,7 @@ def read_mapping(
             renamed[category] = names[target] if spelled == str(target) else spelled
         else:
             # "Vehicle" and "vehicle" are one new category, as they would be one old one.
-            folded = unicodedata.normalize("NFKC", name).casefold()
+            folded = fold(name)
             renamed[category] = spellings.setdefault(folded, name)
     return renamed
 

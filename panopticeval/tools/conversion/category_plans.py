@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from panopticeval.checks import conversion_rules
-from panopticeval.checks.findings import PanopticEvalError, Reporter, refuse
+from panopticeval.checks.findings import PanopticEvalError, Reporter, counted, refuse
 from panopticeval.core.painting import translate
 from panopticeval.io.panoptic import Panoptic
 from panopticeval.io.things import thing_flags
 from panopticeval.schema.categories import match_names, positions, some
-from panopticeval.tools.conversion.base import PLAIN_KEYS, Ledger, Record, Source, counted
+from panopticeval.tools.conversion.base import PLAIN_KEYS, Ledger, Record, Source
 from panopticeval.tools.conversion.category_names import chosen_ids, read_mapping
 from panopticeval.tools.conversion.options import Request
 from panopticeval.tools.conversion.references import Catalogue, References
@@ -31,6 +33,7 @@ class Plan:
     track_ids: dict[tuple[int, bool], int] = field(default_factory=dict)
     track_id_for_zero: int = 1
     redefines_things: bool = False  # a segment's own `isthing` is then out of date, not wrong
+    background: int | None = None  # the output category that takes all void pixels
 
     @cached_property
     def records(self) -> dict[int, Record]:
@@ -84,6 +87,20 @@ class Plan:
             return panoptic if result == entries else Panoptic.from_runs(panoptic.runs, result)
         return Panoptic.from_runs(translate(panoptic.runs, new_ids), result)
 
+    def with_background(self, panoptic: Panoptic) -> Panoptic:
+        """After `apply`: void joins the background's segment, or becomes one."""
+        if self.background is None or 0 not in panoptic.measures.ids:
+            return panoptic
+        entries, taken = panoptic.segments_info, set(panoptic.segment_ids)
+        own = [e for e in entries if e["category_id"] == self.background and not e.get("iscrowd")]
+        if not own:
+            spare = next(i for i in itertools.count(1) if i not in taken)
+            segment_id = self.track_ids.get((self.background, False), spare)
+            own = [{"id": segment_id, "category_id": self.background}]
+            entries += own
+        ids = panoptic.runs.ids
+        return Panoptic.from_runs(panoptic.runs.relabel(np.where(ids, ids, own[0]["id"])), entries)
+
     @cached_property
     def _changes_nothing(self) -> bool:
         same_ids = all(old == new for old, new in self.targets.items())
@@ -125,18 +142,25 @@ def make_plan(source: Source, references: References, request: Request) -> Plan:
         things = [record for record in own.records if record["isthing"]]
         targets = _then(targets, dict.fromkeys(own.names) | {r["id"]: r["id"] for r in things})
         own = _renumbered(things, own)
+    background = None
+    if request.background is not None:
+        own, background = _with_background(own, request.background)
     if request.to_ids == "contiguous":
+        background = None if background is None else own.indices[background]
         targets = _then(targets, {**own.indices})
         records = sorted(
             ({**r, "id": own.indices[r["id"]]} for r in own.records), key=lambda r: r["id"]
         )
         own = Catalogue(records, {r["id"]: r["id"] for r in records}, own.yaml_names)
     joined = _joined(targets, source.merge_stuff, request.merge_stuff)
+    is_video = any(picture.video is not None for picture in source.pictures)
+    if is_video and background is not None:
+        joined |= {background}  # which gives it one id in every frame
     spare = (i for i in itertools.count(1) if i not in source.track_ids)
-    in_videos = sorted(joined) if any(p.video is not None for p in source.pictures) else []
+    in_videos = sorted(joined) if is_video else []
     track_ids = {key: next(spare) for key in itertools.product(in_videos, (False, True))}
     redefines = (request.things, request.stuff, request.mapping) != (None, None, None)
-    return Plan(own, targets, joined, track_ids, next(spare), redefines)
+    return Plan(own, targets, joined, track_ids, next(spare), redefines, background)
 
 
 def _then(first: Targets, second: Targets) -> Targets:
@@ -234,6 +258,24 @@ def _with_things(catalogue: Catalogue, request: Request) -> Catalogue:
         else:
             record["isthing"] = int(isthing)
     return Catalogue(records, catalogue.indices, catalogue.yaml_names)
+
+
+def _with_background(catalogue: Catalogue, name: str) -> tuple[Catalogue, int]:
+    """The stuff category of this name, added after the others if there is none."""
+    report = Reporter([])
+    found = match_names([name], catalogue.names, report).get(name)
+    refuse(report.findings)
+    if found is None:
+        found = max(catalogue.names, default=0) + 1
+        record = {"id": found, "name": name, "isthing": 0}
+        index = max([-1, *catalogue.indices.values(), *(catalogue.yaml_names or ())]) + 1
+        names = catalogue.yaml_names and {**catalogue.yaml_names, index: name}
+        return Catalogue(
+            [*catalogue.records, record], catalogue.indices | {found: index}, names
+        ), found
+    if any(record["id"] == found and record.get("isthing") for record in catalogue.records):
+        raise PanopticEvalError(f"--background needs a stuff category, but {name!r} is a thing.")
+    return catalogue, found
 
 
 def _joined(targets: Targets, by_default: bool, asked: bool | None) -> frozenset[int]:

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from panopticeval.checks import conversion_rules
-from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.checks.findings import PanopticEvalError, Reporter, counted
 from panopticeval.schema.categories import some
 from panopticeval.schema.files import MAX_JSON_BYTES, read_limited
-from panopticeval.tools.conversion.base import Picture, counted
+from panopticeval.tools.conversion.base import Picture
 from panopticeval.tools.conversion.formats.folders import files_in, pair_files
 
 _PHOTOGRAPHS = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")

@@ -49,6 +49,7 @@ class Request(BaseModel):
     to_ids: Ids = "raw"
     things: Names | None = None
     stuff: Names | None = None
+    background: Annotated[str, Field(min_length=1)] | None = None
     things_only: bool = False
     merge_stuff: bool | None = None
     overlap: Literal["smaller", "score", "order", "fail"] = "smaller"

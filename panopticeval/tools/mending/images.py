@@ -129,6 +129,7 @@ class Mender:
         return (
             cause == "grey"
             or (cause == "resampled" and 2 * self._pixels(ids) > self._pixels(self._areas))
+            or (bool(absent) and 2 * self._pixels(ids) > self._pixels(self._areas.keys() - {0}))
             or not absent.isdisjoint(map(swap_red_blue, ids))
         )
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from panopticeval.checks import conversion_rules
-from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
+from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, counted
 from panopticeval.core.counting import measure
 from panopticeval.core.painting import translate
 from panopticeval.core.runs import MAX_PIXELS, Runs, runs_from_array
@@ -22,7 +22,7 @@ from panopticeval.io.png_container import GREY, RGB, RGBA, PngError, load
 from panopticeval.io.writer import mask_folders, save_mask
 from panopticeval.schema.categories import some
 from panopticeval.schema.files import read_limited
-from panopticeval.tools.conversion.base import Ledger, Picture, Record, Source, counted
+from panopticeval.tools.conversion.base import Ledger, Picture, Record, Source
 
 LABEL_SUFFIXES = (".png", ".tif", ".tiff")
 _SPLITS = ("train", "val", "test")

@@ -10,11 +10,11 @@ from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import NotRequired, TypedDict
 
 from panopticeval.checks import conversion_rules, rules
-from panopticeval.checks.findings import Reporter, refuse
+from panopticeval.checks.findings import Reporter, counted, refuse
 from panopticeval.schema.categories import some
 from panopticeval.schema.files import collector_paused, fatal, read_json
 from panopticeval.schema.records import CategoryId, place, problems
-from panopticeval.tools.conversion.base import Picture, Record, counted, top_level_extras
+from panopticeval.tools.conversion.base import Picture, Record, top_level_extras
 from panopticeval.tools.conversion.references import Catalogue, read_images
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from panopticeval.checks import conversion_rules
-from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
+from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, counted
 from panopticeval.core.jit import Array
 from panopticeval.core.painting import paint, span_areas
 from panopticeval.core.rle import encode_segments
@@ -29,7 +29,6 @@ from panopticeval.tools.conversion.base import (
     Record,
     Sink,
     Source,
-    counted,
     other_keys,
 )
 from panopticeval.tools.conversion.category_plans import Plan

@@ -6,13 +6,13 @@ from collections import Counter
 from pathlib import Path
 
 from panopticeval.checks import conversion_rules
-from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.checks.findings import PanopticEvalError, Reporter, counted
 from panopticeval.core.painting import overlay
 from panopticeval.core.runs import Runs
 from panopticeval.io.panoptic import Panoptic
 from panopticeval.io.writer import mask_folders
 from panopticeval.schema.categories import some
-from panopticeval.tools.conversion.base import Ledger, Picture, Record, Source, counted
+from panopticeval.tools.conversion.base import Ledger, Picture, Record, Source
 from panopticeval.tools.conversion.category_plans import Plan
 from panopticeval.tools.conversion.formats import folders
 from panopticeval.tools.conversion.options import Request

@@ -11,7 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from panopticeval.checks import conversion_rules, rules
-from panopticeval.checks.findings import Finding, PanopticEvalError, Refused, Reporter, refuse
+from panopticeval.checks.findings import (
+    Finding,
+    PanopticEvalError,
+    Refused,
+    Reporter,
+    counted,
+    refuse,
+)
 from panopticeval.checks.segments import reconcile
 from panopticeval.core.counting import measure
 from panopticeval.core.tables import Ragged
@@ -26,7 +33,6 @@ from panopticeval.tools.conversion.base import (
     Picture,
     Sink,
     Source,
-    counted,
     other_keys,
     top_level_extras,
 )

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from panopticeval.checks import conversion_rules
+from panopticeval.checks.findings import counted
 from panopticeval.core.painting import translate
 from panopticeval.io.panoptic import Panoptic
 from panopticeval.io.png_writing import encode
-from panopticeval.tools.conversion.base import Ledger, Picture, Sink, Source, counted
+from panopticeval.tools.conversion.base import Ledger, Picture, Sink, Source
 from panopticeval.tools.conversion.category_plans import Plan
 from panopticeval.tools.conversion.formats import folders
 from panopticeval.tools.conversion.options import Request

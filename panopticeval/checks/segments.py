@@ -51,7 +51,7 @@ def reconcile(
     """
     is_truth = report.side == "gt"
     rows, pixels = locate(listed.rows["id"], listed.offsets, found.rows, found.offsets, column)
-    segments = Ragged(listed.rows.take(np.arange(len(pixels))), listed.offsets)
+    segments = listed.copy()
     if not is_truth:
         segments.rows["crowd"] = False
     irregular = (pixels == 0) | (segments.rows["id"] == 0)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from panopticeval.core.jit import Array, at, inlined, kernel
 from panopticeval.core.runs import Runs
-from panopticeval.core.scratch import scratch
 
 VOID = -1  # row of pixels with id 0
 UNLISTED = -2  # row of pixels whose id has no entry
+
+_SMALLEST_TABLE, _LARGEST_KEPT_TABLE = 512, 1 << 20  # rows
+_thread = threading.local()
 
 
 class Measures(NamedTuple):
@@ -57,15 +60,18 @@ def locate(
 
 
 def _tabulate(columns: int, fill: Callable[[Array, Array], int]) -> Array:
-    capacity = 512
-    while True:
-        slots = scratch("slots", 4 * capacity, np.int32)[: 4 * capacity]
-        rows = scratch("rows", columns * capacity, np.int64)[: columns * capacity]
-        rows = rows.reshape(capacity, columns)
-        count = fill(slots, rows)
-        if count >= 0:
-            return rows[:count].copy()
-        capacity *= 4
+    # A thread keeps its table while that is of the right size: one image's resembles the last's.
+    tables: dict[Any, Any] = _thread.__dict__
+    slots, rows = tables.pop(columns, None) or _table(_SMALLEST_TABLE, columns)
+    while (count := fill(slots, rows)) < 0:
+        slots, rows = _table(4 * len(rows), columns)
+    if len(rows) <= min(max(_SMALLEST_TABLE, 8 * count), _LARGEST_KEPT_TABLE):
+        tables[columns] = slots, rows
+    return rows[:count].copy()
+
+
+def _table(capacity: int, columns: int) -> tuple[Array, Array]:
+    return np.empty(4 * capacity, np.int32), np.empty((capacity, columns), np.int64)
 
 
 @inlined

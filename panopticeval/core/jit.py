@@ -26,6 +26,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Indexing with `at(i)` spares Numba's test for negative indices, which blocks vectorising.
 at = np.uint64
 
+_PLAIN = 0x101  # NumPy's flags for C-contiguous and aligned
 UNREGISTERED: list[Callable[..., Any]] = []
 _lock = threading.Lock()
 
@@ -67,7 +68,7 @@ def kernel(function: Function) -> Function:
         # Machine code reads raw memory, so type and layout are checked on every call.
         kinds = tuple(
             [
-                (a.dtype, a.ndim, a.flags.c_contiguous and a.flags.aligned)
+                (a.dtype, a.ndim, a.flags.num & _PLAIN == _PLAIN)
                 if isinstance(a, np.ndarray)
                 else type(a)
                 for a in arguments

@@ -14,6 +14,7 @@ import logging
 import os
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -134,8 +135,11 @@ def _compile(
     _owners.append(compiled)
     module = llvm.parse_assembly(compiled.inspect_llvm())
     symbols = (*module.functions, *module.global_variables)
-    # Code that still refers to Numba's runtime is right, but only in a process that has it.
-    if not any(s.is_declaration and not s.name.startswith("llvm.") for s in symbols):
+    if any(s.is_declaration and not s.name.startswith("llvm.") for s in symbols):
+        # The code is right, but only in a process that has Numba loaded.
+        message = f"{function.__name__} needs Numba's runtime, so each process compiles it again."
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+    else:
         module.get_function(compiled.native_name).name = ENTRY
         _store(path, _machine().emit_object(module))
     return int(compiled.address)

@@ -82,11 +82,15 @@ class Ragged(NamedTuple):
         counts = np.where(images < 0, 0, self.offsets[images + 1] - starts)
         offsets = _offsets(counts)
         rows = np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
-        return Ragged(self.rows.take(rows, axis=0), offsets)
+        return Ragged(_opaque(self.rows).take(rows, axis=0).view(self.rows.dtype), offsets)
 
     def keep(self, wanted: Array) -> Ragged:
         """The same images with only the rows where `wanted` is true."""
-        return Ragged(self.rows.compress(wanted, axis=0), _offsets(wanted)[self.offsets])
+        rows = _opaque(self.rows).compress(wanted, axis=0).view(self.rows.dtype)
+        return Ragged(rows, _offsets(wanted)[self.offsets])
+
+    def copy(self) -> Ragged:
+        return Ragged(_opaque(self.rows).copy().view(self.rows.dtype), self.offsets)
 
 
 def _offsets(counts: Array) -> Array:
@@ -95,11 +99,14 @@ def _offsets(counts: Array) -> Array:
     return offsets
 
 
+def _opaque(rows: Array) -> Array:
+    """NumPy compares and copies records field by field, many times slower than their bytes."""
+    return rows if rows.dtype.names is None else rows.view(f"V{rows.itemsize}")
+
+
 def _concatenate(parts: Sequence[Array]) -> Array:
-    if parts[0].dtype.names is None:
-        return np.concatenate(parts)
-    # NumPy compares and copies records field by field, many times slower than their bytes.
-    return np.frombuffer(bytearray().join(map(_bytes, parts)), parts[0].dtype)
+    joined = np.concatenate(list(map(_opaque, parts)))
+    return joined if parts[0].dtype.names is None else joined.view(parts[0].dtype)
 
 
 def _bytes(array: Array) -> memoryview:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import stat
 import struct
@@ -33,6 +34,8 @@ _OTHER_FORMATS = {
     b"MM\0*": "a TIFF",
     b"version https://git-lfs": "a Git LFS pointer (run git lfs pull)",
 }
+_OPENING_BYTES = 33  # the signature and the header chunk
+_END = b"\0\0\0\0IEND\xaeB`\x82"
 _FIRST_READ = 1 << 16
 _MOST_EXPANSION = 1032  # deflate's limit
 _MOST_METADATA = 64 << 20
@@ -69,10 +72,6 @@ class Header(NamedTuple):
         sizes = [(-((x - self.width) // dx), -((y - self.height) // dy)) for x, y, dx, dy in _ADAM7]
         return [(h, (w * self.pixel_bits + 7) // 8 + 1) for w, h in sizes if w > 0 and h > 0]
 
-    @property
-    def scanline_bytes(self) -> int:
-        return sum([rows * stride for rows, stride in self.passes])
-
 
 class Compressed(NamedTuple):
     """A file whose container is sound."""
@@ -88,9 +87,8 @@ def load(path: StrPath) -> Compressed:
 
 
 def parse(data: bytes) -> Compressed:
-    header = _header(data)
+    header, size = _opening(data[:_OPENING_BYTES])
     palette, stream = _chunks(data)
-    size = header.scanline_bytes
     if size > _MOST_EXPANSION * len(stream):
         raise PngError(f"holds too little data for {header.width}x{header.height} pixels.")
     return Compressed(header, palette, stream, size)
@@ -111,7 +109,7 @@ def _read(path: StrPath) -> bytes:
         descriptor = os.open(path, _OPEN_FLAGS)
         try:
             data = os.read(descriptor, _FIRST_READ)
-            if data.endswith(b"IEND\xaeB`\x82") and len(data) < _FIRST_READ:
+            if data.endswith(_END) and len(data) < _FIRST_READ:
                 return data
             return _read_large(descriptor, data)
         finally:
@@ -127,7 +125,7 @@ def _read_large(descriptor: int, start: bytes) -> bytes:
     status = os.fstat(descriptor)
     if not stat.S_ISREG(status.st_mode):
         raise PngError("is not a regular file.", rules.PNG_ABSENT)
-    if status.st_size > 2 * _header(start).scanline_bytes + _MOST_METADATA:
+    if status.st_size > 2 * _opening(start[:_OPENING_BYTES])[1] + _MOST_METADATA:
         message = f"has {status.st_size:,} bytes, far more than its pixels can need."
         raise PngError(message, rules.MASK_TOO_LARGE)
     with open(descriptor, "rb", buffering=0, closefd=False) as file:
@@ -135,44 +133,52 @@ def _read_large(descriptor: int, start: bytes) -> bytes:
         return file.read()
 
 
-def _header(data: bytes) -> Header:
+@functools.lru_cache(1024)  # a dataset has few sizes
+def _opening(data: bytes) -> tuple[Header, int]:
+    """From a file's first bytes, its header and the size of its scanlines."""
     if not data.startswith(SIGNATURE):
         for start, kind in _OTHER_FORMATS.items():
             if data.startswith(start):
                 raise PngError(f"is {kind}, not a PNG.", rules.PNG_WRONG_FORMAT)
         raise PngError("does not start as a PNG does." if data else "is empty.")
-    if len(data) < 33 or data[8:16] != b"\0\0\0\rIHDR":
+    if len(data) < _OPENING_BYTES or data[8:16] != b"\0\0\0\rIHDR":
         raise PngError("has no header chunk.")
     width, height, depth, colour, compression, filtering, interlaced = _IHDR.unpack_from(data, 16)
     known = colour in _CHANNELS and depth in _DEPTHS.get(colour, (8, 16))
     if not (known and width and height) or compression or filtering or interlaced > 1:
         raise PngError("has an invalid header.")
+    _check_sum(data[12:29], data[29:])
     if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
         limits = f"{MAX_PIXELS:,} pixels and {MAX_SIDE:,} a side"
         raise PngError(f"declares {width}x{height}; the limit is {limits}.", rules.MASK_TOO_LARGE)
     if depth == 16 and colour in (RGB, RGBA):
         message = "has 16 bits for each colour channel; ids are defined for 8."
         raise PngError(message, rules.PNG_WRONG_FORMAT)
-    return Header(width, height, depth, colour, interlaced)
+    header = Header(width, height, depth, colour, interlaced)
+    return header, sum(rows * stride for rows, stride in header.passes)
+
+
+def _check_sum(chunk: bytes, stored: bytes) -> None:
+    if zlib.crc32(chunk) != int.from_bytes(stored, "big"):
+        raise PngError(f"fails the checksum of its {chunk[:4].decode('latin-1')} chunk.")
 
 
 def _chunks(data: bytes) -> tuple[bytes, bytes]:
     """The palette and the compressed stream."""
-    palette, parts, position = b"", [], len(SIGNATURE)
-    while position + 12 <= len(data):
+    palette, parts, position = b"", [], _OPENING_BYTES
+    while not data.startswith(_END, position):
+        if position + 12 > len(data):
+            raise PngError("is cut short.")
         length, kind = _CHUNK_START.unpack_from(data, position)
         end = position + 8 + length
         if end + 4 > len(data):
-            break
-        if zlib.crc32(data[position + 4 : end]) != int.from_bytes(data[end : end + 4], "big"):
-            raise PngError(f"fails the checksum of its {kind.decode('latin-1')} chunk.")
+            raise PngError("is cut short.")
+        _check_sum(data[position + 4 : end], data[end : end + 4])
         if kind == b"IDAT":
             parts.append(data[position + 8 : end])
-        elif kind == b"IEND":
-            return palette, b"".join(parts)
         elif kind == b"PLTE" and not palette:
             palette = data[position + 8 : end]
-        elif not kind[0] & 32 and position > len(SIGNATURE):
+        elif not kind[0] & 32:
             raise PngError(f"has an unexpected critical chunk, {kind.decode('latin-1')}.")
         position = end + 4
-    raise PngError("is cut short.")
+    return palette, b"".join(parts)

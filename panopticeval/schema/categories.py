@@ -145,6 +145,11 @@ def positions(ids: Iterable[int]) -> dict[int, int]:
     return {category_id: position for position, category_id in enumerate(ids)}
 
 
+def category_ids(listed: Ragged) -> list[int]:
+    """The distinct ones, sorted. Unlike np.unique, this does not import numpy.ma."""
+    return sorted(set(listed.rows["category"].tolist()))
+
+
 def place_categories(
     listed: Ragged,
     position_of: Mapping[int, int],
@@ -154,8 +159,9 @@ def place_categories(
 ) -> Ragged:
     """A copy of `listed` with category ids turned into positions; unknown ones are reported and
     become -1. `labels` names ids that may be unknown."""
-    distinct, inverse = np.unique(listed.rows["category"], return_inverse=True)
-    placed = np.array([position_of.get(i, -1) for i in distinct.tolist()], np.int64)[inverse]
+    distinct = category_ids(listed)
+    placed = np.array([position_of.get(i, -1) for i in distinct], np.int64)
+    placed = placed[np.searchsorted(distinct, listed.rows["category"])]
     unknown = np.flatnonzero(placed < 0)
     if len(unknown):
         lacking = "the truth lacks"
@@ -167,6 +173,6 @@ def place_categories(
             label = f" ({labels[raw]!r})" if labels and raw in labels else ""
             message = f"id {segment_id} has category_id {raw}{label}, which {lacking}."
             report(rules.UNKNOWN_CATEGORY, message, image_ids[image], segment_id)
-    rows = listed.rows.take(np.arange(len(placed)))
-    rows["category"] = placed
-    return Ragged(rows, listed.offsets)
+    copy = listed.copy()
+    copy.rows["category"] = placed
+    return copy

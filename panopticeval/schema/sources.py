@@ -16,6 +16,7 @@ from panopticeval.core.jit import Array
 from panopticeval.core.tables import ImageId, Ragged
 from panopticeval.schema.categories import (
     Categories,
+    category_ids,
     match_names,
     place_categories,
     positions,
@@ -150,7 +151,7 @@ def open_predictions(
     file = read_panoptic_json(source, report, keep_document=keep_document, detailed=detailed)
     annotations = _pair_images(truth.file, file, missing, report)
     listed = file.segments.take(annotations)
-    used = np.unique(listed.rows["category"]).tolist()
+    used = category_ids(listed)
     reading, position_of, labels = _choose_reading(used, file, truth, pred_ids, report)
     about_segments = report if len(truth.categories) else Reporter([])
     listed = place_categories(listed, position_of, truth.file.image_ids, about_segments, labels)

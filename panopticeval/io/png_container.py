@@ -147,13 +147,13 @@ def _opening(data: bytes) -> tuple[Header, int]:
     known = colour in _CHANNELS and depth in _DEPTHS.get(colour, (8, 16))
     if not (known and width and height) or compression or filtering or interlaced > 1:
         raise PngError("has an invalid header.")
-    _check_sum(data[12:29], data[29:])
     if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
         limits = f"{MAX_PIXELS:,} pixels and {MAX_SIDE:,} a side"
         raise PngError(f"declares {width}x{height}; the limit is {limits}.", rules.MASK_TOO_LARGE)
     if depth == 16 and colour in (RGB, RGBA):
         message = "has 16 bits for each colour channel; ids are defined for 8."
         raise PngError(message, rules.PNG_WRONG_FORMAT)
+    _check_sum(data[12:29], data[29:])
     header = Header(width, height, depth, colour, interlaced)
     return header, sum(rows * stride for rows, stride in header.passes)
 

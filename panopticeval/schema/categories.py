@@ -146,7 +146,7 @@ def positions(ids: Iterable[int]) -> dict[int, int]:
 
 
 def category_ids(listed: Ragged) -> list[int]:
-    """The distinct ones, sorted. Unlike np.unique, this does not import numpy.ma."""
+    """The distinct ones, sorted."""
     return sorted(set(listed.rows["category"].tolist()))
 
 

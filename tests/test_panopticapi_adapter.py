@@ -66,7 +66,9 @@ def test_colours():
     rgb = np.random.default_rng(0).integers(0, 256, (4, 5, 3))
     for dtype in ("uint8", "uint32", "int64", "float32"):
         got, expected = (module.rgb2id(rgb.astype(dtype)) for module in (ours, their_utils))
-        assert (got.dtype, got.tolist()) == (expected.dtype, expected.tolist())
+        # Under NumPy 1, panopticapi's own dtype depends on the size of its constants.
+        assert got.dtype == ("int32" if dtype == "uint8" else dtype)
+        assert got.tolist() == expected.tolist()
     assert ours.rgb2id([1, 2, 3]) == ours.rgb2id(np.array([1, 2, 3], np.uint8)) == 197121
     for ids in (np.array([[0, -1], [2**24 + 5, 197121]]), np.arange(3.0), 197121):
         got, expected = ours.id2rgb(ids), their_utils.id2rgb(ids)

@@ -203,3 +203,11 @@ def test_an_empty_file_name_is_refused(tmp_path):
     edit_json(pred, lambda document: document["annotations"][0].update(file_name=""))
     with pytest.raises(pe.Refused, match="png-absent"):
         pe.score(gt, pred)
+
+
+def test_the_signature_ignores_how_a_name_is_typed(tmp_path):
+    files, signatures = write_pair(tmp_path, [IMAGE], [IMAGE]), set()
+    for name in ("caf\u00e9", " Cafe\u0301 "):
+        edit_json(files[0], lambda gt, name=name: gt["categories"][0].update(name=name))
+        signatures.add(pe.score(*files).signature)
+    assert len(signatures) == 1

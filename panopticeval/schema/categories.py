@@ -57,7 +57,7 @@ class Categories:
 
     @property
     def digest(self) -> str:
-        pairs = sorted(zip(self.names, map(str, self.isthing), strict=True))
+        pairs = sorted(zip(map(fold, self.names), map(str, self.isthing), strict=True))
         return hashlib.sha256(json.dumps(pairs).encode()).hexdigest()[:8]
 
     def with_names(self, names: Mapping[int, str], report: Reporter) -> Categories:

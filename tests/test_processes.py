@@ -132,3 +132,24 @@ def test_an_upgrade_beneath_a_running_process_does_not_poison_the_cache(tmp_path
     )
     printed = [finish(start("-Bc", script, PANOPTICEVAL_CACHE_DIR=tmp_path))[0] for _ in range(2)]
     assert printed == ["7\n", "5\n"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_while_another_thread_compiles_hangs_neither_side(tmp_path):
+    script = """
+import faulthandler, os, signal, threading, time
+import numpy as np
+from panopticeval.core import jit
+from panopticeval.core.runs import runs_from_array
+import panopticeval.core.compiler
+
+faulthandler.dump_traceback_later(40, exit=True)
+threading.Thread(target=runs_from_array, args=(np.ones((2, 2), "i4"),)).start()
+while not jit._lock.locked():
+    time.sleep(0.001)
+if not os.fork():
+    signal.alarm(30)
+    os._exit(len(runs_from_array(np.ones((3, 2), "i8")).ids))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert finish(start("-c", script, PANOPTICEVAL_CACHE_DIR=tmp_path))[0] == "3\n"

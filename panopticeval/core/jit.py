@@ -11,6 +11,7 @@ file, and `trailing_zeros`.
 from __future__ import annotations
 
 import functools
+import logging  # noqa: F401  # for the order of the fork hooks below
 import os
 import pkgutil
 import threading
@@ -31,7 +32,8 @@ UNREGISTERED: list[Callable[..., Any]] = []
 _lock = threading.Lock()
 
 if hasattr(os, "register_at_fork"):
-    # A child forked in mid-compilation would wait for ever on the compiler's own lock.
+    # A child forked in mid-compilation would wait for ever on the compiler's own lock. Hooks
+    # run last to first, and ours must precede logging's, whose lock the compiler needs to finish.
     os.register_at_fork(
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )

@@ -16,12 +16,12 @@ import numpy as np
 
 import panopticeval as pe
 from benchmarks import scenes
-from panopticeval.core.jit import Array
 from panopticeval.core.tables import Overlaps, Pairs, Ragged, offsets_of
 from panopticeval.metrics.bootstrap import paired_bootstrap
 from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.metrics.pq import mean, tally
 from panopticeval.schema.categories import Categories
+from panopticeval.typedefs import Array
 
 Population = tuple[Evaluation, Evaluation]
 

@@ -11,53 +11,55 @@ if TYPE_CHECKING:
     from panopticeval.checks.findings import Finding as Finding
     from panopticeval.checks.findings import PanopticEvalError as PanopticEvalError
     from panopticeval.checks.findings import Refused as Refused
+    from panopticeval.data.dataset import PanopticDataset as PanopticDataset
+    from panopticeval.data.panoptic import Panoptic as Panoptic
+    from panopticeval.data.writer import PanopticWriter as PanopticWriter
     from panopticeval.io.arrays import ids_to_rgb as ids_to_rgb
     from panopticeval.io.arrays import rgb_to_ids as rgb_to_ids
-    from panopticeval.io.dataset import PanopticDataset as PanopticDataset
-    from panopticeval.io.panoptic import Panoptic as Panoptic
-    from panopticeval.io.writer import PanopticWriter as PanopticWriter
     from panopticeval.report.page import write_report as write_report
-    from panopticeval.report.rendering import render_dataset as render_dataset
-    from panopticeval.scoring.comparing import compare as compare
-    from panopticeval.scoring.comparing import compare_results as compare_results
-    from panopticeval.scoring.evaluating import evaluate as evaluate
-    from panopticeval.scoring.files import score as score
-    from panopticeval.scoring.metric import PanopticQuality as PanopticQuality
+    from panopticeval.report.render import render_dataset as render_dataset
+    from panopticeval.scoring.compare import compare as compare
+    from panopticeval.scoring.compare import compare_results as compare_results
+    from panopticeval.scoring.evaluate import evaluate as evaluate
     from panopticeval.scoring.result import Result as Result
-    from panopticeval.scoring.video_metric import VideoPanopticQuality as VideoPanopticQuality
-    from panopticeval.tools.converting import convert as convert
-    from panopticeval.tools.fusing import fuse as fuse
-    from panopticeval.tools.fusing import fuse_files as fuse_files
-    from panopticeval.tools.repairing import repair as repair
-    from panopticeval.tools.statistics import stats as stats
-    from panopticeval.tools.stitching import stitch as stitch
-    from panopticeval.tools.validating import validate as validate
+    from panopticeval.scoring.score import score as score
+    from panopticeval.scoring.streaming.image_metric import PanopticQuality as PanopticQuality
+    from panopticeval.scoring.streaming.video_metric import (
+        VideoPanopticQuality as VideoPanopticQuality,
+    )
+    from panopticeval.tools.convert.conversion import convert as convert
+    from panopticeval.tools.fuse import fuse as fuse
+    from panopticeval.tools.fuse import fuse_files as fuse_files
+    from panopticeval.tools.repair.repairing import repair as repair
+    from panopticeval.tools.stats import stats as stats
+    from panopticeval.tools.stitch import stitch as stitch
+    from panopticeval.tools.validate.validation import validate as validate
 
 # Each name is imported on first use, so that importing the package loads nothing heavy.
 _HOMES = {
     "Finding": "checks.findings",
-    "Panoptic": "io.panoptic",
-    "PanopticDataset": "io.dataset",
+    "Panoptic": "data.panoptic",
+    "PanopticDataset": "data.dataset",
     "PanopticEvalError": "checks.findings",
-    "PanopticQuality": "scoring.metric",
-    "PanopticWriter": "io.writer",
+    "PanopticQuality": "scoring.streaming.image_metric",
+    "PanopticWriter": "data.writer",
     "Refused": "checks.findings",
     "Result": "scoring.result",
-    "VideoPanopticQuality": "scoring.video_metric",
-    "compare": "scoring.comparing",
-    "compare_results": "scoring.comparing",
-    "convert": "tools.converting",
-    "evaluate": "scoring.evaluating",
-    "fuse": "tools.fusing",
-    "fuse_files": "tools.fusing",
+    "VideoPanopticQuality": "scoring.streaming.video_metric",
+    "compare": "scoring.compare",
+    "compare_results": "scoring.compare",
+    "convert": "tools.convert.conversion",
+    "evaluate": "scoring.evaluate",
+    "fuse": "tools.fuse",
+    "fuse_files": "tools.fuse",
     "ids_to_rgb": "io.arrays",
-    "render_dataset": "report.rendering",
-    "repair": "tools.repairing",
+    "render_dataset": "report.render",
+    "repair": "tools.repair.repairing",
     "rgb_to_ids": "io.arrays",
-    "score": "scoring.files",
-    "stats": "tools.statistics",
-    "stitch": "tools.stitching",
-    "validate": "tools.validating",
+    "score": "scoring.score",
+    "stats": "tools.stats",
+    "stitch": "tools.stitch",
+    "validate": "tools.validate.validation",
     "write_report": "report.page",
 }
 __all__ = list(_HOMES)

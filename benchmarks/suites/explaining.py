@@ -15,8 +15,8 @@ from benchmarks import peers
 from benchmarks.harness import Bench, Finished, Row, cli
 from benchmarks.workloads import Workload
 from panopticeval.report.colours import category_styles
-from panopticeval.report.rendering import render_dataset
-from panopticeval.schema.records import CATEGORY
+from panopticeval.report.render import render_dataset
+from panopticeval.schema.coco import CATEGORY
 
 _PLAIN = "our plain score"
 

@@ -20,8 +20,8 @@ from benchmarks.harness import Bench, Row
 from panopticeval.adapters.detectron2 import COCOPanopticEvaluator
 from panopticeval.adapters.panopticapi import pq_compute
 from panopticeval.core.counting import count_pairs
-from panopticeval.io.png import decode
-from panopticeval.io.png_container import load
+from panopticeval.io.png.container import load
+from panopticeval.io.png.decoding import decode
 
 
 def run(bench: Bench) -> Iterator[Row]:

@@ -3,7 +3,7 @@ evaluator, and only they import it."""
 
 from panopticeval.adapters.class_maps import from_divisor, from_mmdet, from_pairs
 from panopticeval.adapters.segment_lists import from_detectron2, from_transformers, match_labels
-from panopticeval.io.panoptic import as_panoptic as from_result
+from panopticeval.data.panoptic import as_panoptic as from_result
 
 __all__ = [
     "from_detectron2",

@@ -13,11 +13,11 @@ import numpy as np
 
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.counting import measure
-from panopticeval.core.jit import Array
 from panopticeval.core.runs import Runs, runs_from_pairs
+from panopticeval.data.panoptic import Panoptic, check_shape, one_image, runs_of
 from panopticeval.io.arrays import as_integers
-from panopticeval.io.panoptic import Panoptic, check_shape, one_image, runs_of
 from panopticeval.io.things import check_known, thing_flags
+from panopticeval.typedefs import Array
 
 MMDET_OFFSET = 1000
 Void = int | Collection[int] | None

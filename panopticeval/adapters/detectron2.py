@@ -10,11 +10,11 @@ from typing import Any
 
 from panopticeval.adapters.segment_lists import from_detectron2
 from panopticeval.checks.findings import describe
-from panopticeval.io.dataset import PanopticDataset
-from panopticeval.schema.files import StrPath
-from panopticeval.scoring.metric import PanopticQuality
+from panopticeval.data.dataset import PanopticDataset
 from panopticeval.scoring.result import Result
-from panopticeval.scoring.streaming import group_rank
+from panopticeval.scoring.streaming.image_metric import PanopticQuality
+from panopticeval.scoring.streaming.metric import group_rank
+from panopticeval.typedefs import StrPath
 
 log = logging.getLogger("panopticeval")
 

@@ -17,13 +17,13 @@ from typing import Any
 import numpy as np
 
 from panopticeval.checks.findings import Finding, describe
+from panopticeval.data.opening import open_predictions, open_truth
 from panopticeval.io.arrays import MAX_RGB_ID, ids_to_rgb, rgb_to_ids
 from panopticeval.io.outputs import write_text
 from panopticeval.metrics.pq import Tally, mean
-from panopticeval.schema.files import StrPath
 from panopticeval.schema.options import Options
-from panopticeval.schema.sources import open_predictions, open_truth
-from panopticeval.scoring.files import score_opened
+from panopticeval.scoring.score import score_opened
+from panopticeval.typedefs import StrPath
 
 OFFSET = MAX_RGB_ID + 1
 VOID = 0

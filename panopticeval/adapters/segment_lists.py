@@ -13,8 +13,8 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, refuse
 from panopticeval.core.counting import measure
 from panopticeval.core.runs import Runs
+from panopticeval.data.panoptic import Panoptic, one_image, runs_of
 from panopticeval.io.arrays import as_array
-from panopticeval.io.panoptic import Panoptic, one_image, runs_of
 from panopticeval.io.things import check_known
 from panopticeval.schema.categories import match_names, name_of
 

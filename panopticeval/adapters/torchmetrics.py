@@ -12,14 +12,14 @@ from torchmetrics import Metric
 from panopticeval.adapters.class_maps import by_class, pair_runs
 from panopticeval.checks.findings import PanopticEvalError, Protocol
 from panopticeval.core.counting import measure
-from panopticeval.core.jit import Array
+from panopticeval.data.panoptic import Panoptic
 from panopticeval.io.arrays import as_array
-from panopticeval.io.panoptic import Panoptic
 from panopticeval.io.things import check_known
 from panopticeval.metrics.pq import Tally, mean, tally
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Options
-from panopticeval.scoring.records import Recorder
+from panopticeval.scoring.streaming.recorder import Recorder
+from panopticeval.typedefs import Array
 
 # A matched IoU lies above 1/2, so it is a whole number of 2**-53. Summed as two integer halves
 # it stays exact, and no division into batches or ranks changes the last digit.

@@ -12,11 +12,11 @@ from PIL.Image import Image
 
 from panopticeval.adapters.segment_lists import from_transformers, match_labels
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.io.dataset import PanopticDataset
-from panopticeval.io.panoptic import Panoptic
+from panopticeval.data.dataset import PanopticDataset
+from panopticeval.data.panoptic import Panoptic
 from panopticeval.io.things import thing_flags
-from panopticeval.schema.categories import some
-from panopticeval.schema.files import StrPath
+from panopticeval.text import some
+from panopticeval.typedefs import StrPath
 
 log = logging.getLogger("panopticeval")
 

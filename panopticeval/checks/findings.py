@@ -7,7 +7,10 @@ import operator
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
+
+from panopticeval.text import printable
 
 Severity = Literal["error", "warning", "info"]
 Side = Literal["gt", "pred"]
@@ -39,6 +42,10 @@ class Rule:
         if protocol == "panopticapi" and side in self.panopticapi:
             return "notice"
         return self.gt if side == "gt" else self.pred
+
+
+refusal = partial(Rule, severity="error", gt="refuse", pred="refuse")
+notice = partial(Rule, severity="warning", gt="notice", pred="notice")
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,14 +158,3 @@ def describe(findings: Iterable[Finding], examples: int = 3) -> str:
             lines.append(f"  ... and {len(group) - examples:,} more")
         lines.append(f"  -> {group[0].remedy}")
     return "\n".join(lines)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def printable(text: str) -> str:
-    """Users' text with control characters spelled out, so that it cannot drive a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

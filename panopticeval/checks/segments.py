@@ -10,10 +10,10 @@ import numpy as np
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Protocol, Reporter
 from panopticeval.core.counting import UNLISTED, locate
-from panopticeval.core.jit import Array
 from panopticeval.core.matching import Matches
 from panopticeval.core.runs import MAX_PIXELS
-from panopticeval.core.tables import ImageId, Overlaps, Ragged, lookup, stuff_leaders
+from panopticeval.core.tables import Overlaps, Ragged, lookup, stuff_leaders
+from panopticeval.typedefs import Array, ImageId
 
 _MOST_UNLISTED_NAMED = 8  # for each image; resampling can leave thousands
 _REMEDIES: dict[str | None, str] = {

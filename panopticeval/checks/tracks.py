@@ -8,7 +8,8 @@ import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
-from panopticeval.core.tables import ImageId, Ragged, codes_of
+from panopticeval.core.tables import Ragged, codes_of
+from panopticeval.typedefs import ImageId
 
 
 def check_tracks(

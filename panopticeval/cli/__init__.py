@@ -27,7 +27,8 @@ class _Commands(click.Group):
         return importlib.import_module(f"{__name__}.{cmd_name}").command
 
     def invoke(self, ctx: click.Context) -> Any:
-        from panopticeval.checks.findings import PanopticEvalError, Refused, counted, printable
+        from panopticeval.checks.findings import PanopticEvalError, Refused
+        from panopticeval.text import counted, printable
 
         try:
             return super().invoke(ctx)

@@ -44,7 +44,7 @@ def command(
     GT is a panoptic JSON or a data.yaml; A and B are panoptic JSON. Differences are B minus A,
     with 95% intervals from a paired bootstrap over images.
     """
-    from panopticeval.scoring.comparing import compare
+    from panopticeval.scoring.compare import compare
 
     check_request(output, force, None, inputs=(gt, a, b))
     with _shared.progress_bar("Scoring") as progress:

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from panopticeval.checks.findings import counted
 from panopticeval.cli import _shared
+from panopticeval.text import counted
 
 if TYPE_CHECKING:
-    from panopticeval.tools.converting import Conversion
+    from panopticeval.tools.convert.conversion import Conversion
 
 _SOURCES = ["panoptic", "instances", "two-channel", "cityscapes", "label-maps", "step"]
 _TARGETS = ["panoptic", "instances", "semantic", "two-channel"]
@@ -94,7 +94,7 @@ def command(src: str, dst: str, as_json: bool, force: bool, **keywords: Any) -> 
     SRC and DST are JSON files for panoptic and instances, and folders for the other formats. A
     panoptic SRC may be a data.yaml, and a panoptic DST a .zip for COCO's server.
     """
-    from panopticeval.tools.converting import convert
+    from panopticeval.tools.convert.conversion import convert
 
     with _shared.progress_bar("Converting") as progress:
         result = convert(src, dst, overwrite=force, progress=progress, **given(keywords))
@@ -107,7 +107,7 @@ def given(keywords: dict[str, Any]) -> dict[str, Any]:
 
 
 def show(result: Conversion, as_json: bool) -> None:
-    from panopticeval.checks.findings import printable
+    from panopticeval.text import printable
 
     _shared.echo_notices(result.notices)
     if as_json:

@@ -30,7 +30,7 @@ def command(
     INSTANCES is a COCO results list with scores. SEMANTIC is a results list too, or a folder of
     class PNGs. DST is the panoptic JSON, or a .zip for COCO's server.
     """
-    from panopticeval.tools.fusing import fuse_files
+    from panopticeval.tools.fuse import fuse_files
 
     options = convert.given(keywords)
     with _shared.progress_bar("Fusing") as progress:

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from panopticeval.checks.findings import counted, printable
 from panopticeval.cli import _shared
+from panopticeval.text import counted, printable
 
 image_dir_option = click.option(
     "--image-dir", metavar="DIR", help="Folder of the photographs.  [default: from data.yaml]"
@@ -37,7 +37,7 @@ def command(
 
     DATASET is a panoptic JSON or a data.yaml.
     """
-    from panopticeval.report.rendering import render_dataset
+    from panopticeval.report.render import render_dataset
 
     keywords = _shared.given(keywords) | {"image_ids": image or None, "overwrite": force}
     with _shared.progress_bar("Drawing") as progress:

@@ -26,7 +26,7 @@ def command(dataset: str, output: str, force: bool, as_json: bool, **keywords: A
     if errors remain in the copy.
     """
     from panopticeval.report.datasets import repair_text
-    from panopticeval.tools.repairing import repair
+    from panopticeval.tools.repair.repairing import repair
 
     with _shared.progress_bar("Repairing") as progress:
         result = repair(dataset, output, overwrite=force, progress=progress, **keywords)

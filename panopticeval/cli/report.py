@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
-from panopticeval.checks.findings import printable
 from panopticeval.cli import _shared
 from panopticeval.cli.compare import resampling_options
 from panopticeval.cli.render import font_option, image_dir_option
 from panopticeval.cli.score import size_edges_option
+from panopticeval.text import printable
 
 
 @click.command("report")

@@ -66,7 +66,7 @@ def command(
 
     GT is a panoptic JSON or a data.yaml; PRED is a panoptic JSON.
     """
-    from panopticeval.scoring.files import score
+    from panopticeval.scoring.score import score
 
     check_request(output, force, min_pq, inputs=(gt, pred))
     if segments is not None:
@@ -91,8 +91,8 @@ def check_request(
 
 
 def check_output(output: str, suffixes: list[str], force: bool, inputs: tuple[str, ...]) -> None:
+    from panopticeval.data.opening import input_files
     from panopticeval.io.outputs import check_free
-    from panopticeval.schema.sources import input_files
     from panopticeval.scoring.result import output_suffix
 
     output_suffix(output, suffixes)

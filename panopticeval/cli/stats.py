@@ -20,7 +20,7 @@ def command(dataset: str, as_json: bool, **keywords: Any) -> None:
     DATASET is a panoptic JSON or a data.yaml.
     """
     from panopticeval.report.datasets import stats_text
-    from panopticeval.tools.statistics import stats
+    from panopticeval.tools.stats import stats
 
     with _shared.progress_bar("Counting") as progress:
         result = stats(dataset, progress=progress, **keywords)

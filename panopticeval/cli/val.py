@@ -49,10 +49,10 @@ def command(
     from pathlib import Path
 
     from panopticeval.checks.findings import PanopticEvalError
-    from panopticeval.io.dataset import PanopticDataset
+    from panopticeval.data.dataset import PanopticDataset
+    from panopticeval.data.opening import input_files
     from panopticeval.io.outputs import check_free
-    from panopticeval.schema.sources import input_files
-    from panopticeval.scoring.evaluating import evaluate
+    from panopticeval.scoring.evaluate import evaluate
 
     check_request(output, force, min_pq, inputs=(data,))
     if save := keywords["save"]:

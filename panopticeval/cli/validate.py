@@ -42,7 +42,7 @@ def command(dataset: str, strict: bool, as_json: bool, **keywords: Any) -> None:
     DATASET is a panoptic JSON, or a data.yaml with all its splits. Exits 1 if there are errors.
     """
     from panopticeval.report.datasets import validation_text
-    from panopticeval.tools.validating import validate
+    from panopticeval.tools.validate.validation import validate
 
     with _shared.progress_bar("Validating") as progress:
         result = validate(dataset, progress=progress, **_shared.given(keywords))

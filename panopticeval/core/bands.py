@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 
-from panopticeval.core.jit import Array, at, inlined, kernel
+from panopticeval.core.jit import at, inlined, kernel
 from panopticeval.core.runs import Runs, collect_runs
+from panopticeval.typedefs import Array
 
 NOTHING = -1  # id of pixels that an erosion removed, and of those that are in no band
 

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from panopticeval.core.jit import Array, at, inlined, kernel
+from panopticeval.core.jit import at, inlined, kernel
 from panopticeval.core.runs import Runs
+from panopticeval.typedefs import Array
 
 VOID = -1  # row of pixels with id 0
 UNLISTED = -2  # row of pixels whose id has no entry

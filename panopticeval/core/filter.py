@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from panopticeval.core.jit import Array, at, inlined, kernel
+from panopticeval.core.jit import at, inlined, kernel
 from panopticeval.core.runs import Runs
 from panopticeval.core.scratch import scratch
+from panopticeval.typedefs import Array
 
 _SUB, _UP = 1, 2
 

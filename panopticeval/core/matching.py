@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from panopticeval.core.counting import VOID
-from panopticeval.core.jit import Array, kernel
+from panopticeval.core.jit import kernel
 from panopticeval.core.tables import Overlaps
+from panopticeval.typedefs import Array
 
 
 class Matches(NamedTuple):

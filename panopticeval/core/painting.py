@@ -10,9 +10,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from panopticeval.core.jit import Array, at, kernel
+from panopticeval.core.jit import at, kernel
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import Ragged
+from panopticeval.typedefs import Array
 
 
 def span_areas(masks: Ragged) -> Array:

@@ -10,11 +10,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from panopticeval.core.jit import Array, at, inlined, kernel
+from panopticeval.core.jit import at, inlined, kernel
 from panopticeval.core.runs import Runs
 from panopticeval.core.scratch import scratch
 from panopticeval.core.tables import Ragged, offsets_of
 from panopticeval.core.transposing import transpose
+from panopticeval.typedefs import Array
 
 _ZERO, _MORE, _SIGN = 48, 32, 16
 _LONGEST_COUNT = 7  # characters, for a signed difference of up to MAX_PIXELS

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from panopticeval.core.jit import Array, at, inlined, kernel, trailing_zeros
+from panopticeval.core.jit import at, inlined, kernel, trailing_zeros
 from panopticeval.core.scratch import scratch
+from panopticeval.typedefs import Array
 
 MAX_PIXELS = 1 << 30  # 32768 × 32768; keeps positions and areas within int32
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from panopticeval.core.jit import Array
+from panopticeval.typedefs import Array
 
 _LARGEST_KEPT = 128 << 20  # bytes; one huge mask must not pin its memory for good
 _buffers = threading.local()

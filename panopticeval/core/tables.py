@@ -11,9 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from panopticeval.core.jit import Array
-
-ImageId = int | str
+from panopticeval.typedefs import Array, ImageId
 
 # One `segments_info` entry. `area` and `score` are as declared, NaN where absent. `category` is
 # an id as read, and a position among the categories once `Categories` has mapped it.

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from panopticeval.core.jit import Array, at, kernel
+from panopticeval.core.jit import at, kernel
 from panopticeval.core.runs import Runs
+from panopticeval.typedefs import Array
 
 
 def transpose(runs: Runs) -> Runs:

@@ -10,9 +10,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from panopticeval.core.jit import Array, at, inlined, kernel, trailing_zeros
+from panopticeval.core.jit import at, inlined, kernel, trailing_zeros
 from panopticeval.core.runs import Runs, collect_runs
 from panopticeval.core.scratch import scratch
+from panopticeval.typedefs import Array
 
 NONE, SUB, UP, AVERAGE, PAETH = range(5)
 _BLOCK = 512  # bytes that one word of the bitmap describes

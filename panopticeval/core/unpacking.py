@@ -5,8 +5,9 @@ Pillow packs palette masks of up to 16 colours in this way.
 
 from __future__ import annotations
 
-from panopticeval.core.jit import Array, kernel
+from panopticeval.core.jit import kernel
 from panopticeval.core.runs import Runs, collect_runs
+from panopticeval.typedefs import Array
 
 
 def unpack(packed: Runs, width: int, depth: int, slot: str) -> Runs:

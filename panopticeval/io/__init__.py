@@ -1,1 +1,1 @@
-"""Masks in and out: PNG files, Panoptic, PanopticDataset and PanopticWriter."""
+"""Bytes: folders and ZIPs, JSON, YAML, PNG, the output guard, and workers."""

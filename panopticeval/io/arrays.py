@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.core.jit import Array
+from panopticeval.typedefs import Array
 
 MAX_RGB_ID = (1 << 24) - 1
 

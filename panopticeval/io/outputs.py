@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.schema.files import StrPath
+from panopticeval.typedefs import StrPath
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

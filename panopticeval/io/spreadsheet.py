@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from panopticeval.io.outputs import write_text
-from panopticeval.schema.files import StrPath
+from panopticeval.typedefs import StrPath
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 

@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable
 from typing import Any
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.schema.categories import some
+from panopticeval.text import some
 
 
 def thing_flags(categories: Any) -> dict[int, bool]:

@@ -16,7 +16,6 @@ from panopticeval.checks.findings import PanopticEvalError
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
-Progress = Callable[[int, int], None]  # images done, images in all
 
 _MOST_DEFAULT_THREADS = 16  # more only queue for the interpreter lock
 _LARGEST_CHUNK = 128

@@ -12,10 +12,10 @@ import numpy as np
 from pycocotools.cocoeval import COCOeval
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.core.jit import Array
-from panopticeval.core.tables import ImageId, Ragged, totals
+from panopticeval.core.tables import Ragged, totals
 from panopticeval.metrics.evaluation import Evaluation, Figures
 from panopticeval.metrics.pq import mean
+from panopticeval.typedefs import Array, ImageId
 
 _MOST_DETECTIONS = 100  # for each image and category, as in COCO
 _stdout_lock = threading.Lock()  # overlapping redirections would lose stdout for good

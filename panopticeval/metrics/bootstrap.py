@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from panopticeval.core.jit import Array
 from panopticeval.metrics.errors import id_ranks
 from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.metrics.pq import Tally, groups, ratio
+from panopticeval.typedefs import Array
 
 LEVEL = 0.05
 # With fewer, B could win on every one by chance more often than LEVEL.

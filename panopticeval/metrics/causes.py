@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from panopticeval.core.jit import Array
 from panopticeval.core.tables import totals
 from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.metrics.pq import ratio
+from panopticeval.typedefs import Array
 
 CAUSES = ("outline", "wrong_class", "merged", "split", "near_miss", "missed", "spurious")
 OUTLINE, WRONG_CLASS, MERGED, SPLIT, NEAR_MISS, MISSED, SPURIOUS = range(len(CAUSES))

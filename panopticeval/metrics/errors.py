@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from panopticeval.core.jit import Array
-from panopticeval.core.tables import ImageId
 from panopticeval.io.spreadsheet import Table
 from panopticeval.metrics.causes import CAUSES, OUTLINE, UNSCORED, WRONG_CLASS, blame, partners
 from panopticeval.metrics.evaluation import Evaluation, Figures
 from panopticeval.metrics.pq import exact_sums
 from panopticeval.metrics.variants import SIZES, size_edges, size_of
+from panopticeval.typedefs import Array, ImageId
 
 _LISTED_IN_JSON = 20
 

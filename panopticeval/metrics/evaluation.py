@@ -9,11 +9,11 @@ from typing import Any
 
 from panopticeval.checks.findings import Reporter, refuse
 from panopticeval.checks.segments import check_declared_areas
-from panopticeval.core.jit import Array
 from panopticeval.core.matching import Matches, match
-from panopticeval.core.tables import ImageId, Overlaps
+from panopticeval.core.tables import Overlaps
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Options
+from panopticeval.typedefs import Array, ImageId
 
 UNNAMED = "(no id, "  # starts the stand-in id of an image that was given none
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from panopticeval.core.jit import Array
 from panopticeval.core.matching import Matches
 from panopticeval.core.tables import Overlaps
 from panopticeval.schema.categories import Categories
+from panopticeval.typedefs import Array
 
 
 class Tally(NamedTuple):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from panopticeval.core.jit import Array
 from panopticeval.core.tables import lookup, totals
 from panopticeval.metrics.evaluation import Evaluation, Figures
 from panopticeval.metrics.pq import mean, ratio
+from panopticeval.typedefs import Array
 
 
 class ClassPixels(NamedTuple):

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from panopticeval.core.jit import Array
 from panopticeval.core.tables import Pairs, Ragged, lookup, totals
 from panopticeval.metrics.evaluation import Evaluation, Figures
 from panopticeval.metrics.pq import means, qualities, ratio, tally
+from panopticeval.typedefs import Array
 
 SIZES = ("small", "medium", "large")
 

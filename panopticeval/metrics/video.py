@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from panopticeval.core.jit import Array
 from panopticeval.core.tables import Overlaps, Pairs, Ragged, codes_of, lookup, totals
 from panopticeval.metrics.evaluation import Evaluation, Figures
 from panopticeval.metrics.pq import mean, means, tally
 from panopticeval.metrics.semantic import class_pixels
+from panopticeval.typedefs import Array
 
 
 class _Timeline(NamedTuple):

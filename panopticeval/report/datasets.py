@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Finding, counted, describe, printable
+from panopticeval.checks.findings import Finding, describe
+from panopticeval.text import counted, printable
 
 if TYPE_CHECKING:
-    from panopticeval.tools.mending.images import Change
-    from panopticeval.tools.repairing import Repair
-    from panopticeval.tools.statistics import Stats
-    from panopticeval.tools.validating import Validation
+    from panopticeval.tools.repair.mending import Change
+    from panopticeval.tools.repair.repairing import Repair
+    from panopticeval.tools.stats import Stats
+    from panopticeval.tools.validate.validation import Validation
 
 _EXAMPLES = 3
 _HEADINGS = {"info": "Notes", "warning": "Warnings", "error": "Errors"}  # the worst ends up in view

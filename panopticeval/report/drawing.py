@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from panopticeval.checks.findings import PanopticEvalError, printable
-from panopticeval.core.jit import Array
+from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.runs import Runs
 from panopticeval.report.colours import Colour
-from panopticeval.schema.files import StrPath
+from panopticeval.text import printable
+from panopticeval.typedefs import Array, StrPath
 
 _LONGEST_LABEL = 32
 

@@ -14,17 +14,16 @@ import numpy as np
 from imagecodecs import zlib_encode
 from PIL import Image, ImageOps
 
-from panopticeval.core.jit import Array
 from panopticeval.core.runs import Runs, runs_from_array
-from panopticeval.core.tables import ImageId
-from panopticeval.io.panoptic import Listing
+from panopticeval.data.opening import Truth
+from panopticeval.data.panoptic import Listing
 from panopticeval.metrics.causes import CAUSES, OUTLINE, UNSCORED
 from panopticeval.report import pictures
 from panopticeval.report.colours import CAUSE_COLOURS, NEUTRAL
 from panopticeval.report.drawing import VOID, Region, Style, draw
 from panopticeval.report.terminal import cost as cost_text
-from panopticeval.schema.sources import Truth
-from panopticeval.scoring.comparing import Scored
+from panopticeval.scoring.compare import Scored
+from panopticeval.typedefs import Array, ImageId
 
 _LONGEST_SIDE = 560
 _FAULTS_NAMED = 4

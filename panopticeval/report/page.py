@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from panopticeval.checks.findings import PanopticEvalError, printable
+from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.data.opening import Truth, input_files
 from panopticeval.io.outputs import check_free, write_text
 from panopticeval.io.spreadsheet import Table
 from panopticeval.io.workers import run_jobs
@@ -20,9 +21,7 @@ from panopticeval.report.colours import category_styles
 from panopticeval.report.drawing import Style
 from panopticeval.report.gallery import Case, case_of
 from panopticeval.report.templating import render
-from panopticeval.schema.files import StrPath
-from panopticeval.schema.sources import Truth, input_files
-from panopticeval.scoring.comparing import (
+from panopticeval.scoring.compare import (
     RESAMPLES,
     Comparison,
     Scored,
@@ -31,6 +30,8 @@ from panopticeval.scoring.comparing import (
     score_each,
 )
 from panopticeval.scoring.result import Result, output_suffix
+from panopticeval.text import printable
+from panopticeval.typedefs import StrPath
 
 log = logging.getLogger("panopticeval")
 

@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, printable
-from panopticeval.core.jit import Array
+from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
 from panopticeval.core.runs import Runs
+from panopticeval.data.opening import Predictions, Truth
+from panopticeval.data.panoptic import Listing, Panoptic
 from panopticeval.io.arrays import as_array
-from panopticeval.io.panoptic import Listing, Panoptic
-from panopticeval.io.png import read_mask
+from panopticeval.io.png.decoding import read_mask
 from panopticeval.report.colours import Colour, category_styles, instance_colour, named_colour
 from panopticeval.report.drawing import VOID, Region, Style, draw
 from panopticeval.schema.categories import read_categories
-from panopticeval.schema.files import StrPath
-from panopticeval.schema.sources import Predictions, Truth
+from panopticeval.text import printable
+from panopticeval.typedefs import Array, StrPath
 
 log = logging.getLogger("panopticeval")
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 
-from panopticeval.checks.catalogue import every_rule
 from panopticeval.checks.findings import Rule
+from panopticeval.checks.rules import every_rule
 
 _GROUPS = {
     "PE1": "The JSON",

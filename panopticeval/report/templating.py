@@ -12,10 +12,11 @@ from typing import Any
 
 import jinja2
 
-from panopticeval.checks.findings import Finding, printable
+from panopticeval.checks.findings import Finding
 from panopticeval.report import terminal
 from panopticeval.report.colours import CAUSE_COLOURS, css
 from panopticeval.scoring.result import Result
+from panopticeval.text import printable
 
 MEANINGS = {
     "outline": "Matched, with an IoU below 1",

@@ -7,11 +7,11 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from panopticeval.checks.findings import counted, printable
 from panopticeval.scoring.result import Result
+from panopticeval.text import counted, printable
 
 if TYPE_CHECKING:
-    from panopticeval.scoring.comparing import Comparison
+    from panopticeval.scoring.compare import Comparison
 
 GROUPS = {"": "All", "_things": "Things", "_stuff": "Stuff"}
 KINDS = {True: "thing", False: "stuff", None: "-"}

@@ -1,1 +1,1 @@
-"""Pydantic at the edges: COCO JSON, data.yaml, categories and options."""
+"""Pydantic models of files, categories and options. Nothing here opens a file."""

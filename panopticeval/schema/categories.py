@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,9 +15,10 @@ from pydantic import ValidationError
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
-from panopticeval.core.jit import Array
-from panopticeval.core.tables import ImageId, Ragged
-from panopticeval.schema.records import CATEGORY, UNREADABLE_CATEGORY, place, problems, shown
+from panopticeval.core.tables import Ragged
+from panopticeval.schema.coco import CATEGORY, UNREADABLE_CATEGORY, problems
+from panopticeval.text import fold, place, shown, some
+from panopticeval.typedefs import Array, ImageId
 
 
 @dataclass(frozen=True)
@@ -85,11 +85,6 @@ def name_of(record: Mapping[str, Any]) -> str:
     return str(record["id"]) if record.get("name") is None else record["name"]
 
 
-def some(values: Sequence[Any], most: int = 5) -> str:
-    rest = f" and {len(values) - most:,} more" if len(values) > most else ""
-    return ", ".join(map(repr, values[:most])) + rest
-
-
 def read_categories(values: Any, report: Reporter) -> list[dict[str, Any]]:
     """The sound records of a `categories` list, with all their keys."""
     if not isinstance(values, list):
@@ -135,10 +130,6 @@ def match_names(
         if fits:
             keys[name] = fits[0]
     return keys
-
-
-def fold(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def positions(ids: Iterable[int]) -> dict[int, int]:

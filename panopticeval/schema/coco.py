@@ -1,259 +1,59 @@
-"""A panoptic JSON, read into columns. One bad record never hides the others."""
+"""The records of a panoptic JSON, as far as scoring reads them. Other keys are let through."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Annotated
 
-import numpy as np
-from pydantic import ValidationError
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from typing_extensions import NotRequired, TypedDict
 
-from panopticeval.checks import rules
-from panopticeval.checks.findings import Reporter, Rule
-from panopticeval.core.tables import SEGMENT, ImageId, Ragged, offsets_of, pack_segments
-from panopticeval.schema.categories import read_categories
-from panopticeval.schema.details import DETAIL, pack_details
-from panopticeval.schema.files import StrPath, collector_paused, fatal, inside_folder, read_json
-from panopticeval.schema.records import (
-    ANNOTATION,
-    IMAGE_ID,
-    SEGMENTS,
-    UNREADABLE_CATEGORY,
-    place,
-    problems,
-    shown,
-)
+from panopticeval.text import shown
 
-JsonPath = tuple[int | str, ...]
-
-_NOT_SCORED = (("area",), ("score",))
-_SIZE_AND_NAME = ("id", "file_name", "height", "width")
-_NOT_OF_AN_IMAGE = ("annotations", "image_id", "category_id", "isthing")
+_INT64 = 2**63 - 1
+SegmentId = Annotated[int, Field(ge=0, lt=_INT64)]
+CategoryId = Annotated[int, Field(ge=-_INT64, le=_INT64)]
+UNREADABLE_CATEGORY = -_INT64 - 1  # stands in for a category_id whose fault is already reported
 
 
-@dataclass
-class PanopticFile:
-    """The annotations of a panoptic JSON, in file order.
-
-    A frame of a video has the image id "<video_id>/<image_id>". A mask name is None where the
-    record is too damaged for its pixels to be checked; a finding then says why.
-    """
-
-    path: Path
-    image_ids: list[ImageId] = field(default_factory=list)
-    mask_names: list[str | None] = field(default_factory=list)
-    segments: Ragged = field(init=False)  # categories are ids as written
-    categories: list[dict[str, Any]] | None = None
-    images: dict[str, dict[str, Any]] = field(default_factory=dict)  # by str(image id)
-    videos: list[ImageId] | None = None  # of each annotation, in VIPSeg's layout
-    # With keep_document: the JSON as parsed, and each annotation's own object in it.
-    document: Any = None
-    records: list[Any] = field(default_factory=list)
-    # With detailed: DETAIL rows beside `segments`, and each file_name as written. `document` is
-    # then kept too, though without keep_document its annotations are not usable.
-    details: Ragged = field(init=False)
-    written_names: list[str | None] = field(default_factory=list)
+class Segment(TypedDict):
+    id: SegmentId
+    category_id: CategoryId
+    iscrowd: NotRequired[bool | None]
+    area: NotRequired[float | None]
+    score: NotRequired[float | None]
+    was_fused: NotRequired[bool | None]
 
 
-class _Entry(NamedTuple):
-    """One annotation, validated and packed as soon as it is parsed, to keep memory small."""
-
-    image_id: ImageId | None
-    file_name: str | None
-    segments: bytes
-    details: bytes
-    faults: tuple[tuple[Rule, JsonPath, str], ...] = ()
+class Annotation(TypedDict):
+    image_id: int | str
+    file_name: str
+    segments_info: list[Segment]
 
 
-def read_panoptic_json(
-    path: StrPath, report: Reporter, *, keep_document: bool = False, detailed: bool = False
-) -> PanopticFile:
-    """Read a truth or prediction JSON, reporting its defects. Raises Refused only where nothing
-    can be read."""
-    file = PanopticFile(Path(path))
-    with collector_paused():
-        document = read_json(path, report, None if keep_document else _compactor(detailed))
-        if keep_document or detailed:
-            file.document = document
-        if isinstance(document, list):
-            document = {"annotations": document}
-        _read_annotations(file, _annotation_list(document, report), report, keep_document, detailed)
-        if document.get("categories") is not None:
-            file.categories = read_categories(document["categories"], report)
-        file.images = dict(usable_images(document))
-    _check_repeats(file, report)
-    return file
+@with_config(ConfigDict(coerce_numbers_to_str=True, extra="allow"))
+class Category(TypedDict):
+    id: CategoryId
+    name: NotRequired[str | None]
+    isthing: NotRequired[bool | None]
 
 
-def _compactor(detailed: bool) -> Callable[[dict[str, Any]], Any]:
-    def compact(record: dict[str, Any]) -> Any:
-        if "file_name" not in record:
-            return record
-        if "segments_info" in record and "image_id" in record:
-            return _entry(record, detailed)
-        if "height" in record and record.keys().isdisjoint(_NOT_OF_AN_IMAGE):
-            return {key: record[key] for key in _SIZE_AND_NAME if key in record}
-        return record
-
-    return compact
+SEGMENTS = TypeAdapter(list[Segment])
+ANNOTATION = TypeAdapter(Annotation)
+CATEGORY = TypeAdapter(Category)
+IMAGE_ID: TypeAdapter[int | str] = TypeAdapter(int | str)
 
 
-def _entry(record: Any, detailed: bool) -> _Entry:
-    try:
-        valid = ANNOTATION.validate_python(record)
-    except ValidationError as error:
-        return _salvage(record, error, detailed)
-    details = pack_details(record["segments_info"]) if detailed else b""
-    segments = pack_segments(valid["segments_info"])
-    return _Entry(valid["image_id"], valid["file_name"], segments, details)
-
-
-def _rule_for(path: JsonPath) -> Rule:
-    return rules.UNUSABLE_VALUE if path[2:] in _NOT_SCORED else rules.WRONG_STRUCTURE
-
-
-def _salvage(record: Any, error: ValidationError, detailed: bool) -> _Entry:
-    """What is sound in a faulty annotation, so that its other defects are found as well."""
-    faults = tuple((_rule_for(path), path, problem) for path, problem in problems(error))
-    paths = {path for _, path, _ in faults}
-    image_id = image_id_of(record, "image_id")
-    if paths & {(), ("segments_info",)}:
-        return _Entry(image_id, None, b"", b"", faults)
-    bad_keys = defaultdict(list)
-    for path in (path for path in paths if path[0] == "segments_info"):
-        bad_keys[path[1]].append(path[2] if len(path) > 2 else "id")
-    written, valid = [], []
-    for at, entry in enumerate(record["segments_info"]):
-        if "id" not in bad_keys[at]:
-            stand_ins = {key: 0 if key == "category_id" else None for key in bad_keys[at]}
-            valid += SEGMENTS.validate_python([entry | stand_ins])
-            if "category_id" in stand_ins:
-                valid[-1]["category_id"] = UNREADABLE_CATEGORY
-            # A faulty value has its finding, and is not also called absent or quoted.
-            written.append(entry | dict.fromkeys(stand_ins, 0))
-    name = None if ("file_name",) in paths else record["file_name"]
-    details = pack_details(written) if detailed else b""
-    return _Entry(image_id, name, pack_segments(valid), details, faults)
-
-
-def image_id_of(record: Any, key: str) -> ImageId | None:
-    value = record.get(key) if isinstance(record, dict) else None
-    if type(value) in (int, str):
-        return value
-    try:
-        return IMAGE_ID.validate_python(value)
-    except ValidationError:
-        return None
-
-
-def _annotation_list(document: Any, report: Reporter) -> list[Any]:
-    if not isinstance(document, dict) or "annotations" not in document:
-        raise fatal(report, rules.WRONG_STRUCTURE, "has no annotations; it is not panoptic JSON.")
-    annotations = document["annotations"]
-    if not isinstance(annotations, list):
-        message = f"annotations should be a list, not {shown(annotations)}."
-        raise fatal(report, rules.WRONG_STRUCTURE, message)
-    first = annotations[0] if annotations else None
-    if isinstance(first, dict) and "segments_info" not in first and "category_id" in first:
-        message = "has one annotation for each object, with no segments_info."
-        raise fatal(report, rules.INSTANCES_JSON, message)
-    return annotations
-
-
-def _is_video(record: Any, frames_key: str) -> bool:
-    return image_id_of(record, "video_id") is not None and isinstance(record.get(frames_key), list)
-
-
-def _frames(annotations: list[Any]) -> Iterator[tuple[JsonPath, ImageId | None, Any]]:
-    """Each image's place in the JSON, its video if it has one, and its record."""
-    for at, record in enumerate(annotations):
-        if (
-            isinstance(record, dict)
-            and "annotations" in record
-            and _is_video(record, "annotations")
-        ):
-            video = image_id_of(record, "video_id")
-            for frame_at, frame in enumerate(record["annotations"]):
-                yield ("annotations", at, "annotations", frame_at), video, frame
-        else:
-            yield ("annotations", at), None, record
-
-
-def _read_annotations(
-    file: PanopticFile, annotations: list[Any], report: Reporter, keep_records: bool, detailed: bool
-) -> None:
-    packed, packed_details, videos, earlier = [], [], [], len(report.findings)
-    for path, video, record in _frames(annotations):
-        entry = record if type(record) is _Entry else _entry(record, detailed)
-        image_id, name, segments, details, faults = entry
-        if video is not None and image_id is not None:
-            image_id, name = f"{video}/{image_id}", name and f"{video}/{name}"
-        for rule, within, problem in faults:
-            report(rule, f"{place(*path, *within)} {problem}", image_id)
-        if image_id is None:
+def problems(error: ValidationError) -> Iterator[tuple[tuple[int | str, ...], str]]:
+    """Each failed value's path, and what is wrong with it."""
+    for detail in error.errors(include_url=False):
+        path = tuple(detail["loc"])
+        if path[-1:] == ("str",):  # the second complaint about one image id
             continue
-        safe_name = None if name is None else inside_folder(name)
-        if safe_name is None and name is not None:
-            report(rules.UNSAFE_FILE_NAME, f"{name!r} leads outside the PNG folder.", image_id)
-        file.image_ids.append(image_id)
-        file.mask_names.append(safe_name)
-        packed.append(segments)
-        videos.append(video)
-        if keep_records:
-            file.records.append(record)
-        if detailed:
-            packed_details.append(details)
-            file.written_names.append(name)
-    rows = np.frombuffer(bytearray().join(packed), SEGMENT)
-    file.segments = Ragged(rows, offsets_of(len(part) // SEGMENT.itemsize for part in packed))
-    if detailed:
-        rows = np.frombuffer(bytearray().join(packed_details), DETAIL)
-        file.details = Ragged(rows, file.segments.offsets)
-    in_videos = [video for video in videos if video is not None]
-    if len(in_videos) == len(videos):
-        file.videos = in_videos or None
-    elif in_videos:
-        report(rules.WRONG_STRUCTURE, "annotations mixes videos with single images.")
-    if not videos and len(report.findings) == earlier:
-        report(rules.NO_ANNOTATIONS, "annotations is empty.")
-
-
-def image_lists(document: Any) -> Iterator[tuple[JsonPath, str, Any]]:
-    """Each `images` value, sound or not: its place, and what its image ids are prefixed with."""
-    if not isinstance(document, dict):
-        return
-    if document.get("images") is not None:
-        yield ("images",), "", document["images"]
-    videos = document.get("videos")
-    for at, video in enumerate(videos if isinstance(videos, list) else ()):
-        if _is_video(video, "images"):
-            yield ("videos", at, "images"), f"{image_id_of(video, 'video_id')}/", video["images"]
-
-
-def usable_images(document: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The usable entries of `images`. Scoring needs none; the validator reports the rest."""
-    for _, prefix, images in image_lists(document):
-        for image in images if isinstance(images, list) else ():
-            if (image_id := image_id_of(image, "id")) is not None:
-                yield f"{prefix}{image_id}", image
-
-
-def _check_repeats(file: PanopticFile, report: Reporter) -> None:
-    counts = Counter(map(str, file.image_ids))
-    if len(counts) < len(file.image_ids):
-        for image_id in {str(image_id): image_id for image_id in file.image_ids}.values():
-            if (count := counts[str(image_id)]) > 1:
-                report(rules.REPEATED_IMAGE, f"has {count} annotations.", image_id)
-    owners: dict[str | None, ImageId] = {}
-    for image_id, name in zip(file.image_ids, file.mask_names, strict=True):
-        owner = owners.setdefault(name, image_id)
-        if owner != image_id and name is not None:
-            report(rules.SHARED_PNG, f"{name!r} is also the mask of image {owner}.", image_id)
-    if report.side == "gt":
-        for key, image in file.images.items():
-            if key not in counts:
-                own = key if file.videos else image_id_of(image, "id")
-                report(rules.IMAGE_WITHOUT_ANNOTATION, "is in images but not annotated.", own)
+        if path[-1:] == ("int",):
+            yield path[:-1], f"should be an integer or a string, not {shown(detail['input'])}."
+        elif detail["type"] == "missing":
+            yield path, "is missing."
+        else:
+            wanted = detail["msg"].split(",")[0].removeprefix("Input ")
+            yield path, f"{wanted}, not {shown(detail['input'])}."

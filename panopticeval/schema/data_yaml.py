@@ -10,8 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
-from panopticeval.schema.files import StrPath, fatal, read_limited
-from panopticeval.schema.records import place, problems
+from panopticeval.io.files import fatal, read_limited
+from panopticeval.schema.coco import problems
+from panopticeval.text import place
+from panopticeval.typedefs import StrPath
 
 MAX_YAML_BYTES = 4 << 20
 MAX_YAML_VALUES = 200_000  # with aliases expanded

@@ -9,8 +9,9 @@ from typing_extensions import TypedDict
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, Reporter
-from panopticeval.schema.files import fatal
-from panopticeval.schema.records import place, problems
+from panopticeval.io.files import fatal
+from panopticeval.schema.coco import problems
+from panopticeval.text import place
 
 
 @with_config(ConfigDict(extra="allow"))

@@ -12,12 +12,12 @@ from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.checks.segments import reconcile
 from panopticeval.core.bands import band_width, bands
 from panopticeval.core.counting import count_pairs, locate
-from panopticeval.core.jit import Array
 from panopticeval.core.runs import Runs
-from panopticeval.core.tables import ImageId, Overlaps, Pairs, Ragged
-from panopticeval.io.panoptic import Listing
+from panopticeval.core.tables import Overlaps, Pairs, Ragged
+from panopticeval.data.panoptic import Listing
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Options
+from panopticeval.typedefs import Array, ImageId
 
 NO_PAIRS = np.empty((0, 3), np.int64)
 

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
+from panopticeval.io.files import read_json
 from panopticeval.io.outputs import write_text
 from panopticeval.io.spreadsheet import csv_text, null_if_nan
 from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.schema.categories import match_names
-from panopticeval.schema.files import StrPath, read_json
+from panopticeval.typedefs import StrPath
 
 if TYPE_CHECKING:
     from panopticeval.metrics.errors import Errors

@@ -66,11 +66,11 @@ def summarise(
         refuse(gt_report.findings, options.protocol)
     counts = tally(overlaps, evaluation.matches, len(categories))
     if not categories.is_stuff[overlaps.gt.rows["category"]].any():
-        from panopticeval.checks.hint_rules import check_void_background
+        from panopticeval.checks.hints import check_void_background
 
         check_void_background(overlaps, evaluation.matches, gt_report)
     if "errors" in options.metrics or mean(counts.pq) < _SUSPICIOUS_PQ:
-        from panopticeval.checks.hint_rules import check_shifted_ids
+        from panopticeval.checks.hints import check_shifted_ids
 
         check_shifted_ids(overlaps, evaluation.matches, categories.names, pred_report)
     return _result(evaluation, counts, settle(gt_report.findings, options.protocol), details or {})

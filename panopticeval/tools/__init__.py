@@ -1,1 +1,1 @@
-"""Dataset tools: validate, repair, stats, convert, fuse and stitch."""
+"""A module or package for each dataset command, named after it."""

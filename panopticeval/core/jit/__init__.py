@@ -1,0 +1,87 @@
+"""The `kernel` decorator: serial Numba functions that run without the GIL.
+
+A kernel takes C-contiguous arrays, ints and floats, writes into arrays that its caller made,
+and returns an int. It neither allocates nor raises, so its machine code needs nothing from
+Numba's runtime and later processes load it without importing Numba (see `cache.py`).
+
+The cache key covers the kernel's own file, so a kernel calls only `inlined` functions of that
+file, and `trailing_zeros`.
+"""
+
+from __future__ import annotations
+
+import functools
+import logging  # noqa: F401  # for the order of the fork hooks below
+import os
+import pkgutil
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Indexing with `at(i)` spares Numba's test for negative indices, which blocks vectorising.
+at = np.uint64
+
+_PLAIN = 0x101  # NumPy's flags for C-contiguous and aligned
+UNREGISTERED: list[Callable[..., Any]] = []
+_lock = threading.Lock()
+
+if hasattr(os, "register_at_fork"):
+    # A child forked in mid-compilation would wait for ever on the compiler's own lock. Hooks
+    # run last to first, and ours must precede logging's, whose lock the compiler needs to finish.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+def trailing_zeros(word: Any) -> int:
+    """Position of the lowest set bit of a non-zero uint64; one instruction when compiled."""
+    return (int(word) & -int(word)).bit_length() - 1
+
+
+def inlined(function: Function) -> Function:
+    """Let kernels of the same file call `function`."""
+    UNREGISTERED.append(function)
+    return function
+
+
+@functools.cache
+def _source(module: str) -> bytes:
+    package, _, name = module.rpartition(".")
+    return pkgutil.get_data(package, f"{name}.py") or b""
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on its first call with each combination of argument types."""
+    if os.environ.get("NUMBA_DISABLE_JIT") == "1":
+        return function
+    # Read now: after an upgrade beneath a running process, the files no longer match its code.
+    toolchain = (f"{__name__}.{name}" for name in ("__init__", "cache", "compiler"))
+    sources = list(map(_source, (function.__module__, *toolchain)))
+    builds: dict[tuple[Any, ...], Callable[..., int]] = {}
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> int:
+        # Machine code reads raw memory, so type and layout are checked on every call.
+        kinds = tuple(
+            [
+                (a.dtype, a.ndim, a.flags.num & _PLAIN == _PLAIN)
+                if isinstance(a, np.ndarray)
+                else type(a)
+                for a in arguments
+            ]
+        )
+        build = builds.get(kinds)
+        if build is None:
+            with _lock:
+                if kinds not in builds:
+                    from panopticeval.core.jit import cache
+
+                    builds[kinds] = cache.build(function, kinds, sources)
+            build = builds[kinds]
+        return build(*arguments)
+
+    return cast(Function, call)

@@ -1,0 +1,1 @@
+"""Datasets in any format: opening, pairing, reading in batches, and writing."""

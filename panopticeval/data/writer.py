@@ -1,0 +1,268 @@
+"""Write a panoptic dataset or submission, whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import threading
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
+from panopticeval.checks.segments import repeat_fault
+from panopticeval.data.panoptic import Panoptic
+from panopticeval.io.arrays import MAX_RGB_ID
+from panopticeval.io.files import inside_folder
+from panopticeval.io.outputs import staged, write_durably
+from panopticeval.io.png.encoding import encode
+from panopticeval.schema.categories import Categories, read_categories
+from panopticeval.typedefs import ImageId, Record, StrPath
+
+
+class Layout:
+    """Where a JSON holds the records of its images: in COCO's two flat lists, unless overridden."""
+
+    def records(self, image: Record, annotation: Record) -> tuple[Record, Record]:
+        """One image's two records, as they are to be written. Called from several threads."""
+        return image, annotation
+
+    def lists(self, images: Sequence[str], annotations: Sequence[str]) -> dict[str, str]:
+        """Top-level values as JSON text, from the texts of all records in their order."""
+        return {"images": json_list(images), "annotations": json_list(annotations)}
+
+
+class PanopticWriter:
+    """Write `X.json` and the masks in `X/`; or, for `X.zip`, both inside a COCO submission.
+
+    Nothing appears until the `with` block ends without an error. Records get `area`, `bbox` and
+    `iscrowd` from the pixels and keep their other keys. `extra` holds further top-level keys,
+    such as `info`. `inputs` are paths that must not be replaced even with `overwrite`.
+    """
+
+    def __init__(
+        self,
+        path: StrPath,
+        categories: Iterable[Mapping[str, Any]],
+        *,
+        overwrite: bool = False,
+        extra: Mapping[str, Any] | None = None,
+        inputs: Iterable[StrPath | None] = (),
+    ) -> None:
+        self.path = Path(path)
+        if self.path.suffix.lower() not in (".json", ".zip"):
+            raise PanopticEvalError(f"The output {self.path} must end in .json or .zip.")
+        report = Reporter([])
+        # A dataset is iterable too, but over its images.
+        records = read_categories(list(getattr(categories, "categories", categories)), report)
+        Categories.of(records).check_isthing(report)
+        if report.findings:
+            raise Refused(report.findings)
+        self._categories = [{**record, "isthing": int(record["isthing"])} for record in records]
+        self._isthing = {record["id"]: record["isthing"] for record in records}
+        # As text at once, so that a value that JSON cannot hold fails before any mask is made.
+        self._extra = {str(key): json_text(value) for key, value in (extra or {}).items()}
+        self._overwrite, self._inputs = overwrite, list(inputs)
+        self.layout = Layout()
+        self._lock = threading.Lock()
+        self._masks: Path | None = None
+
+    def __enter__(self) -> PanopticWriter:
+        with contextlib.ExitStack() as stack:
+            self._main, self._masks = stack.enter_context(
+                staged_dataset(self.path, overwrite=self._overwrite, inputs=self._inputs)
+            )
+            stack.push(self._finish)
+            self._stack = stack.pop_all()
+        # By str(image id): the place in the file, the mask's name, and two JSON texts.
+        self._written: dict[str, tuple[int, str, str, str]] = {}
+        self._claimed: set[tuple[str, str]] = set()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: Any, trace: TracebackType | None
+    ) -> None:
+        try:
+            self._stack.__exit__(kind, error, trace)
+        finally:
+            self._masks = None
+
+    def add(
+        self,
+        panoptic: Panoptic,
+        image_id: ImageId,
+        *,
+        file_name: str | None = None,
+        image: Mapping[str, Any] | None = None,
+        extra: Mapping[str, Any] | None = None,
+        position: int | None = None,
+    ) -> None:
+        """Add one image. Threads may call this at once; `position` then fixes the order.
+
+        `image` holds keys of its `images` entry, such as the photograph's `file_name`, and
+        `extra` further keys of its annotation. The mask is named `file_name`, by default after
+        the photograph or the id. Ids too large for a PNG are renumbered from 1.
+        """
+        if self._masks is None:
+            raise PanopticEvalError("Use PanopticWriter in a with block.")
+        image_id = _plain(image_id) if hasattr(image_id, "tolist") else image_id
+        if not isinstance(panoptic, Panoptic) or type(image_id) not in (int, str):
+            raise PanopticEvalError("add takes a Panoptic, then an integer or string image id.")
+        photograph = (image or {}).get("file_name") or f"{image_id}.jpg"
+        image = {"id": image_id, **(image or {}), "file_name": str(photograph)}
+        name = str(file_name or _mask_name(image["file_name"]))
+        png, records = self._encode(panoptic, image_id)
+        height, width = panoptic.shape
+        name = self._safe(name, image_id)
+        annotation = {"image_id": image_id, "file_name": name, "segments_info": records}
+        image, annotation = self.layout.records(
+            {**image, "id": image_id, "height": height, "width": width},
+            {**(extra or {}), **annotation},
+        )
+        texts = json_text(image), json_text(annotation)
+        # Names that differ only in case are one file on macOS and Windows.
+        claims = {("image id", str(image_id)), ("mask name", name.casefold())}
+        with self._lock:
+            if taken := claims & self._claimed:
+                raise PanopticEvalError("The {} {!r} was already written.".format(*min(taken)))
+            self._claimed |= claims
+        try:
+            save_mask(self._masks, name, png)
+        except BaseException:  # the caller may go on, or try again
+            with self._lock:
+                self._claimed -= claims
+            raise
+        place = len(self._written) if position is None else position
+        self._written[str(image_id)] = (place, name, *texts)
+
+    def _safe(self, name: str, image_id: ImageId) -> str:
+        if safe := inside_folder(name):
+            return safe
+        report = Reporter([], file=self.path)
+        report(rules.UNSAFE_FILE_NAME, f"{name!r} leads outside the PNG folder.", image_id)
+        raise Refused(report.findings)
+
+    def _encode(self, panoptic: Panoptic, image_id: ImageId) -> tuple[bytes, list[dict[str, Any]]]:
+        runs, records = panoptic.runs, panoptic.full_records()
+        self._check(panoptic, records, image_id)
+        if any(record["id"] > MAX_RGB_ID for record in records):
+            ids = np.array(sorted([0, *panoptic.segment_ids]))
+            runs = runs._replace(ids=np.searchsorted(ids, runs.ids))
+            for record in records:
+                record["id"] = int(np.searchsorted(ids, record["id"]))
+        return encode(runs), records
+
+    def _check(self, panoptic: Panoptic, records: list[dict[str, Any]], image_id: ImageId) -> None:
+        report = Reporter([], file=self.path)
+        for record in records:
+            segment_id, category_id = record["id"], record["category_id"]
+            isthing = self._isthing.get(category_id)
+            if isthing is None:
+                message = f"id {segment_id} has the unknown category_id {category_id}."
+                report(rules.UNKNOWN_CATEGORY, message, image_id, segment_id)
+            elif record.get("isthing") == (not isthing):
+                message = f"id {segment_id} and its category {category_id} differ in isthing."
+                report(rules.ISTHING_CONTRADICTED, message, image_id, segment_id)
+        if not panoptic.is_regular:
+            # A Panoptic keeps a repeated entry once, which in a file would hide the defect.
+            given = panoptic.listing.segments
+            ids, counts = np.unique(given["id"], return_counts=True)
+            for segment_id in ids[counts > 1].tolist():
+                group = given[given["id"] == segment_id]
+                is_stuff = np.array([self._isthing.get(int(group["category"][0])) is False])
+                group["category"] = 0
+                if fault := repeat_fault(group, is_stuff):
+                    message = f"id {segment_id} is listed {len(group)} times, {fault}."
+                    report(rules.REPEATED_SEGMENT_ID, message, image_id, segment_id)
+        if report.findings:
+            raise Refused(report.findings)
+
+    def _finish(self, kind: type[BaseException] | None, *_: Any) -> None:
+        if kind is not None:
+            return
+        if not self._written:
+            raise PanopticEvalError(f"No image was added, so {self.path} was not written.")
+        _, names, images, annotations = zip(*sorted(self._written.values()), strict=True)
+        parts = self._extra | self.layout.lists(images, annotations)
+        parts["categories"] = json_list(map(json_text, self._categories))
+        text = "{" + ",\n".join(f"{json_text(key)}:{part}" for key, part in parts.items()) + "}\n"
+        if not _is_zip(self.path):
+            write_durably(self._main, text.encode())
+            return
+        with zipfile.ZipFile(self._main, "w") as archive:
+            archive.writestr(f"{self.path.stem}.json", text, zipfile.ZIP_DEFLATED)
+            for name in names:
+                if not _is_unicode(name):
+                    raise PanopticEvalError(f"A ZIP cannot hold the file name {name!r}.")
+                archive.write(f"{self._masks}/{name}", f"{self.path.stem}/{name}")
+
+
+@contextlib.contextmanager
+def staged_dataset(
+    path: Path, *, overwrite: bool, inputs: Iterable[StrPath | None]
+) -> Iterator[tuple[Path, Path]]:
+    """A stand-in for X.json or X.zip, and an empty folder for the masks. Beside a JSON, that
+    folder becomes X/."""
+    targets = [path] if _is_zip(path) else [path.with_suffix(""), path]
+    with staged(targets, overwrite=overwrite, inputs=inputs) as stand_ins:
+        masks = stand_ins[0].with_name("masks") if _is_zip(path) else stand_ins[0]
+        masks.mkdir()
+        yield stand_ins[-1], masks
+
+
+def mask_folders(masks: Iterable[str | None]) -> list[Path]:
+    """The folders that hold these inputs or what they link to, which no output may replace."""
+    paths = list(filter(None, masks))
+    paths += [os.path.realpath(path) for path in paths if os.path.islink(path)]
+    return list(map(Path, set(map(os.path.dirname, paths))))
+
+
+def save_mask(folder: Path, name: str, png: bytes) -> None:
+    """Write a file at a relative name, whole or not at all."""
+    path = f"{folder}/{name}"
+    try:
+        if "/" in name:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "wb", buffering=1 << 16) as file:
+            file.write(png)
+    except ValueError:  # a null character, or half a surrogate pair
+        raise PanopticEvalError(f"No file can have the name {name!r}.") from None
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(path)
+        raise
+
+
+def _is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip"
+
+
+def _is_unicode(name: str) -> bool:
+    """Bytes of a file name that are not UTF-8 reach Python as surrogates."""
+    return name.encode(errors="ignore").decode() == name
+
+
+def _mask_name(photograph: str) -> str:
+    path = PurePosixPath(photograph.replace("\\", "/"))
+    name = str(path) if inside_folder(str(path)) else path.name
+    return name.removesuffix(path.suffix) + ".png"
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise PanopticEvalError(f"A {type(value).__name__} cannot be written as JSON.")
+
+
+json_text = json.JSONEncoder(separators=(",", ":"), default=_plain).encode
+
+
+def json_list(texts: Iterable[str]) -> str:
+    """A JSON list of values that are already text, one on each line."""
+    return "[\n" + ",\n".join(texts) + "\n]"

@@ -1,0 +1,1 @@
+"""File formats: a module for each, which turns files into records and runs."""

@@ -1,0 +1,137 @@
+"""COCO's `segmentation` values as spans of column-major positions.
+
+pycocotools trusts its input: bad RLE reads out of bounds and a far vertex exhausts memory. So
+RLE is decoded here, and only polygons that were checked reach it.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.core.rle import BadRleError, decode_spans
+from panopticeval.core.runs import MAX_PIXELS, runs_from_array
+from panopticeval.core.tables import Ragged
+from panopticeval.formats.source import Ledger
+from panopticeval.io.arrays import as_array
+from panopticeval.io.png.container import MAX_SIDE
+from panopticeval.typedefs import Array, Record
+
+Shape = tuple[int, int]
+Mask = tuple[str, Any]  # what to call it in a message, and its `segmentation`
+
+_LONGEST_OUTLINE = 2_000_000  # pixels; pycocotools takes 80 bytes for each
+_FARTHEST_VERTEX = 2 * MAX_SIDE
+
+
+def image_shape(image: Record, masks: Sequence[Mask], ledger: Ledger) -> Shape:
+    """The image's height and width, or else those of its first RLE."""
+    sizes = (value.get("size") for _, value in masks if isinstance(value, dict))
+    size: Any = [image.get("height"), image.get("width")]
+    size = next(sizes, size) if None in size else size
+    if not (isinstance(size, (list, tuple)) and [type(side) for side in size] == [int, int]):
+        message = "its height and width are not known; --images supplies them."
+    elif not (0 < min(size) <= max(size) <= MAX_SIDE and size[0] * size[1] <= MAX_PIXELS):
+        message = f"its size, {size[1]}x{size[0]}, is not between 1 and {MAX_PIXELS:,} pixels."
+    else:
+        return size[0], size[1]
+    raise ledger.refusal(rules.WRONG_SIZE, message)
+
+
+def read_spans(masks: Sequence[Mask], shape: Shape, ledger: Ledger) -> Ragged:
+    """Polygons, both forms of RLE and boolean arrays. An absent mask has no spans."""
+    texts: dict[int, bytes] = {}
+    others: dict[int, Array] = {}
+    for at, (name, value) in enumerate(masks):
+        try:
+            mask = _text_or_spans(value, shape)
+        except PanopticEvalError as error:
+            raise ledger.refusal(rules.BAD_MASK, f"{name} {error}") from None
+        if isinstance(mask, bytes):
+            texts[at] = mask
+        else:
+            others[at] = mask
+    try:
+        decoded = decode_spans(list(texts.values()), shape[0] * shape[1])
+    except BadRleError as error:
+        name = masks[list(texts)[error.args[0]]][0]
+        raise ledger.refusal(rules.BAD_MASK, f"{name} {_bad_counts(shape)}") from None
+    if not others:
+        return decoded
+    return Ragged.join([decoded, Ragged.of(list(others.values()))]).take(
+        np.argsort([*texts, *others])
+    )
+
+
+def _bad_counts(shape: Shape) -> PanopticEvalError:
+    return PanopticEvalError(f"has RLE counts that do not describe {shape[1]}x{shape[0]} pixels.")
+
+
+def _text_or_spans(value: Any, shape: Shape) -> bytes | Array:
+    if isinstance(value, dict):
+        size, counts = value.get("size"), value.get("counts")
+        if not isinstance(size, (list, tuple)) or tuple(size) != shape:
+            raise PanopticEvalError(f"has the size {size!r:.40}, but its image has {list(shape)}.")
+        if isinstance(counts, str):
+            return counts.encode(errors="backslashreplace") if counts.isascii() else b""
+        return counts if isinstance(counts, bytes) else _from_counts(counts, shape)
+    if hasattr(value, "shape"):
+        return _from_array(as_array(value), shape)
+    if not isinstance(value, (list, type(None))):
+        raise PanopticEvalError("has a segmentation that is neither polygons nor RLE.")
+    return _from_polygons(value or [], shape)
+
+
+def _from_counts(counts: Any, shape: Shape) -> Array:
+    is_whole = isinstance(counts, list) and all(type(n) is int and n >= 0 for n in counts)
+    if not is_whole or sum(counts) != shape[0] * shape[1]:
+        raise _bad_counts(shape)
+    spans = np.cumsum(counts, dtype=np.int64)[: len(counts) // 2 * 2].reshape(-1, 2)
+    return spans[spans[:, 0] < spans[:, 1]]
+
+
+def _from_array(mask: Array, shape: Shape) -> Array:
+    if mask.shape not in (shape, (1, *shape)):
+        raise PanopticEvalError(f"has the shape {mask.shape}, but its image has {shape}.")
+    if mask.dtype.kind not in "biu":
+        raise PanopticEvalError(f"holds {mask.dtype}. Threshold it first, as in mask > 0.5.")
+    mask = mask.reshape(shape)
+    # Transposing is the cost, so only the columns that the mask touches are read.
+    columns = np.flatnonzero(mask.any(axis=0))
+    if not len(columns):
+        return np.empty((0, 2), np.int64)
+    runs = runs_from_array((mask[:, columns[0] : columns[-1] + 1] != 0).T.view(np.uint8))
+    spans = np.stack([runs.ends - runs.lengths, runs.ends], axis=1)[runs.ids != 0]
+    return spans.astype(np.int64) + columns[0] * shape[0]
+
+
+def _from_polygons(polygons: list[Any], shape: Shape) -> bytes | Array:
+    from pycocotools import mask as coco_mask
+
+    for polygon in polygons:
+        _check_polygon(polygon)
+    # Fewer than three points enclose nothing, and pycocotools would take two for a box.
+    enclosing = [polygon for polygon in polygons if len(polygon) >= 6]
+    if not enclosing:
+        return np.empty((0, 2), np.int64)
+    parts = coco_mask.frPyObjects(enclosing, *shape)
+    return (parts[0] if len(parts) == 1 else coco_mask.merge(parts))["counts"]
+
+
+def _check_polygon(polygon: Any) -> None:
+    if not isinstance(polygon, list) or len(polygon) % 2 or set(map(type, polygon)) - {int, float}:
+        raise PanopticEvalError("has a polygon that is not a list [x, y, x, y, ...] in a list.")
+    if not polygon:
+        return
+    low, high = min(polygon), max(polygon)
+    if not (-_FARTHEST_VERTEX < low <= high < _FARTHEST_VERTEX and abs(sum(polygon)) >= 0):
+        raise PanopticEvalError("has a polygon with a coordinate that is huge, or not a number.")
+    if (high - low) * len(polygon) > _LONGEST_OUTLINE:
+        sides = (itertools.pairwise([*polygon[axis::2], polygon[axis]]) for axis in (0, 1))
+        if sum(abs(a - b) for side in sides for a, b in side) > _LONGEST_OUTLINE:
+            raise PanopticEvalError(f"has an outline of more than {_LONGEST_OUTLINE:,} pixels.")

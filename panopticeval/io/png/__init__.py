@@ -1,0 +1,1 @@
+"""PNG files to runs and back, without building the pixels."""

@@ -1,0 +1,1 @@
+"""The metrics for training loops, and their state."""

@@ -1,0 +1,225 @@
+"""All that the image and video metrics share: everything but how an update names its images."""
+
+from __future__ import annotations
+
+import operator
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from typing_extensions import Self
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse
+from panopticeval.data.dataset import PanopticDataset
+from panopticeval.data.opening import report_missing
+from panopticeval.data.panoptic import Panoptic, as_panoptic
+from panopticeval.metrics.evaluation import UNNAMED
+from panopticeval.schema.categories import Categories, read_categories
+from panopticeval.schema.options import Missing, Options
+from panopticeval.scoring.result import Result
+from panopticeval.scoring.streaming import state
+from panopticeval.scoring.streaming.ledger import Ledger, Named
+from panopticeval.scoring.streaming.recorder import Record, Recorder
+from panopticeval.scoring.summary import check_options, summarise
+from panopticeval.typedefs import ImageId
+
+
+class StreamingMetric:
+    _kind: ClassVar[state.Kind]
+
+    def __init__(
+        self, categories: PanopticDataset | Iterable[Mapping[str, Any]], **options: Any
+    ) -> None:
+        dataset = categories if isinstance(categories, PanopticDataset) else None
+        known = _read(categories) if dataset is None else dataset.truth.categories
+        chosen = Options.parse(**options)
+        check_options(chosen, known)
+        if self._kind == "video" and dataset is not None and dataset.truth.file.videos is None:
+            raise PanopticEvalError(
+                f"{dataset.truth.file.path} holds no videos. Pass dataset.categories instead."
+            )
+        self._recorder, self._ledger = Recorder(known, chosen, dataset), Ledger()
+
+    @property
+    def _setup(self) -> state.Setup:
+        return state.Setup(self._kind, self._recorder.categories, self._recorder.options)
+
+    def compute(self, *, sync: bool = True, missing: Missing | None = None) -> Result:
+        """Score all images so far, changing nothing.
+
+        Under `torch.distributed` every rank must call this, and gets the result of all ranks;
+        with `sync=False`, of its own images. `missing` replaces that option for this one call.
+        """
+        recorder = self._recorder
+        if missing is not None:
+            options = Options.parse(**dict(recorder.options) | {"missing": missing})
+            recorder = Recorder(recorder.categories, options, recorder.dataset)
+        ledger = self._gathered() if sync and group_rank() is not None else self._ledger
+        findings: list[Finding] = []
+        gt_report, pred_report = recorder.reporters(findings)
+        ledger.report(pred_report)
+        if recorder.dataset is None:
+            recorder.categories.check_isthing(gt_report)
+            named = sorted(ledger.named.values(), key=_natural_order)
+        else:
+            findings += recorder.dataset.notices
+            named = _in_dataset_order(ledger, recorder, pred_report)
+        in_videos = self._kind == "video" or any(image.video is not None for image in named)
+        evaluation = recorder.evaluation(
+            [image.record for image in named] + sorted(ledger.unnamed),
+            [image.image_id for image in named]
+            + [f"{UNNAMED}{at})" for at in range(len(ledger.unnamed))],
+            findings,
+            [str(image.video) for image in named] if in_videos and not ledger.unnamed else None,
+        )
+        return summarise(evaluation, gt_report, pred_report, {"repeats": ledger.repeats})
+
+    def reset(self) -> None:
+        self._ledger = Ledger()
+
+    def merge(self, other: StreamingMetric) -> Self:
+        """Add the images of a metric with the same categories and options, as another rank's."""
+        if other is self or not isinstance(other, StreamingMetric):
+            raise PanopticEvalError("merge takes another metric; for a state, load_state_dict.")
+        self._ledger.merge(self._accepted(other._setup, other._ledger))
+        return self
+
+    def state_dict(self) -> dict[str, Any]:
+        """The images so far as versioned plain data, for `json` or `torch.save`."""
+        return state.dump(self._setup, self._ledger)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Replace the images by those of a metric with the same categories and options."""
+        self._ledger = self._accepted(*state.load(state_dict))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"state": self.state_dict(), "dataset": self._recorder.dataset}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        setup, self._ledger = state.load(pickled["state"])
+        self._recorder = Recorder(setup.categories, setup.options, pickled["dataset"])
+
+    def __repr__(self) -> str:
+        sizes = f"categories={len(self._recorder.categories)}, images={len(self._ledger)}"
+        return f"{type(self).__name__}({sizes})"
+
+    def _named(self, pred: Panoptic, gt: Any, image_id: ImageId, video: str | None = None) -> Named:
+        dataset = self._recorder.dataset
+        if dataset is None:
+            return Named(image_id, video, self._record(pred, gt, image_id))
+        index = dataset.index_of(image_id)
+        image_id, video = dataset.truth.file.image_ids[index], _video(dataset, index)
+        truth = dataset.listing(index) if gt is None else as_panoptic(gt)
+        return Named(image_id, video, self._recorder.record(truth, pred, image_id))
+
+    def _record(self, pred: Panoptic, gt: Any, image_id: ImageId | None = None) -> Record:
+        if gt is None:
+            raise PanopticEvalError(
+                "update needs gt. Only a metric built from a dataset can look it up, by id."
+            )
+        return self._recorder.record(as_panoptic(gt), pred, image_id)
+
+    def _accepted(self, setup: state.Setup, ledger: Ledger) -> Ledger:
+        self._setup.check_same(setup)
+        if self._recorder.dataset is not None:
+            for key in ledger.named:
+                self._recorder.dataset.index_of(key)
+        return ledger
+
+    def _gathered(self) -> Ledger:
+        import torch.distributed
+
+        states: list[Any] = [None] * torch.distributed.get_world_size()
+        torch.distributed.all_gather_object(states, self.state_dict())
+        ledger = Ledger()
+        for stored in states:
+            ledger.merge(self._accepted(*state.load(stored)))
+        return ledger
+
+
+def one_each(values: Any, count: int, name: str) -> list[Any]:
+    """An argument of `update` as a list with a value for each of `count` images."""
+    batch = [None] * count if values is None else as_batch(values)
+    if len(batch) != count:
+        raise PanopticEvalError(f"update was given {count} pred but {len(batch)} {name}.")
+    return batch
+
+
+def as_batch(values: Any) -> list[Any]:
+    is_batch = isinstance(values, Sequence) and not isinstance(values, (str, bytes))
+    return list(values) if is_batch and not hasattr(values, "segments_info") else [values]
+
+
+def as_ids(values: Any, name: str) -> list[ImageId]:
+    """One id, or a list, array or tensor of them."""
+    given = as_batch(values.tolist() if hasattr(values, "tolist") else values)
+    try:
+        return [str(value) if isinstance(value, str) else operator.index(value) for value in given]
+    except TypeError:
+        raise PanopticEvalError(f"{name} is an integer or a string, not {values!r:.80}.") from None
+
+
+def group_rank() -> int | None:
+    """This process's rank in torch's default group, if it is in one."""
+    torch = sys.modules.get("torch")  # whoever started a group has imported it
+    if torch is None or not torch.distributed.is_available():
+        return None
+    # A forked DataLoader worker inherits its parent's group, but would wait on it for ever.
+    is_member = torch.distributed.is_initialized() and torch.utils.data.get_worker_info() is None
+    return torch.distributed.get_rank() if is_member else None
+
+
+def _read(given: Any) -> Categories:
+    if isinstance(given, (str, Mapping)) or not isinstance(given, Iterable):
+        raise PanopticEvalError(
+            "A metric is built from a list of COCO category dicts or a PanopticDataset, not from "
+            f"a {type(given).__name__}."
+        )
+    report = Reporter([])
+    categories = Categories.of(read_categories(list(given), report))
+    refuse(report.findings)
+    if not len(categories):
+        raise PanopticEvalError("A metric needs at least one category.")
+    return categories
+
+
+def _natural_order(image: Named) -> tuple[Any, ...]:
+    """Frame 9 comes before frame 10, padded or not."""
+    key = str(image.image_id)
+    frame = key if image.video is None else key[len(image.video) + 1 :]
+    parts = re.split(r"((?:^-)?[0-9]+)", frame)
+    return image.video or "", [int(p) if at % 2 else p for at, p in enumerate(parts)], key
+
+
+def _in_dataset_order(ledger: Ledger, recorder: Recorder, report: Reporter) -> list[Named]:
+    """The named images, and what the `missing` option makes of the dataset's others."""
+    dataset, missing = recorder.dataset, recorder.options.missing
+    assert dataset is not None
+    file = dataset.truth.file
+    if not ledger.unnamed:
+        absent = [image_id for image_id in file.image_ids if str(image_id) not in ledger.named]
+        report_missing(absent, missing, report)
+    elif len(ledger) != len(dataset):
+        message = f"{len(ledger):,} images were counted, but the dataset has {len(dataset):,}."
+        if len(ledger) < len(dataset) and missing != "skip":
+            raise PanopticEvalError(
+                f"{message} Pass image_id to update, or missing='skip' to score only these."
+            )
+        report(rules.UPDATES_WITHOUT_IDS, message)
+    named = []
+    for index, image_id in enumerate(file.image_ids):
+        if (image := ledger.named.get(str(image_id))) is not None:
+            record = image.record
+        elif missing == "empty" and not ledger.unnamed:
+            record = recorder.record(dataset.listing(index), None, image_id)
+        else:
+            continue
+        named.append(Named(image_id, _video(dataset, index), record))
+    return named
+
+
+def _video(dataset: PanopticDataset, index: int) -> str | None:
+    videos = dataset.truth.file.videos
+    return None if videos is None else str(videos[index])

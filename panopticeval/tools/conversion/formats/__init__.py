@@ -1,1 +1,0 @@
-"""A module for each format, with `open_source` or `open_sink`, and the helpers that they share."""

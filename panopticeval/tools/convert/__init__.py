@@ -1,0 +1,1 @@
+"""`convert`: from an opened dataset into any format that can be written."""

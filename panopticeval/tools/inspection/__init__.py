@@ -1,1 +1,0 @@
-"""The checks that only the validator makes, one module for each thing inspected."""

@@ -1,1 +1,0 @@
-"""What `repair` is made of: the copy of a whole dataset, and the mending of one image."""

@@ -1,0 +1,1 @@
+"""`validate`: its pass over a dataset, and a module for each thing inspected."""

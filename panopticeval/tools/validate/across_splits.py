@@ -1,0 +1,131 @@
+"""data.yaml, and its splits against each other."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import os
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from pathlib import Path
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import Reporter
+from panopticeval.data.opening import Truth
+from panopticeval.schema.data_yaml import DataYaml
+from panopticeval.text import some
+from panopticeval.tools.validate.records import check_names, segment_counts
+
+_Place = tuple[int, int]  # a split, and an annotation of it
+
+
+def check_config(config: DataYaml, truths: Sequence[Truth], report: Reporter) -> None:
+    check_names(config.names.items(), "entries of names", report)
+    used = {index for truth in truths for index in truth.categories.indices}
+    if used and (unused := [name for index, name in config.names.items() if index not in used]):
+        report(rules.UNUSED_NAME, f"no category is named {some(unused, 20)}.")
+    named = {*config.panoptic_dir, *filter(config.photographs, ("train", "val"))} - {""}
+    for split in named - set(config.annotations) if "" not in config.annotations else ():
+        report(rules.SPLIT_NOT_ANNOTATED, f"annotations has no entry for {split!r}.")
+
+
+def compare_categories(truths: Sequence[Truth], report: Reporter) -> None:
+    truths = [truth for truth in truths if len(truth.categories)]
+    train = next((truth for truth in truths if truth.split == "train"), None)
+    for truth in truths:
+        if truth is not (first := train or truths[0]):
+            _compare_lists(first, truth, report.about(truth.file.path))
+        if train is not None:
+            trained = {_key(train, at) for at in segment_counts(train).nonzero()[0].tolist()}
+            counts = segment_counts(truth)
+            for at in (at for at in counts.nonzero()[0].tolist() if _key(truth, at) not in trained):
+                name = truth.categories.names[at]
+                message = f"{name!r} is in {truth.split} ({counts[at]:,} segments), not in train."
+                report.about(truth.file.path)(rules.CATEGORY_NOT_TRAINED, message)
+
+
+def _key(truth: Truth, position: int) -> int | str:
+    """What makes a category the same in two splits: its place in `names`, or else its name."""
+    index = truth.categories.indices[position]
+    return index if index in (truth.names or ()) else truth.categories.names[position]
+
+
+def _compare_lists(first: Truth, second: Truth, report: Reporter) -> None:
+    places = [{_key(t, at): at for at in range(len(t.categories))} for t in (first, second)]
+    sides = list(zip((first, second), places, strict=True))
+    for (has, own), (lacks, others) in (sides, sides[::-1]):
+        if only := [has.categories.names[at] for key, at in own.items() if key not in others]:
+            message = f"{has.split} lists {some(only, 20)}, and {lacks.split} does not."
+            report(rules.CATEGORIES_DIFFER, message)
+    for key in places[0].keys() & places[1].keys():
+        at, other_at = places[0][key], places[1][key]
+        for what, one, other in (
+            ("id", first.categories.ids[at], second.categories.ids[other_at]),
+            ("isthing", first.categories.isthing[at], second.categories.isthing[other_at]),
+        ):
+            if one is not None and other is not None and one != other:
+                values = f"{one:d} in {first.split} but {other:d} in {second.split}"
+                message = f"{first.categories.names[at]!r} has {what} {values}."
+                report(rules.CATEGORIES_DIFFER, message)
+
+
+def compare_images(
+    truths: Sequence[Truth], fingerprints: Sequence[Sequence[bytes | None]], report: Reporter
+) -> None:
+    """Report images of one split that an earlier one holds too. `fingerprints` are the masks'."""
+    photographs = [_photographs(truth) for truth in truths]
+    # Only photographs with a twin of the same length need to be read.
+    lengths = [[path and path.stat().st_size for path in paths] for paths in photographs]
+    contents: list[list[bytes | None]] = [[None] * len(paths) for paths in photographs]
+    for split, at in itertools.chain.from_iterable(_shared(lengths)):
+        contents[split][at] = _digest(photographs[split][at])
+    same = {
+        later: (rules.IMAGE_IN_TWO_SPLITS, "photograph", first)
+        for first, later in _repeats(contents)
+    }
+    for first, later in _repeats([_names_and_sizes(truth) for truth in truths]):
+        if not all(photographs[split][at] for split, at in (first, later)):
+            same.setdefault(later, (rules.IMAGE_IN_TWO_SPLITS, "file_name and size", first))
+    for first, later in _repeats(fingerprints):
+        same.setdefault(later, (rules.MASK_IN_TWO_SPLITS, "mask", first))
+    for (split, at), (rule, what, (other_split, other_at)) in same.items():
+        truth, other = truths[split], truths[other_split]
+        twin = f"image {other.file.image_ids[other_at]} in {other.split}"
+        message = f"is in {truth.split}, with the same {what} as {twin}."
+        report.about(truth.file.path)(rule, message, truth.file.image_ids[at])
+
+
+def _photographs(truth: Truth) -> list[Path | None]:
+    paths = map(truth.image_path, range(len(truth.file.image_ids)))
+    return [p if p and os.path.isfile(p) and os.access(p, os.R_OK) else None for p in paths]
+
+
+def _digest(path: Path | None) -> bytes | None:
+    return None if path is None else hashlib.sha256(path.read_bytes()).digest()
+
+
+def _names_and_sizes(truth: Truth) -> list[str | None]:
+    images = (truth.file.images.get(str(image_id), {}) for image_id in truth.file.image_ids)
+    videos = truth.file.videos or itertools.repeat(None)
+    return [
+        repr((video, image["file_name"], image.get("height"), image.get("width")))
+        if isinstance(image.get("file_name"), str)
+        else None
+        for image, video in zip(images, videos, strict=False)
+    ]
+
+
+def _shared(keys: Sequence[Sequence[Hashable]]) -> Iterator[list[_Place]]:
+    """The places of each key that occurs in more than one split. An empty key is no key."""
+    places = defaultdict(list)
+    for split, own in enumerate(keys):
+        for at, key in enumerate(own):
+            if key:
+                places[key].append((split, at))
+    return (group for group in places.values() if group[0][0] != group[-1][0])
+
+
+def _repeats(keys: Sequence[Sequence[Hashable]]) -> Iterator[tuple[_Place, _Place]]:
+    """A key's first place, with each of its places in a later split."""
+    for first, *rest in _shared(keys):
+        yield from ((first, later) for later in rest if later[0] != first[0])

@@ -1,0 +1,161 @@
+"""The stand-in beside the real torchmetrics, in a MetricCollection and under Lightning."""
+
+import itertools
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import panopticeval as pe
+from panopticeval.adapters import from_pairs
+from tests.support import ROOT
+
+torch = pytest.importorskip("torch")
+torchmetrics = pytest.importorskip("torchmetrics")
+Ours = pytest.importorskip("panopticeval.adapters.torchmetrics").PanopticQuality
+Theirs = torchmetrics.detection.PanopticQuality
+
+THINGS, STUFFS = {8, 0, 30}, {5, 2}  # 30 never occurs
+CATEGORIES = [{"id": i, "isthing": i in THINGS} for i in THINGS | STUFFS]
+VOID = 255
+
+
+def batches(count=8, shape=(12, 12)):
+    """Predictions, and truth with some void, in blocks of three pixels."""
+    rng = np.random.default_rng(0)
+    size = (count, *shape[:-1], shape[-1] // 3)
+    preds = np.stack([rng.choice([8, 0, 5, 2], size), rng.integers(-1, 1, size)], -1).repeat(3, -2)
+    target = np.where(rng.random((count, *shape, 1)) < 0.15, np.roll(preds, 2, -2), preds)
+    target[rng.random(target.shape[:-1]) < 0.1, 0] = VOID
+    return torch.from_numpy(preds), torch.from_numpy(target)
+
+
+@pytest.mark.parametrize("shape", [(30,), (12, 12), (2, 3, 6)])
+def test_equals_torchmetrics_where_nothing_is_predicted_void(shape):
+    for flags in itertools.product([False, True], repeat=2):
+        got, expected = (
+            m(THINGS, STUFFS, False, *flags)(*batches(2, shape)) for m in (Ours, Theirs)
+        )
+        assert expected.max() > 0
+        torch.testing.assert_close(got, expected, atol=1e-6, rtol=0)
+
+
+def test_predicted_void_is_not_forgiven():
+    target = torch.tensor([[[0, 1]] * 4])
+    preds = torch.tensor([[[0, 1]] + [[VOID, 0]] * 3])
+    assert [m({0}, set(), True)(preds, target) for m in (Ours, Theirs)] == [0, 1]
+
+
+def test_any_batching_gives_the_bits_of_the_plain_metric():
+    preds, target = batches(40)
+    plain = pe.PanopticQuality(CATEGORIES)
+    plain_update(plain, preds, target, None)
+    for size in (1, 7, 40):
+        metric = Ours(THINGS, STUFFS, return_sq_and_rq=True).half()
+        metric.update(preds[:0], target[:0])
+        for batch in zip(preds.split(size), target.split(size), strict=True):
+            metric(*batch)
+        assert pickle.loads(pickle.dumps(metric)).compute().tolist() == list(
+            plain.compute().all[:3]
+        )
+
+
+def test_in_a_collection():
+    metrics = {
+        "pq": Ours(THINGS, STUFFS),
+        "classes": Ours(THINGS, STUFFS, return_per_class=True),
+        "all things": Ours(THINGS | STUFFS, []),
+        "theirs": Theirs(THINGS, STUFFS),
+    }
+    alone = {name: metric.clone() for name, metric in metrics.items()}
+    collection = torchmetrics.MetricCollection(metrics)
+    preds, target = batches()
+    # The first batch leaves every state zero, so that all look alike.
+    for batch in (preds, torch.full_like(target, VOID)), (preds, target):
+        for metric in (collection, *alone.values()):
+            metric.update(*batch)
+    assert all(torch.equal(v, alone[name].compute()) for name, v in collection.compute().items())
+    collection.reset()
+    with pytest.warns(UserWarning, match="before the ``update``"):
+        assert collection["pq"].compute().isnan()
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda metric: metric({1.5}, {2}),
+        lambda metric: metric({1}, {1}),
+        lambda metric: metric([], []),
+        lambda metric: metric({1}, {2}).update(np.ones((1, 2, 2)), torch.ones(1, 2, 2)),
+        lambda metric: metric({1}, {2}).update(torch.ones(1, 3, 2), torch.ones(1, 2, 2)),
+        lambda metric: metric({1}, {2}).update(torch.ones(2, 2), torch.ones(2, 2)),
+        lambda metric: metric({1}, {2}).update(*batches()),
+    ],
+)
+def test_raises_what_torchmetrics_raises(misuse):
+    with pytest.raises((TypeError, ValueError)) as expected:
+        misuse(Theirs)
+    with pytest.raises(expected.type):
+        misuse(Ours)
+
+
+LIGHTNING_RUN = """
+import json, lightning, torch, panopticeval as pe
+from tests.adapters.test_torchmetrics_adapter import CATEGORIES, STUFFS, THINGS, Ours, batches, plain_update
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.pq = torch.nn.Linear(1, 1), Ours(THINGS, STUFFS)
+        self.plain = pe.PanopticQuality(CATEGORIES)
+
+    def validation_step(self, batch):
+        self.pq.update(*batch[:2])
+        self.log("pq", self.pq, batch_size=2)
+        plain_update(self.plain, *batch)
+
+    def on_validation_epoch_end(self):
+        self.scores = [self.pq.compute().item(), self.plain.compute().pq]
+        self.scores += [self.plain.compute(sync=False).images]
+
+model = Model()
+trainer = lightning.Trainer(
+    accelerator="cpu", devices=2, strategy="ddp", logger=False, enable_progress_bar=False
+)
+data = torch.utils.data.TensorDataset(*batches(), torch.arange(8))
+(logged,) = trainer.validate(model, torch.utils.data.DataLoader(data, 2), verbose=False)
+with open(f"{trainer.global_rank}.json", "w") as file:
+    json.dump([logged["pq"], *model.scores], file)
+trainer.strategy.barrier()
+"""
+
+
+def plain_update(metric, preds, target, image_ids):
+    pred, gt = ([from_pairs(i.abs(), CATEGORIES, void=VOID) for i in s] for s in (preds, target))
+    metric.update(pred=pred, gt=gt, image_id=image_ids)
+
+
+def test_in_a_two_process_lightning_run(tmp_path):
+    pytest.importorskip("lightning")
+    (tmp_path / "train.py").write_text(LIGHTNING_RUN)
+    environment = os.environ | {
+        "PYTHONPATH": str(ROOT),
+        "MASTER_ADDR": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    }
+    command = [sys.executable, "train.py"]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment, start_new_session=True) as run:
+        try:
+            assert run.wait(300) == 0
+        except subprocess.TimeoutExpired:
+            os.killpg(run.pid, signal.SIGKILL)
+            raise
+    expected = Ours(THINGS, STUFFS)(*batches()).item()
+    for rank in range(2):
+        logged, *scores = json.loads((tmp_path / f"{rank}.json").read_text())
+        assert (logged, scores) == (pytest.approx(expected), [expected, expected, 4])

@@ -1,0 +1,192 @@
+"""Comparing two models: the bootstrap against rescoring, its coverage, and the command."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+
+import panopticeval as pe
+from benchmarks import coverage
+from panopticeval.scoring.compare import compare_results
+from tests.support import (
+    CAT,
+    CATEGORIES,
+    DEMO,
+    DOG,
+    SKY,
+    edit_json,
+    read_images,
+    run,
+    seg,
+    write_json,
+)
+
+GT, A, B = (DEMO / f"{name}.json" for name in ("gt", "pred", "pred_b"))
+
+
+def strip(hits, category=CAT):
+    """A row of 10 pixels, of which the first `hits` are one segment."""
+    return [[1] * hits + [0] * (10 - hits)], [seg(1, category)] * bool(hits)
+
+
+def result_of(truths, preds, ids=None, **options):
+    metric = pe.PanopticQuality(CATEGORIES, **options)
+    for image_id, gt, pred in zip(ids or range(len(truths)), truths, preds, strict=True):
+        metric.update(gt=pe.Panoptic(*gt), pred=pe.Panoptic(*pred), image_id=image_id)
+    return metric.compute()
+
+
+def test_the_interval_is_that_of_scoring_each_resample():
+    rng = np.random.default_rng(3)
+    kinds = [CAT] * 7 + [SKY] * 6 + [DOG]  # most resamples have the dog, and many do not
+    truths = [strip(10, kind) for kind in kinds]
+    a, b = ([strip(int(rng.integers(3, 11)), kind) for kind in kinds] for _ in "ab")
+    comparison = compare_results(result_of(truths, a), result_of(truths, b), resamples=119, seed=5)
+    differences = []
+    for draw in np.random.default_rng(5).integers(len(kinds), size=(119, len(kinds))):
+        drawn = ([images[at] for at in draw] for images in (truths, a, truths, b))
+        first, second = (result_of(next(drawn), next(drawn)).metrics for _ in "ab")
+        differences.append([second[key] - first[key] for key in comparison.delta])
+    for delta, column in zip(comparison.delta.values(), np.array(differences).T, strict=True):
+        column = np.sort(column[~np.isnan(column)]).round(9)
+        tail = (len(column) + 1) // 40
+        p = 2 * (min((column <= 0).sum(), (column >= 0).sum()) + 1) / (len(column) + 1)
+        assert delta[1:] == pytest.approx((column[tail - 1], column[-tail], min(p, 1)), abs=1e-8)
+        assert delta.significant == (not delta.low <= 0 <= delta.high)
+
+
+def test_the_interval_covers_the_true_difference():
+    found = coverage.coverage(coverage.population(200, (1.0, 0.7)), 80, trials=300, resamples=399)
+    assert 0.91 <= found.covered <= 0.98
+    assert found.width < 2 * found.true_difference
+
+
+def test_a_drawn_dataset_scores_as_its_images_do():
+    gt, pred = read_images(GT), read_images(A)
+    images = [3, 3, 20, 1]
+    metric = pe.PanopticQuality(pe.PanopticDataset(GT).categories)
+    for image_id in images:
+        metric.update(gt=pe.Panoptic(*gt[image_id]), pred=pe.Panoptic(*pred[image_id]))
+    drawn = coverage.drawn(pe.score(GT, A).evaluation, np.array(images) - 1)
+    ious = (
+        np.sort(e.matches.pair_iou[e.matches.matched]) for e in (drawn, metric.compute().evaluation)
+    )
+    assert np.array_equal(*ious)
+
+
+def test_differences_are_b_minus_a_and_their_parts_add_up():
+    comparison = pe.compare(GT, A, B)
+    a, b = pe.score(GT, A), pe.score(GT, B)
+    assert len(comparison.delta) == 9
+    for key, delta in comparison.delta.items():
+        assert delta.low <= delta.value == b.metrics[key] - a.metrics[key] <= delta.high
+    for table in (comparison.by_cause, comparison.by_image):
+        assert sum(table["delta"]) == pytest.approx(a.pq - b.pq)
+    changes = comparison.by_category["delta"]
+    assert np.mean(changes) == pytest.approx(b.pq - a.pq)
+    assert changes == sorted(changes, key=abs, reverse=True)
+    value, low, high, p = comparison.pq
+    assert pe.compare(GT, B, A).pq == (-value, -high, -low, p)
+    assert pe.compare(GT, A, B, seed=1).pq.low != low
+
+
+def test_a_model_does_not_differ_from_itself():
+    assert set(pe.compare(GT, A, A).delta.values()) == {(0, 0, 0, 1)}
+
+
+def test_no_order_of_images_or_number_of_workers_changes_a_bit(tmp_path):
+    shuffled = tmp_path / "gt.json"
+    shuffled.write_text(GT.read_text())
+    edit_json(shuffled, lambda document: np.random.default_rng(0).shuffle(document["annotations"]))
+    other = pe.compare(shuffled, A, B, gt_dir=DEMO / "gt", workers=3)
+    assert other.to_json() == pe.compare(GT, A, B, workers=1).to_json()
+
+
+def test_videos_are_drawn_whole(tmp_path):
+    """Repeating each video's frame adds no evidence, so it must not narrow the interval."""
+
+    def compared(frames):
+        paths = []
+        for name, hits in (("gt", [10] * 8), ("a", range(3, 11)), ("b", [9, 6, 7, 9] * 2)):
+            path = write_json(tmp_path / f"{name}.json", [strip(10)], CATEGORIES)
+            videos = []
+            for video, count in enumerate(hits):
+                clip = write_json(path.with_suffix("") / f"{video}.json", [strip(count)] * frames)
+                videos.append({"video_id": video, **json.loads(clip.read_text())})
+            path.write_text(json.dumps({"annotations": videos, "categories": CATEGORIES}))
+            paths.append(path)
+        return pe.compare(*paths)
+
+    long = compared(4)
+    assert (long.unit, long.a.images) == ("video", 32)
+    assert long.pq == pytest.approx(compared(1).pq)
+
+
+def test_too_few_images_give_no_verdict_and_a_drop_fails_the_gate():
+    truths = [strip(10)] * 5
+    good, bad = result_of(truths, truths), result_of(truths, [strip(6)] * 5)
+    comparison = compare_results(good, bad)
+    assert comparison.to_dict()["delta"]["metrics/PQ"] == {
+        "value": pytest.approx(-0.4),
+        **dict.fromkeys(("low", "high", "p")),
+    }
+    assert math.isnan(comparison.delta["metrics/PQ_stuff"].value)
+    assert "No verdict" in str(comparison)
+    assert [notice.code for notice in comparison.notices] == ["PE702"]
+    assert comparison.is_worse
+    assert not compare_results(bad, good).is_worse
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"ids": [0, 7]}, "same images"),
+        ({"ids": [1, 0]}, "different truth"),
+        ({"ids": [None, None]}, "pass image_id"),
+        ({"merge_stuff": True}, "merge_stuff"),
+    ],
+)
+def test_results_that_do_not_pair_are_refused(change, words):
+    truths = [strip(10), strip(9)]
+    with pytest.raises(pe.PanopticEvalError, match=words):
+        compare_results(result_of(truths, truths), result_of(truths, truths, **change))
+
+
+def test_the_gate_fails_only_on_a_significant_drop(tmp_path):
+    images = read_images(A)
+    ids, entries = images[1]
+    images[1] = np.where(ids == entries[-1]["id"], 0, ids), entries[:-1]
+    slightly_worse = write_json(tmp_path / "b.json", images)
+    assert pe.compare(GT, A, slightly_worse).pq.value < 0
+    for a, b, status in ((A, B, 0), (B, A, 1), (A, A, 0), (A, slightly_worse, 0)):
+        assert run("compare", GT, a, b, "--fail-if-worse").exit_code == status
+    assert run("compare", GT, B, A).exit_code == 0
+
+
+def test_the_command_prints_and_saves_json(tmp_path):
+    done = run("compare", DEMO / "data.yaml", A, B, "--json", "-o", tmp_path / "delta.json")
+    printed = json.loads(done.stdout)
+    assert printed == json.loads((tmp_path / "delta.json").read_text())
+    assert printed["format_version"] == 1
+    assert printed["delta"]["metrics/PQ"] == pe.compare(GT, A, B).pq._asdict()
+    assert run("compare", GT, A, B, "-o", tmp_path / "delta.json").exit_code == 2
+
+
+def test_one_refusal_names_the_defects_of_both_models(tmp_path):
+    images = read_images(A)
+    del images[5]
+    short = write_json(tmp_path / "short.json", images)
+    done = run("compare", GT, short, tmp_path / "absent.json")
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert "short.json, image 5" in done.stderr
+    assert "absent.json" in done.stderr
+    assert "same images" in run("compare", GT, short, B, "--missing", "skip").stderr
+    assert "PE405" in run("compare", GT, short, B, "--missing", "empty").stderr
+
+
+@pytest.mark.parametrize("option", [("--resamples", 10), ("--seed", -1)])
+def test_bad_resampling_is_refused(option):
+    done = run("compare", GT, A, B, *option)
+    assert done.exit_code == 2
+    assert option[0][2:] in done.stderr

@@ -68,7 +68,7 @@ def long_tailed(models: Population, copies: int, kinds: int, seed: int = 0) -> P
     images = np.tile(np.arange(len(models[0].overlaps.image_ids)), copies)
     odds = 1 / np.arange(1, kinds + 1) ** 2
     kind = rng.choice(kinds, (len(images), len(base)), p=odds / odds.sum())
-    categories = Categories.of(
+    categories = Categories.from_records(
         {"id": at, "isthing": base.isthing[at // kinds]} for at in range(kinds * len(base))
     )
     a, b = (replace(drawn(model, images), categories=categories) for model in models)

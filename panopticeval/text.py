@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import json
+import re
 import reprlib
 import unicodedata
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
+
+_NUMBER = re.compile(r"((?:(?<![^/])-)?[0-9]+(?:\.[0-9]+)?(?:e[-+][0-9]{1,3}(?![0-9]))?)")
 
 
 def counted(count: int, noun: str) -> str:
@@ -39,3 +43,12 @@ def shown(value: Any) -> str:
     if value is None or isinstance(value, bool):
         return json.dumps(value)
     return "an object" if isinstance(value, Mapping) else reprlib.repr(value)
+
+
+def natural_order(image_id: object) -> tuple[Any, ...]:
+    """The one order of images and frames: 9 before 10, padded or not, and 0.05 before 0.1."""
+    text = str(image_id)
+    if type(image_id) is int:
+        return ("", image_id, ""), text
+    parts = _NUMBER.split(text)
+    return tuple([Decimal(part) if at % 2 else part for at, part in enumerate(parts)]), text

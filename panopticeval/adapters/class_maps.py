@@ -16,7 +16,7 @@ from panopticeval.core.counting import measure
 from panopticeval.core.runs import Runs, runs_from_pairs
 from panopticeval.data.panoptic import Panoptic, check_shape, one_image, runs_of
 from panopticeval.io.arrays import as_integers
-from panopticeval.io.things import check_known, thing_flags
+from panopticeval.schema.categories import Categories, check_known
 from panopticeval.typedefs import Array
 
 MMDET_OFFSET = 1000
@@ -34,7 +34,9 @@ def from_pairs(
     """
     classes, instances = pair_runs(pairs)
     classes = one_image(classes, axes)
-    return by_class(classes, instances, thing_flags(categories), void, zero_is_crowd)
+    return by_class(
+        classes, instances, Categories.of(categories).thing_flags(), void, zero_is_crowd
+    )
 
 
 def from_divisor(
@@ -51,7 +53,13 @@ def from_divisor(
     The keywords are those of `from_pairs`; deeplab2's truth needs `void` and `zero_is_crowd`.
     """
     classes, instances = divided(label_map, divisor, axes)
-    return by_class(classes, instances, thing_flags(categories), [-1, *_all(void)], zero_is_crowd)
+    return by_class(
+        classes,
+        instances,
+        Categories.of(categories).thing_flags(),
+        [-1, *_all(void)],
+        zero_is_crowd,
+    )
 
 
 def from_mmdet(sem_seg: Any, categories: Any, *, ignore_index: int | None = None) -> Panoptic:
@@ -59,7 +67,7 @@ def from_mmdet(sem_seg: Any, categories: Any, *, ignore_index: int | None = None
 
     Class `i` is the `i`th of `categories`, which must be in the model's order, things first.
     """
-    flags = thing_flags(categories)
+    flags = Categories.of(categories).thing_flags()
     if list(flags.values()) != sorted(flags.values(), reverse=True):
         raise PanopticEvalError(
             "mmdet numbers things before stuff, but these categories are in another order. "

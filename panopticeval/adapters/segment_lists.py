@@ -12,11 +12,9 @@ from panopticeval.adapters.class_maps import by_class, divided
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, refuse
 from panopticeval.core.counting import measure
-from panopticeval.core.runs import Runs
 from panopticeval.data.panoptic import Panoptic, one_image, runs_of
 from panopticeval.io.arrays import as_array
-from panopticeval.io.things import check_known
-from panopticeval.schema.categories import match_names, name_of
+from panopticeval.schema.categories import Categories, check_known, match_names
 
 _COLLISION = (
     "id {} was given to different objects, whose pixels cannot be told apart again. With "
@@ -68,13 +66,13 @@ def from_transformers(
         else:
             kept = {key: value for key, value in entry.items() if key != "label_id"}
             entries.setdefault(old, {**kept, "id": old, "category_id": category})
-    return Panoptic.from_runs(_moved(runs._replace(ids=runs.ids + shift), moves), entries.values())
+    return Panoptic.from_runs(runs._replace(ids=runs.ids + shift).remap(moves), entries.values())
 
 
 def match_labels(id2label: Mapping[int, str], categories: Any) -> dict[int, int]:
     """The category id of each of a model's labels that names one of `categories` (COCO dicts or
     a dataset): exactly, or else ignoring case, outer spaces and Unicode form."""
-    names = getattr(categories, "names", None) or {c["id"]: name_of(c) for c in categories}
+    names = dict(zip((known := Categories.of(categories)).memory_ids, known.names, strict=True))
     report = Reporter([])
     found = match_names(id2label.values(), names, report)
     refuse(report.findings)
@@ -128,11 +126,3 @@ def _check_collisions(listed: list[Any], ids: list[int], classes: list[int]) -> 
             message = _COLLISION.format(segment_id)
             report(rules.REPEATED_SEGMENT_ID, message, None, segment_id, _REMEDY)
         raise Refused(report.findings)
-
-
-def _moved(runs: Runs, moves: dict[int, int]) -> Runs:
-    if not moves:
-        return runs
-    old, new = np.array(sorted(moves.items())).T
-    places = np.searchsorted(old, runs.ids).clip(max=len(old) - 1)
-    return runs.relabel(np.where(old[places] == runs.ids, new[places], runs.ids))

@@ -14,9 +14,8 @@ from panopticeval.checks.findings import PanopticEvalError, Protocol
 from panopticeval.core.counting import measure
 from panopticeval.data.panoptic import Panoptic
 from panopticeval.io.arrays import as_array
-from panopticeval.io.things import check_known
 from panopticeval.metrics.pq import Tally, mean, tally
-from panopticeval.schema.categories import Categories
+from panopticeval.schema.categories import Categories, check_known, positions
 from panopticeval.schema.options import Options
 from panopticeval.scoring.streaming.recorder import Recorder
 from panopticeval.typedefs import Array
@@ -58,8 +57,8 @@ class PanopticQuality(Metric):
         self.return_sq_and_rq, self.return_per_class = return_sq_and_rq, return_per_class
         ids = (*sorted(self.things), *sorted(self.stuffs))
         self._isthing = {category: category in self.things for category in ids}
-        categories = Categories(
-            ids, tuple(range(len(ids))), tuple(map(str, ids)), tuple(self._isthing.values())
+        categories = Categories.from_records(
+            [{"id": i, "isthing": flag} for i, flag in self._isthing.items()], positions(ids)
         )
         self._recorder = Recorder(categories, Options.parse(protocol=protocol))
         # MetricCollection lets metrics share a state whose name and first values agree, so the

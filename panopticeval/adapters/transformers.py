@@ -14,7 +14,7 @@ from panopticeval.adapters.segment_lists import from_transformers, match_labels
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.data.dataset import PanopticDataset
 from panopticeval.data.panoptic import Panoptic
-from panopticeval.io.things import thing_flags
+from panopticeval.schema.categories import Categories
 from panopticeval.text import some
 from panopticeval.typedefs import StrPath
 
@@ -45,7 +45,11 @@ class Checkpoint:
         partial_labels: bool = False,
     ) -> None:
         self._name = os.fspath(name)
-        self._stuff = {category for category, thing in thing_flags(dataset).items() if not thing}
+        self._stuff = {
+            category
+            for category, thing in Categories.of(dataset).thing_flags().items()
+            if not thing
+        }
         config = self._load(transformers.AutoConfig)
         if config.model_type not in _POST_PROCESSING:
             raise PanopticEvalError(

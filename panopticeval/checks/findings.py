@@ -6,11 +6,11 @@ import itertools
 import operator
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
-from panopticeval.text import printable
+from panopticeval.text import natural_order, printable
 
 Severity = Literal["error", "warning", "info"]
 Side = Literal["gt", "pred"]
@@ -60,7 +60,7 @@ class Finding:
     image_id: int | str | None
     segment_id: int | None
     message: str
-    remedy: str
+    remedy: str = field(compare=False)  # worded for whoever asked
 
     @property
     def place(self) -> str:
@@ -72,7 +72,7 @@ class Finding:
         return printable(f"{self.place}: {self.message}" if self.place else self.message)
 
     def to_dict(self) -> dict[str, Any]:
-        return {field: getattr(self, field) for field in self.__slots__}
+        return {name: getattr(self, name) for name in self.__slots__}
 
     def __str__(self) -> str:
         return f"{self.code} {self.name}: {self.located_message} {self.remedy}"
@@ -138,9 +138,8 @@ def ordered(findings: Iterable[Finding]) -> list[Finding]:
     """Distinct findings, in an order that does not depend on how the work was divided."""
 
     def key(finding: Finding) -> tuple[Any, ...]:
-        image = str(finding.image_id)
         within = (finding.segment_id or 0, finding.message, finding.file or "")
-        return (finding.code, finding.side, len(image), image, *within)
+        return (finding.code, finding.side, natural_order(finding.image_id), *within)
 
     return sorted(set(findings), key=key)
 

@@ -26,12 +26,21 @@ class _Commands(click.Group):
             return None
         return importlib.import_module(f"{__name__}.{cmd_name}").command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None and ctx.obj is not None:
+            ctx.obj.update(flag for p in command.params for flag in (*p.opts, *p.secondary_opts))
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> Any:
+        from panopticeval.calls import in_shell
         from panopticeval.checks.findings import PanopticEvalError, Refused
         from panopticeval.text import counted, printable
 
         try:
-            return super().invoke(ctx)
+            with in_shell(flags := set[str]()):
+                ctx.obj = flags
+                return super().invoke(ctx)
         except KeyboardInterrupt:
             click.echo("\nInterrupted.", err=True)
             raise click.exceptions.Exit(INTERRUPTED) from None

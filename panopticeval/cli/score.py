@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from panopticeval.cli import FAILED, _shared
+from panopticeval.schema.metric_table import METRICS
 
 if TYPE_CHECKING:
     from panopticeval.scoring.result import Result
@@ -19,7 +20,7 @@ metric_options = _shared.combined(
         "--metrics",
         multiple=True,
         metavar="LIST",
-        help="Further metrics, from: size, dagger, boundary, semantic, ap, errors.",
+        help=f"Further metrics, from: {', '.join(METRICS)}.",
     ),
     click.option("--iou", multiple=True, metavar="LIST", help="Further thresholds, from 0.5 up."),
     size_edges_option,

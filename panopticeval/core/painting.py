@@ -6,8 +6,6 @@ positions, which do not overlap each other.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from panopticeval.core.jit import at, kernel
@@ -80,12 +78,6 @@ def overlay(high: Runs, low: Runs) -> Runs:
     ends = ends[np.append(ends[:-1] != ends[1:], True)]
     ids = high.ids[high.ends.searchsorted(ends)] << 32 | low.ids[low.ends.searchsorted(ends)]
     return Runs(high.shape, ends, ids)
-
-
-def translate(runs: Runs, new_ids: Mapping[int, int]) -> Runs:
-    """A copy with each id replaced. `new_ids` holds every id of the mask, but may omit 0."""
-    old, new = np.array(sorted({0: 0, **new_ids}.items()), np.int64).T
-    return runs.relabel(new[old.searchsorted(runs.ids)])
 
 
 @kernel

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +50,15 @@ class Runs(NamedTuple):
         ends, ids = self.ends.copy(), ids.astype(np.int64)
         count = _join(ends, ids, self.shape[-1])
         return Runs(self.shape, ends[:count], ids[:count])
+
+    def remap(self, new_ids: Mapping[int, int], others: int | None = None) -> Runs:
+        """A copy with these ids replaced. Any other id becomes `others`, or stays."""
+        rest = self.ids if others is None else np.full(len(self.ids), others)
+        if not new_ids:
+            return self.relabel(rest)
+        old, new = np.array(sorted(new_ids.items()), np.int64).T
+        places = np.minimum(old.searchsorted(self.ids), len(old) - 1)
+        return self.relabel(np.where(old[places] == self.ids, new[places], rest))
 
 
 def collect_runs(shape: tuple[int, ...], slot: str, fill: Callable[[Array, Array], int]) -> Runs:

@@ -54,14 +54,7 @@ class PanopticDataset:
     @property
     def categories(self) -> list[dict[str, Any]]:
         """COCO category dicts, whose ids are the ones that the items carry."""
-        records = {record["id"]: record for record in self.truth.file.categories or ()}
-        categories = self.truth.categories
-        return [
-            {**records[raw], "id": own, **({} if flag is None else {"isthing": int(flag)})}
-            for raw, own, flag in zip(
-                categories.ids, categories.memory_ids, categories.isthing, strict=True
-            )
-        ]
+        return self.truth.categories.coco_records(in_memory=True)
 
     @property
     def names(self) -> dict[int, str]:

@@ -120,7 +120,7 @@ def open_truth(
             "categories is missing; is this a prediction file?",
             remedy=remedy,
         )
-    categories = Categories.of(file.categories or ())
+    categories = Categories.from_records(file.categories or ())
     categories.check_isthing(report)
     if names is not None:
         categories = categories.with_names(names, about_source)

@@ -17,7 +17,7 @@ from panopticeval.core.counting import Measures, measure
 from panopticeval.core.runs import MAX_PIXELS, Runs, runs_from_array
 from panopticeval.core.tables import SEGMENT, pack_segments
 from panopticeval.io.arrays import as_integers
-from panopticeval.io.things import check_known, thing_flags
+from panopticeval.schema.categories import Categories, check_known
 from panopticeval.schema.coco import SEGMENTS, problems
 from panopticeval.text import place
 from panopticeval.typedefs import Array
@@ -98,7 +98,7 @@ class Panoptic:
             raise Refused(report.findings)
         if 0 in unique and 0 in present:
             free = next(i for i in range(1, len(listed) + 1) if i not in listed)
-            self.runs = self.runs.relabel(np.where(self.runs.ids == 0, free, self.runs.ids))
+            self.runs = self.runs.remap({0: free})
             self.measures = measure(self.runs)
             unique[0] = {**unique[0], "id": free}
         return [entry for segment_id, entry in unique.items() if segment_id in present]
@@ -135,8 +135,8 @@ class Panoptic:
         labels = {entry["id"]: entry["category_id"] for entry in self._entries}
         if void in labels.values():
             raise PanopticEvalError(f"{void} is a category of this image. Choose another void.")
-        ids, values = np.array(sorted({0: void, **labels}.items()), np.int64).T
-        return self.runs.paint(values[np.searchsorted(ids, self.runs.ids)])
+        classes = self.runs.remap(labels, void)
+        return classes.paint(classes.ids)
 
     def to_instances(self, categories: Any = None) -> Instances:
         """A mask for each thing, in listed order. `categories` (COCO dicts or a dataset) says
@@ -145,7 +145,7 @@ class Panoptic:
         if categories is None:
             things = [record for record in records if record.get("isthing", 1) != 0]
         else:
-            isthing = thing_flags(categories)
+            isthing = Categories.of(categories).thing_flags()
             check_known((record["category_id"] for record in records), isthing)
             things = [record for record in records if isthing[record["category_id"]]]
         rows = _validated(things)[1]

@@ -12,13 +12,11 @@ import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter, refuse
-from panopticeval.core.painting import translate
 from panopticeval.data.category_names import chosen_ids, read_mapping
 from panopticeval.data.panoptic import Panoptic
 from panopticeval.data.references import Catalogue, References
 from panopticeval.formats.source import PLAIN_KEYS, Ledger, Source
-from panopticeval.io.things import thing_flags
-from panopticeval.schema.categories import match_names, positions
+from panopticeval.schema.categories import Categories, match_names, positions
 from panopticeval.schema.reading import Request
 from panopticeval.text import counted, some
 from panopticeval.typedefs import Record
@@ -87,7 +85,7 @@ class Plan:
         result = [kept[i] for i in dict.fromkeys(new_ids.values()) if i]
         if all(old == new for old, new in new_ids.items()):
             return panoptic if result == entries else Panoptic.from_runs(panoptic.runs, result)
-        return Panoptic.from_runs(translate(panoptic.runs, new_ids), result)
+        return Panoptic.from_runs(panoptic.runs.remap(new_ids), result)
 
     def with_background(self, panoptic: Panoptic) -> Panoptic:
         """After `apply`: void joins the background's segment, or becomes one."""
@@ -289,6 +287,6 @@ def _joined(targets: Targets, by_default: bool, asked: bool | None) -> frozenset
 
 def plan_in_memory(categories: Any) -> Plan:
     """The plan that keeps these categories as they are, with one segment for each stuff."""
-    flags = thing_flags(categories)
+    flags = Categories.of(categories).thing_flags()
     records = [{"id": i, "name": str(i), "isthing": int(flag)} for i, flag in flags.items()]
     return Plan(Catalogue(records, positions(flags)), {i: i for i in flags}, frozenset(flags))

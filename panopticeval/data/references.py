@@ -35,7 +35,7 @@ class Catalogue:
         cls, values: Any, report: Reporter, yaml_names: dict[int, str] | None = None
     ) -> Catalogue:
         records = [{**r, "name": name_of(r)} for r in read_categories(values, report)]
-        categories = Categories.of(records)
+        categories = Categories.from_records(records)
         if yaml_names:
             categories = categories.with_names(yaml_names, report)
         indices = dict(zip(categories.ids, categories.indices, strict=True))

@@ -22,7 +22,7 @@ from panopticeval.io.arrays import MAX_RGB_ID
 from panopticeval.io.files import inside_folder
 from panopticeval.io.outputs import staged, write_durably
 from panopticeval.io.png.encoding import encode
-from panopticeval.schema.categories import Categories, read_categories
+from panopticeval.schema.categories import Categories, positions
 from panopticeval.typedefs import ImageId, Record, StrPath
 
 
@@ -59,13 +59,12 @@ class PanopticWriter:
         if self.path.suffix.lower() not in (".json", ".zip"):
             raise PanopticEvalError(f"The output {self.path} must end in .json or .zip.")
         report = Reporter([])
-        # A dataset is iterable too, but over its images.
-        records = read_categories(list(getattr(categories, "categories", categories)), report)
-        Categories.of(records).check_isthing(report)
+        known = Categories.of(categories)
+        known.check_isthing(report)
         if report.findings:
             raise Refused(report.findings)
-        self._categories = [{**record, "isthing": int(record["isthing"])} for record in records]
-        self._isthing = {record["id"]: record["isthing"] for record in records}
+        self._categories = known.coco_records(in_memory=hasattr(categories, "categories"))
+        self._isthing = dict(zip(known.memory_ids, known.isthing, strict=True))
         # As text at once, so that a value that JSON cannot hold fails before any mask is made.
         self._extra = {str(key): json_text(value) for key, value in (extra or {}).items()}
         self._overwrite, self._inputs = overwrite, list(inputs)
@@ -152,10 +151,10 @@ class PanopticWriter:
         runs, records = panoptic.runs, panoptic.full_records()
         self._check(panoptic, records, image_id)
         if any(record["id"] > MAX_RGB_ID for record in records):
-            ids = np.array(sorted([0, *panoptic.segment_ids]))
-            runs = runs._replace(ids=np.searchsorted(ids, runs.ids))
+            new_ids = positions(sorted([0, *panoptic.segment_ids]))
+            runs = runs.remap(new_ids)
             for record in records:
-                record["id"] = int(np.searchsorted(ids, record["id"]))
+                record["id"] = new_ids[record["id"]]
         return encode(runs), records
 
     def _check(self, panoptic: Panoptic, records: list[dict[str, Any]], image_id: ImageId) -> None:

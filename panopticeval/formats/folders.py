@@ -13,7 +13,6 @@ import numpy as np
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
 from panopticeval.core.counting import measure
-from panopticeval.core.painting import translate
 from panopticeval.core.runs import MAX_PIXELS, Runs, runs_from_array
 from panopticeval.data.panoptic import Panoptic
 from panopticeval.data.writer import mask_folders, save_mask
@@ -204,7 +203,7 @@ def areas_of(runs: Runs) -> dict[int, int]:
 def panoptic_of(runs: Runs, values: Iterable[int], entries: Mapping[int, Record]) -> Panoptic:
     """Each of a map's `values` is the segment that `entries` gives for it, or else void."""
     ids = {value: entries[value]["id"] if value in entries else 0 for value in values}
-    return Panoptic.from_runs(translate(runs, ids), {e["id"]: e for e in entries.values()}.values())
+    return Panoptic.from_runs(runs.remap(ids), {e["id"]: e for e in entries.values()}.values())
 
 
 def void_value(category_ids: Collection[int], given: int | None, largest: int = 65535) -> int:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Literal
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.core.painting import translate
 from panopticeval.data.panoptic import Panoptic
 from panopticeval.data.planning import Plan
 from panopticeval.formats.folders import png_folder, void_value
@@ -35,7 +34,7 @@ def open_sink(path: Path, source: Source, plan: Plan, request: Request) -> Itera
         ledger.lose("joined", len(classes) - len(set(classes.values())))
         ledger.store_only_classes(picture, entries)
         ledger.lose("crowd_flag", sum(bool(entry.get("iscrowd")) for entry in entries))
-        save(picture, encode(translate(panoptic.runs, classes), kind))
+        save(picture, encode(panoptic.runs.remap(classes), kind))
 
     with png_folder(path, overwrite=request.overwrite, inputs=source.inputs) as save:
         yield Sink(write, void=void)

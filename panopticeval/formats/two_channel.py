@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from panopticeval.checks import rules
-from panopticeval.core.painting import translate
 from panopticeval.data.panoptic import Panoptic
 from panopticeval.data.planning import Plan
 from panopticeval.data.references import References
@@ -60,7 +59,7 @@ def open_sink(path: Path, source: Source, plan: Plan, request: Request) -> Itera
             ledger.note(rules.CROWD_FLAG_LOST, f"has {counted(crowds, 'crowd')}.")
             ledger.lose("crowd_flag", crowds)
         ledger.store_only_classes(picture, entries)
-        save(picture, encode(translate(panoptic.runs, values)))
+        save(picture, encode(panoptic.runs.remap(values)))
 
     with folders.png_folder(path, overwrite=request.overwrite, inputs=source.inputs) as save:
         yield Sink(write, void=void)

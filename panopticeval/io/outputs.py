@@ -30,9 +30,7 @@ def check_free(
         if not os.path.lexists(target) or (target.is_dir() and not os.listdir(target)):
             continue
         if not overwrite:
-            raise PanopticEvalError(
-                f"{target} exists. Choose another name, or pass --force (overwrite=True)."
-            )
+            raise PanopticEvalError(f"{target} exists. Choose another name, or pass --force.")
         if not target.is_dir():
             if not target.is_file():
                 raise PanopticEvalError(f"{target} is not a regular file. Choose another output.")

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from panopticeval.metrics.errors import id_ranks
-from panopticeval.metrics.evaluation import Evaluation
+from panopticeval.metrics.evaluation import Evaluation, id_ranks
 from panopticeval.metrics.pq import Tally, groups, ratio
 from panopticeval.typedefs import Array
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from panopticeval.io.spreadsheet import Table
 from panopticeval.metrics.causes import CAUSES, OUTLINE, UNSCORED, WRONG_CLASS, blame, partners
-from panopticeval.metrics.evaluation import Evaluation, Figures
+from panopticeval.metrics.evaluation import Evaluation, Figures, id_ranks
 from panopticeval.metrics.pq import exact_sums
 from panopticeval.metrics.variants import SIZES, size_edges, size_of
-from panopticeval.typedefs import Array, ImageId
+from panopticeval.typedefs import Array
 
 _LISTED_IN_JSON = 20
 
@@ -166,13 +166,6 @@ def error_figures(evaluation: Evaluation) -> Figures:
     scale = np.where(errors.blame.scored, np.count_nonzero(errors.blame.scored), np.nan)
     per_class = {f"lost_{cause}": scale * errors.by_category[cause] for cause in CAUSES}
     return Figures(per_class=per_class, details=details)
-
-
-def id_ranks(ids: Sequence[ImageId]) -> Array:
-    """Number the distinct ids in sorted order. They compare as text, with 9 before 10."""
-    texts = list(map(str, ids))
-    rank_of = {text: rank for rank, text in enumerate(sorted(sorted(set(texts)), key=len))}
-    return np.array([rank_of[text] for text in texts], np.int64)
 
 
 def _pick(values: Sequence[Any], places: Array) -> list[Any]:

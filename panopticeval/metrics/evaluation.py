@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from panopticeval.checks.findings import Reporter, refuse
 from panopticeval.checks.segments import check_declared_areas
 from panopticeval.core.matching import Matches, match
 from panopticeval.core.tables import Overlaps
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Options
+from panopticeval.text import natural_order
 from panopticeval.typedefs import Array, ImageId
 
 UNNAMED = "(no id, "  # starts the stand-in id of an image that was given none
@@ -55,3 +58,10 @@ class Figures:
         self.metrics |= other.metrics
         self.per_class |= other.per_class
         self.details |= other.details
+
+
+def id_ranks(ids: Sequence[ImageId]) -> Array:
+    """Number the distinct ids in their natural order. A quoted 139 is the image 139."""
+    distinct = {str(image_id): image_id for image_id in ids}
+    rank_of = {str(i): rank for rank, i in enumerate(sorted(distinct.values(), key=natural_order))}
+    return np.array([rank_of[str(image_id)] for image_id in ids], np.int64)

@@ -60,7 +60,7 @@ def _colour_of(record: Mapping[str, Any]) -> Colour:
     is_rgb = isinstance(given, (list, tuple)) and len(given) == 3
     if is_rgb and all(isinstance(c, Real) and float(c) in range(256) for c in record["color"]):
         return tuple(map(int, record["color"]))
-    return named_colour(name_of(record), muted=record.get("isthing") is False)
+    return named_colour(name_of(record), muted=record.get("isthing") == 0)
 
 
 def _bytes(fractions: Iterable[float]) -> Colour:

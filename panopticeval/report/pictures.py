@@ -21,7 +21,7 @@ from panopticeval.io.arrays import as_array
 from panopticeval.io.png.decoding import read_mask
 from panopticeval.report.colours import Colour, category_styles, instance_colour, named_colour
 from panopticeval.report.drawing import VOID, Region, Style, draw
-from panopticeval.schema.categories import read_categories
+from panopticeval.schema.categories import Categories
 from panopticeval.text import printable
 from panopticeval.typedefs import Array, StrPath
 
@@ -36,13 +36,8 @@ def render_panoptic(
     """See `Panoptic.render`. `image` is a path, a Pillow image, or an (H, W[, 3]) array."""
     if len(panoptic.shape) != 2:
         raise PanopticEvalError(f"Only a 2-D mask can be drawn, not shape {panoptic.shape}.")
-    chosen, report = style_of(style), Reporter([])
-    records = [] if categories is None else getattr(categories, "categories", categories)
-    if isinstance(records, Mapping):
-        records = [{"id": category_id, "name": name} for category_id, name in records.items()]
-    records = read_categories(list(records) if isinstance(records, tuple) else records, report)
-    if report.findings:
-        raise Refused(report.findings)
+    chosen = style_of(style)
+    records = Categories.of([] if categories is None else categories).coco_records(in_memory=True)
     entries = [(e["id"], e["category_id"], e["iscrowd"]) for e in panoptic.full_records()]
     ids, category, crowd = np.array(entries, np.int64).reshape(-1, 3).T
     runs = numbered(panoptic.runs, ids)
@@ -67,10 +62,7 @@ def truth_styles(truth: Truth) -> Styles:
 def numbered(runs: Runs, ids: Array, places: Array | None = None) -> Runs:
     """Replace each id by its place (by default, in `ids`) plus 1, and any other id by 0."""
     places = np.arange(len(ids)) if places is None else places
-    order = np.argsort(ids, kind="stable")
-    at = np.searchsorted(ids[order], runs.ids)
-    is_listed = np.append(ids[order], -1)[at] == runs.ids
-    return runs.relabel(np.where(is_listed, np.append(places[order], -1)[at] + 1, 0))
+    return runs.remap(dict(zip(ids[::-1].tolist(), (places[::-1] + 1).tolist(), strict=True)), 0)
 
 
 def segment_regions(runs: Runs, category: Array, crowd: Array, styles: Styles) -> list[Region]:

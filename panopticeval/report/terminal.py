@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from panopticeval.schema.metric_table import METRICS, VIDEO
 from panopticeval.scoring.result import Result
 from panopticeval.text import counted, printable
 
@@ -22,12 +23,6 @@ _READINGS = {
     "categories": "its own categories, by name",
 }
 _VARIANTS = {"_small": "Small", "_medium": "Medium", "_large": "Large", "_boundary": "Boundary"}
-_SINGLES = (
-    ("PQ_dagger", "PQ_dagger_things", "PQ_dagger_stuff"),
-    ("mIoU", "fwIoU", "mAcc", "aAcc"),
-    ("AP", "AP50", "AP75"),
-    ("STQ", "AQ", "STQ_IoU"),
-)
 
 
 def percent(value: float | None) -> str:
@@ -194,8 +189,8 @@ def further_blocks(result: Result) -> list[str]:
         blocks.append(table(["", "VPQ", "Things", "Stuff"], rows))
     lines = [
         "   ".join(f"{name} {percent(values[name])}" for name in names)
-        for names in _SINGLES
-        if names[0] in values
+        for names in (metric.keys for metric in (*METRICS.values(), VIDEO))
+        if names and names[0] in values
     ]
     return blocks + ["\n".join(lines)] * bool(lines)
 

@@ -1,12 +1,13 @@
-"""A truth's categories, and the ways in which other ids and names lead to them."""
+"""Categories, in the one form that every command holds them, and the names that lead to them."""
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -14,11 +15,13 @@ import numpy as np
 from pydantic import ValidationError
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Reporter
+from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
 from panopticeval.core.tables import Ragged
-from panopticeval.schema.coco import CATEGORY, UNREADABLE_CATEGORY, problems
+from panopticeval.schema.coco import CATEGORIES, CATEGORY, UNREADABLE_CATEGORY, problems
 from panopticeval.text import fold, place, shown, some
-from panopticeval.typedefs import Array, ImageId
+from panopticeval.typedefs import Array, ImageId, Record
+
+BACKGROUND_KEY = "isbackground"  # marks the stuff category that stays out of every mean
 
 
 @dataclass(frozen=True)
@@ -30,16 +33,54 @@ class Categories:
     names: tuple[str, ...]
     isthing: tuple[bool | None, ...]
     from_names: bool = False  # masks in memory then carry indices, not raw ids
+    backgrounds: tuple[int, ...] = ()  # ids
+    records: Sequence[Record] = field(default=(), compare=False)  # with all keys, as listed
+    yaml_names: Mapping[int, str] = field(default_factory=dict, compare=False)  # unused ones too
 
     @classmethod
-    def of(cls, records: Iterable[Mapping[str, Any]]) -> Categories:
-        """From records that `read_categories` returned."""
-        ordered = sorted(records, key=lambda record: record["id"])
+    def of(cls, given: Any) -> Categories:
+        """From COCO category dicts, a dataset, {id: name} or a list of names; or raise."""
+        if hasattr(given, "truth"):
+            given = given.truth.categories
+        if isinstance(given, Categories):
+            return given
+        if isinstance(given, Mapping) and "categories" not in given:
+            given = [
+                value if isinstance(value, Mapping) else {"id": key, "name": value}
+                for key, value in given.items()
+            ]
+        if isinstance(given, (str, bytes, Mapping)) or not isinstance(given, Iterable):
+            raise PanopticEvalError(
+                "categories are a list of COCO category dicts or a PanopticDataset, not a "
+                f"{type(given).__name__}."
+            )
+        values = [{"id": at, "name": v} if isinstance(v, str) else v for at, v in enumerate(given)]
+        report = Reporter([])
+        records = read_categories(values, report)
+        if report.findings:
+            raise Refused(report.findings)
+        return cls.from_records(records)
+
+    @classmethod
+    def from_records(
+        cls,
+        records: Sequence[Record],
+        index_by_id: Mapping[int, int] | None = None,
+        yaml_names: Mapping[int, str] | None = None,
+    ) -> Categories:
+        """From sound records. Without `index_by_id`, indices follow the ids."""
+        ranks = index_by_id or {record["id"]: record["id"] for record in records}
+        ordered = sorted(records, key=lambda record: (ranks[record["id"]], record["id"]))
+        ids = tuple([record["id"] for record in ordered])
         return cls(
-            tuple(record["id"] for record in ordered),
-            tuple(range(len(ordered))),
-            tuple(name_of(record) for record in ordered),
-            tuple(record.get("isthing") for record in ordered),
+            ids,
+            tuple([ranks[i] for i in ids] if index_by_id else range(len(ids))),
+            tuple(map(name_of, ordered)),
+            tuple([None if (f := r.get("isthing")) is None else bool(f) for r in ordered]),
+            bool(yaml_names),
+            tuple([r["id"] for r in ordered if r.get(BACKGROUND_KEY) and not r.get("isthing")]),
+            records,
+            yaml_names or {},
         )
 
     def __len__(self) -> int:
@@ -51,19 +92,51 @@ class Categories:
         return self.indices if self.from_names else self.ids
 
     @cached_property
+    def name_by_id(self) -> dict[int, str]:
+        return dict(zip(self.ids, self.names, strict=True))
+
+    @cached_property
+    def index_by_id(self) -> dict[int, int]:
+        return dict(zip(self.ids, self.indices, strict=True))
+
+    @cached_property
     def is_stuff(self) -> Array:
         """True where a category is known to be stuff. One more entry serves position -1."""
         return np.array([*(isthing is False for isthing in self.isthing), False])
 
+    @cached_property
+    def is_background(self) -> Array:
+        """As `is_stuff`, for the background of label maps."""
+        return np.array([*(i in self.backgrounds for i in self.ids), False])
+
     @property
     def digest(self) -> str:
         pairs = sorted(zip(map(fold, self.names), map(str, self.isthing), strict=True))
+        pairs += sorted((fold(self.name_by_id[i]), BACKGROUND_KEY) for i in self.backgrounds)
         return hashlib.sha256(json.dumps(pairs).encode()).hexdigest()[:8]
+
+    def coco_records(self, *, in_memory: bool = False) -> list[Record]:
+        """COCO dicts as listed; or, `in_memory`, by position and with the ids of a Panoptic."""
+        records = {r["id"]: {**r, "name": name_of(r)} for r in self.records}
+        for raw, own, flag in zip(self.ids, self.memory_ids, self.isthing, strict=True):
+            records[raw] |= {"id": own if in_memory else raw, "isthing": int(flag or 0)}
+            if flag is None:
+                del records[raw]["isthing"]
+        return [records[raw] for raw in (self.ids if in_memory else records)]
+
+    def thing_flags(self) -> dict[int, bool]:
+        """`isthing` by the id of a Panoptic: as listed, or in the order of `names`."""
+        if not self.ids or None in self.isthing:
+            raise PanopticEvalError("There must be categories, and each needs isthing 1 or 0.")
+        if self.from_names:
+            return dict(zip(self.indices, map(bool, self.isthing), strict=True))
+        return {record["id"]: bool(record["isthing"]) for record in self.records}
 
     def with_names(self, names: Mapping[int, str], report: Reporter) -> Categories:
         """Take indices from data.yaml's `names`. Those that fail to match go after its end."""
         index_of = match_names(self.names, names, report)
-        if missing := [name for name in self.names if name not in index_of]:
+        optional = {self.name_by_id[i] for i in self.backgrounds}
+        if missing := [n for n in self.names if n not in index_of and n not in optional]:
             listed = ", ".join(map(repr, missing))
             report(rules.NAME_ABSENT, f"names lacks {len(missing)} of the categories: {listed}.")
         claims = Counter(index_of[name] for name in self.names if name in index_of)
@@ -71,14 +144,19 @@ class Categories:
             report(rules.AMBIGUOUS_NAME, f"several categories are named {names[index]!r}.")
         spare = max(names, default=0) + 1
         indices = [index_of.get(name, spare + at) for at, name in enumerate(self.names)]
-        rows = sorted(zip(indices, self.ids, self.names, self.isthing, strict=True))
-        indices_, ids, names_, isthing = zip(*rows, strict=True) if rows else ((),) * 4
-        return Categories(ids, indices_, names_, isthing, from_names=True)
+        return self.from_records(self.records, dict(zip(self.ids, indices, strict=True)), names)
 
     def check_isthing(self, report: Reporter) -> None:
         undecided = [n for n, flag in zip(self.names, self.isthing, strict=True) if flag is None]
         if undecided:
             report(rules.ISTHING_ABSENT, f"isthing is absent from {some(undecided)}.")
+
+
+def check_known(category_ids: Iterable[int], known: Any, advice: str = "") -> None:
+    """For masks in memory."""
+    if unknown := sorted({i for i in category_ids if i not in known}):
+        message = f"The mask has class {some(unknown)}, which the categories lack. {advice}"
+        raise PanopticEvalError(message.strip())
 
 
 def name_of(record: Mapping[str, Any]) -> str:
@@ -90,6 +168,10 @@ def read_categories(values: Any, report: Reporter) -> list[dict[str, Any]]:
     if not isinstance(values, list):
         report(rules.WRONG_STRUCTURE, f"categories should be a list, not {shown(values)}.")
         return []
+    with contextlib.suppress(ValidationError):  # adapters come here for every image
+        sound: list[Any] = CATEGORIES.validate_python(values)
+        if len({record["id"] for record in sound}) == len(sound):
+            return sound
     records: dict[int, dict[str, Any]] = {}
     for at, value in enumerate(values):
         try:

@@ -41,6 +41,7 @@ class Category(TypedDict):
 SEGMENTS = TypeAdapter(list[Segment])
 ANNOTATION = TypeAdapter(Annotation)
 CATEGORY = TypeAdapter(Category)
+CATEGORIES = TypeAdapter(list[Category])
 IMAGE_ID: TypeAdapter[int | str] = TypeAdapter(int | str)
 
 

@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal, get_args
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from typing_extensions import TypedDict
 
 from panopticeval.checks.findings import PanopticEvalError, Protocol
+from panopticeval.schema.metric_table import METRICS
 
-Metric = Literal["size", "dagger", "boundary", "semantic", "ap", "errors"]
 Missing = Literal["error", "empty", "skip"]
 PredIds = Literal["raw", "names"]
+
+
+class ScoringKeywords(TypedDict, total=False):
+    """The fields of `Options`, as callers give them."""
+
+    protocol: Protocol
+    missing: Missing
+    merge_stuff: bool
+    metrics: str | Sequence[str]
+    iou: str | float | Sequence[float]
+    size_edges: str | Sequence[float] | None
+    dilation_ratio: float
+    windows: str | int | Sequence[int]
 
 
 class Options(BaseModel):
@@ -21,7 +36,7 @@ class Options(BaseModel):
     protocol: Protocol = "default"
     missing: Missing = "error"
     merge_stuff: bool = False
-    metrics: tuple[Metric, ...] = ()
+    metrics: tuple[str, ...] = ()
     iou: tuple[Annotated[float, Field(ge=0.5, lt=1)], ...] = ()
     size_edges: tuple[Annotated[float, Field(ge=0)], float] | None = None
     dilation_ratio: Annotated[float, Field(gt=0, le=1)] = 0.02
@@ -44,8 +59,10 @@ class Options(BaseModel):
 
     @field_validator("metrics")
     @classmethod
-    def _in_listed_order(cls, value: tuple[Metric, ...]) -> tuple[Metric, ...]:
-        return tuple(name for name in get_args(Metric) if name in value)
+    def _in_listed_order(cls, value: tuple[str, ...]) -> tuple[str, ...]:
+        if not METRICS.keys() >= set(value):
+            raise ValueError(f"choose from {', '.join(METRICS)}")
+        return tuple(name for name in METRICS if name in value)
 
     @field_validator("iou", "windows")
     @classmethod

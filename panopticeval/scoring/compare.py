@@ -26,8 +26,7 @@ from panopticeval.data.opening import Predictions, Truth, open_predictions, open
 from panopticeval.io.outputs import write_text
 from panopticeval.io.spreadsheet import Table, null_if_nan
 from panopticeval.metrics.bootstrap import FEWEST_UNITS, LEVEL, Spread, paired_bootstrap
-from panopticeval.metrics.errors import id_ranks
-from panopticeval.metrics.evaluation import UNNAMED, Evaluation
+from panopticeval.metrics.evaluation import UNNAMED, Evaluation, id_ranks
 from panopticeval.schema.options import Options, PredIds
 from panopticeval.scoring.result import FORMAT_VERSION, Displayed, Result, output_suffix
 from panopticeval.scoring.score import score_opened

@@ -11,7 +11,7 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.checks.segments import reconcile
 from panopticeval.core.bands import band_width, bands
-from panopticeval.core.counting import count_pairs, locate
+from panopticeval.core.counting import count_pairs, locate, measure
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import Overlaps, Pairs, Ragged
 from panopticeval.data.panoptic import Listing
@@ -43,8 +43,8 @@ def count_image(
         raise PanopticEvalError(f"Boundary PQ needs 2-D masks, not shape {gt.runs.shape}.")
     gt_runs, pred_runs = gt.runs, pred.runs
     if options.merge_stuff:
-        gt_runs = _stuff_joined(gt, pairs[:, 0], categories.is_stuff, crowds_apart=True)
-        pred_runs = _stuff_joined(pred, pairs[:, 1], categories.is_stuff, crowds_apart=False)
+        gt_runs = _stuff_joined(gt, categories.is_stuff, crowds_apart=True)
+        pred_runs = _stuff_joined(pred, categories.is_stuff, crowds_apart=False)
     reach = band_width(gt_runs.shape, options.dilation_ratio)
     return pairs, count_pairs(
         bands(gt_runs, reach, keep_void=True, slot="gt band"),
@@ -86,13 +86,14 @@ def _band_pairs(sides: Sequence[Ragged], found: Ragged) -> Pairs:
     return Pairs(gt, pred, found.rows[:, 2].copy())
 
 
-def _stuff_joined(mask: Listing, present: Array, is_stuff: Array, *, crowds_apart: bool) -> Runs:
+def _stuff_joined(mask: Listing, is_stuff: Array, *, crowds_apart: bool) -> Runs:
     """Merged stuff has no boundary where its pieces meet."""
     entries = {i: rest for i, *rest in mask.segments[["id", "category", "crowd"]].tolist()}
-    ids = np.unique(present)
-    joined, leaders = ids.copy(), dict[int, int]()
-    for at, segment_id in enumerate(ids.tolist()):
-        category, crowd = entries.get(segment_id, (-1, False))
-        if is_stuff[category] and not (crowd and crowds_apart):
-            joined[at] = leaders.setdefault(category, segment_id)
-    return mask.runs.relabel(joined[np.searchsorted(ids, mask.runs.ids)])
+    present, leaders = set(measure(mask.runs).ids.tolist()), dict[int, int]()
+    return mask.runs.remap(
+        {
+            segment_id: leaders.setdefault(category, segment_id)
+            for segment_id, (category, crowd) in sorted(entries.items())
+            if segment_id in present and is_stuff[category] and not (crowd and crowds_apart)
+        }
+    )

@@ -88,7 +88,7 @@ def find_photographs(truth: Truth) -> list[Path]:
     if truth.image_folder is None:
         raise PanopticEvalError(
             f"No folder of photographs is known for {truth.file.path}. Name it in data.yaml, as "
-            f"'{truth.split or 'val'}: images', or pass --image-dir (image_dir=)."
+            f"'{truth.split or 'val'}: images', or pass --image-dir."
         )
     paths = [truth.image_path(index) for index in range(len(truth.file.image_ids))]
     found = [path for path in paths if path is not None and path.is_file()]

@@ -201,7 +201,11 @@ class Result(Displayed):
         )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Result) and self.to_dict() == other.to_dict()
+        return (
+            isinstance(other, Result)
+            and self.notices == other.notices
+            and self.to_dict() | {"notices": None} == other.to_dict() | {"notices": None}
+        )
 
     def __repr__(self) -> str:
         scores = f"pq={self.pq:.4f}, sq={self.sq:.4f}, rq={self.rq:.4f}"

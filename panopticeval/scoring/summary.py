@@ -15,27 +15,17 @@ from panopticeval.checks.tracks import check_tracks
 from panopticeval.metrics.evaluation import Evaluation, Figures
 from panopticeval.metrics.pq import Tally, groups, mean, qualities, tally
 from panopticeval.schema.categories import Categories
+from panopticeval.schema.metric_table import METRICS, THRESHOLDS, VIDEO
 from panopticeval.schema.options import Options
 from panopticeval.scoring.result import ClassResult, PerClass, Result
 from panopticeval.version import __version__
 
-# Imported when asked for, so that a plain score does not pay for them.
-_METRICS = {
-    "size": "variants:by_size",
-    "dagger": "variants:dagger",
-    "boundary": "variants:boundary",
-    "semantic": "semantic:semantic",
-    "ap": "ap:mask_ap",
-    "errors": "errors:error_figures",
-    "iou": "variants:at_thresholds",
-    "video": "video:video_metrics",
-}
 _SUSPICIOUS_PQ = 0.1
 
 
 def check_options(options: Options, categories: Categories) -> None:
     """Refuse, before any image is read, options that these categories cannot serve."""
-    needing: list[str] = [name for name in options.metrics if name in ("dagger", "ap")]
+    needing: list[str] = [name for name in options.metrics if METRICS[name].needs_isthing]
     needing += ["merging stuff"] * options.merge_stuff
     if needing and None in categories.isthing:
         raise PanopticEvalError(f"Every category needs isthing for {' and '.join(needing)}.")
@@ -101,8 +91,9 @@ def _result(
     figures = Figures(qualities(counts, categories), details=dict(details))
     for suffix, members in groups(categories).items():
         figures.metrics["categories" + suffix] = int(np.count_nonzero(counts.weight[members]))
-    for name in (*options.metrics, *["iou"] * bool(options.iou), *["video"] * is_video):
-        figures.update(pkgutil.resolve_name(f"panopticeval.metrics.{_METRICS[name]}")(evaluation))
+    asked = [METRICS[name] for name in options.metrics]
+    for metric in (*asked, *[THRESHOLDS] * bool(options.iou), *[VIDEO] * is_video):
+        figures.update(pkgutil.resolve_name(f"panopticeval.metrics.{metric.function}")(evaluation))
     scores = (column.tolist() for column in (counts.pq, counts.sq, counts.rq, *counts))
     labels = (categories.ids, categories.indices, categories.names, categories.isthing)
     extras = [

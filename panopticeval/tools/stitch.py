@@ -12,11 +12,11 @@ import numpy as np
 
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.counting import count_pairs
-from panopticeval.core.painting import crop, paint, splice, translate
+from panopticeval.core.painting import crop, paint, splice
 from panopticeval.core.runs import MAX_PIXELS, Runs
 from panopticeval.core.tables import Ragged, offsets_of, totals
 from panopticeval.data.panoptic import Panoptic
-from panopticeval.io.things import check_known, thing_flags
+from panopticeval.schema.categories import Categories, check_known
 from panopticeval.typedefs import Array
 
 log = logging.getLogger("panopticeval")
@@ -51,7 +51,7 @@ def stitch(
     if not 0 <= threshold < 1:
         raise PanopticEvalError(f"threshold is a fraction from 0 up to below 1, not {threshold}.")
     shape = None if shape is None else _pair(shape, "shape")
-    isthing, pieces = thing_flags(categories), _read_tiles(tiles, shape)
+    isthing, pieces = Categories.of(categories).thing_flags(), _read_tiles(tiles, shape)
     check_known((record["category_id"] for record in pieces.records[1:]), isthing)
     height, width = shape or pieces.boxes[:, 2:].max(axis=0).tolist()
     if height * width > MAX_PIXELS:
@@ -107,7 +107,7 @@ def _read_tiles(tiles: Iterable[Any], shape: tuple[int, int] | None) -> _Pieces:
             kind = (record["category_id"], record["iscrowd"])
             numbered_kinds.append(kinds.setdefault(kind, len(kinds)))
             records.append(record)
-        masks.append(_window(translate(panoptic.runs, numbers), (top, left), box))
+        masks.append(_window(panoptic.runs.remap(numbers), (top, left), box))
         boxes.append(box)
     if not masks:
         raise PanopticEvalError("There are no tiles to stitch.")

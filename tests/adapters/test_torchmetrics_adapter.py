@@ -106,7 +106,8 @@ def test_raises_what_torchmetrics_raises(misuse):
 
 LIGHTNING_RUN = """
 import json, lightning, torch, panopticeval as pe
-from tests.adapters.test_torchmetrics_adapter import CATEGORIES, STUFFS, THINGS, Ours, batches, plain_update
+from tests.adapters.test_torchmetrics_adapter import (
+    CATEGORIES, STUFFS, THINGS, Ours, batches, plain_update)
 
 class Model(lightning.LightningModule):
     def __init__(self):

@@ -8,9 +8,9 @@ import pytest
 
 import panopticeval as pe
 from panopticeval.adapters import from_transformers
+from tests.adapters.test_model_outputs import STUFF, segments
 from tests.streams import DEMO_CATEGORIES
 from tests.support import DEMO, run
-from tests.adapters.test_model_outputs import STUFF, segments
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from panopticeval.core.painting import crop, overlay, paint, span_areas, spans_by_id, translate
+from panopticeval.core.painting import crop, overlay, paint, span_areas, spans_by_id
 from panopticeval.core.rle import BadRleError, decode_spans, encode_segments
 from panopticeval.core.runs import runs_from_array
 from panopticeval.core.tables import Ragged
@@ -105,4 +105,4 @@ def test_cropping_overlaying_and_translating_equal_numpy(ids, data):
     runs, mirrored = runs_from_array(ids), ids[:, ::-1]
     assert same(crop(runs, top, left, bottom, right), ids[top:bottom, left:right])
     assert same(overlay(runs, runs_from_array(mirrored)), ids.astype(np.int64) << 32 | mirrored)
-    assert same(translate(runs, {1: 7, 2: 7, 3: 0}), np.array([0, 7, 7, 0])[ids])
+    assert same(runs.remap({1: 7, 2: 7, 3: 0}), np.array([0, 7, 7, 0])[ids])

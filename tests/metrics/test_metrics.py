@@ -12,8 +12,8 @@ from pycocotools.cocoeval import COCOeval
 
 import panopticeval as pe
 from tests import reference
-from tests.support import CAT, DEMO, DOG, ROAD, SKY, image_pairs, read_images, seg, write_json
 from tests.core.test_matching import datasets, score
+from tests.support import CAT, DEMO, DOG, ROAD, SKY, image_pairs, read_images, seg, write_json
 
 
 def approx(value, tolerance=1e-12):

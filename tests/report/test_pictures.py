@@ -82,7 +82,7 @@ def test_a_turned_photograph_is_fitted_and_loses_its_metadata(tmp_path):
         ({"image": np.zeros((60, 60, 3), np.uint8)}, "60x60, but its mask is 120x60"),
         ({"image": "absent.jpg"}, "absent.jpg cannot be read"),
         ({"image": object()}, "cannot be read"),
-        ({"categories": "cat"}, "should be a list"),
+        ({"categories": "cat"}, "are a list of COCO"),
         ({"opacity": 2}, "opacity"),
         ({"font": "absent.ttf"}, "absent.ttf"),
         ({"colour": "red"}, "colour is not among"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from panopticeval.calls import public
 from panopticeval.data.panoptic import as_panoptic
 from panopticeval.scoring.streaming.metric import StreamingMetric, as_batch, as_ids, one_each
 
@@ -18,6 +19,7 @@ class PanopticQuality(StreamingMetric):
 
     _kind = "image"
 
+    @public
     def update(self, *, pred: Any, gt: Any = None, image_id: Any = None) -> None:
         """Add one Panoptic, or a list of them of any sizes. If any is refused, none is added.
 

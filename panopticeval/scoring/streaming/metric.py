@@ -3,37 +3,43 @@
 from __future__ import annotations
 
 import operator
-import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from typing_extensions import Self
+from typing_extensions import Self, Unpack
 
+from panopticeval.calls import public
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse
+from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
 from panopticeval.data.dataset import PanopticDataset
 from panopticeval.data.opening import report_missing
 from panopticeval.data.panoptic import Panoptic, as_panoptic
 from panopticeval.metrics.evaluation import UNNAMED
-from panopticeval.schema.categories import Categories, read_categories
-from panopticeval.schema.options import Missing, Options
+from panopticeval.schema.categories import Categories
+from panopticeval.schema.options import Missing, Options, ScoringKeywords
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.streaming import state
 from panopticeval.scoring.streaming.ledger import Ledger, Named
 from panopticeval.scoring.streaming.recorder import Record, Recorder
 from panopticeval.scoring.summary import check_options, summarise
+from panopticeval.text import natural_order
 from panopticeval.typedefs import ImageId
 
 
 class StreamingMetric:
     _kind: ClassVar[state.Kind]
 
+    @public
     def __init__(
-        self, categories: PanopticDataset | Iterable[Mapping[str, Any]], **options: Any
+        self,
+        categories: PanopticDataset | Iterable[Mapping[str, Any]],
+        **options: Unpack[ScoringKeywords],
     ) -> None:
         dataset = categories if isinstance(categories, PanopticDataset) else None
-        known = _read(categories) if dataset is None else dataset.truth.categories
+        known = Categories.of(categories)
+        if not len(known):
+            raise PanopticEvalError("A metric needs at least one category.")
         chosen = Options.parse(**options)
         check_options(chosen, known)
         if self._kind == "video" and dataset is not None and dataset.truth.file.videos is None:
@@ -46,6 +52,7 @@ class StreamingMetric:
     def _setup(self) -> state.Setup:
         return state.Setup(self._kind, self._recorder.categories, self._recorder.options)
 
+    @public
     def compute(self, *, sync: bool = True, missing: Missing | None = None) -> Result:
         """Score all images so far, changing nothing.
 
@@ -62,7 +69,7 @@ class StreamingMetric:
         ledger.report(pred_report)
         if recorder.dataset is None:
             recorder.categories.check_isthing(gt_report)
-            named = sorted(ledger.named.values(), key=_natural_order)
+            named = sorted(ledger.named.values(), key=lambda image: natural_order(image.image_id))
         else:
             findings += recorder.dataset.notices
             named = _in_dataset_order(ledger, recorder, pred_report)
@@ -169,28 +176,6 @@ def group_rank() -> int | None:
     # A forked DataLoader worker inherits its parent's group, but would wait on it for ever.
     is_member = torch.distributed.is_initialized() and torch.utils.data.get_worker_info() is None
     return torch.distributed.get_rank() if is_member else None
-
-
-def _read(given: Any) -> Categories:
-    if isinstance(given, (str, Mapping)) or not isinstance(given, Iterable):
-        raise PanopticEvalError(
-            "A metric is built from a list of COCO category dicts or a PanopticDataset, not from "
-            f"a {type(given).__name__}."
-        )
-    report = Reporter([])
-    categories = Categories.of(read_categories(list(given), report))
-    refuse(report.findings)
-    if not len(categories):
-        raise PanopticEvalError("A metric needs at least one category.")
-    return categories
-
-
-def _natural_order(image: Named) -> tuple[Any, ...]:
-    """Frame 9 comes before frame 10, padded or not."""
-    key = str(image.image_id)
-    frame = key if image.video is None else key[len(image.video) + 1 :]
-    parts = re.split(r"((?:^-)?[0-9]+)", frame)
-    return image.video or "", [int(p) if at % 2 else p for at, p in enumerate(parts)], key
 
 
 def _in_dataset_order(ledger: Ledger, recorder: Recorder, report: Reporter) -> list[Named]:

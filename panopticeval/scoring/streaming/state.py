@@ -48,10 +48,19 @@ class Setup(NamedTuple):
             raise PanopticEvalError(f"The metrics have different options: {'; '.join(differing)}.")
 
 
+class _StoredCategories(BaseModel, from_attributes=True):
+    ids: tuple[int, ...]
+    indices: tuple[int, ...]
+    names: tuple[str, ...]
+    isthing: tuple[bool | None, ...]
+    from_names: bool = False
+    backgrounds: tuple[int, ...] = ()
+
+
 class _State(BaseModel):
     format_version: Literal[1]
     kind: Kind
-    categories: Categories
+    categories: _StoredCategories
     options: Options
     image_ids: list[int | str]  # of the first records; any further ones had no id
     videos: list[str | None]
@@ -85,7 +94,9 @@ def load(stored: Any) -> tuple[Setup, Ledger]:
         raise PanopticEvalError(f"This state has format version {version}. Upgrade panopticeval.")
     try:
         state = _State.model_validate(stored)
-        return Setup(state.kind, state.categories, state.options), _ledger(state)
+        return Setup(state.kind, Categories(**dict(state.categories)), state.options), _ledger(
+            state
+        )
     except ValidationError as error:
         path, problem = next(problems(error))
         reason = f"{place(*path) or 'it'} {problem}"
@@ -104,7 +115,7 @@ def _ledger(state: _State) -> Ledger:
     tables = (data[start:stop] for start, stop in cuts)
     records = [Record(*head, *itertools.islice(tables, 4)) for head in heads[:, :3].tolist()]
     category = entries([table for r in records for table in (r.gt, r.pred)]).rows["category"]
-    _require(((category >= 0) & (category < len(state.categories))).all(), "categories")
+    _require(((category >= 0) & (category < len(state.categories.ids))).all(), "categories")
     pairs = triples([record.pairs for record in records], words.tolist()).rows
     _require((pairs >= (0, 0, 1)).all(), "overlaps")
     named = {str(i.image_id): i for i in map(Named, state.image_ids, state.videos, records)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from panopticeval.calls import public
 from panopticeval.data.panoptic import as_panoptic
 from panopticeval.scoring.streaming.metric import StreamingMetric, as_batch, as_ids, one_each
 
@@ -18,6 +19,7 @@ class VideoPanopticQuality(StreamingMetric):
 
     _kind = "video"
 
+    @public
     def update(self, *, pred: Any, gt: Any = None, video_id: Any, frame_id: Any) -> None:
         """Add one frame or a list of them; one `video_id` may stand for the whole list.
 

@@ -8,8 +8,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Rule
 from panopticeval.checks.segments import cause_of_unlisted, repeat_fault, swap_red_blue
@@ -89,9 +87,7 @@ class Mender:
         self._boxes = dict(zip(ids, boxes, strict=True))
 
     def _repaint(self, new_ids: dict[int, int]) -> None:
-        old = sorted(self._areas)
-        new = np.array([new_ids.get(segment_id, segment_id) for segment_id in old])
-        self.runs = self.runs.relabel(new[np.searchsorted(old, self.runs.ids)])
+        self.runs = self.runs.remap(new_ids)
         self.repainted = True
         self._measure()
 

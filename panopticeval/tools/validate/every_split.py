@@ -81,4 +81,4 @@ def stand_in_truth(pred: StrPath, findings: list[Finding]) -> Truth:
     """A truth with the predictions' own images and no categories, so that they can be checked
     against themselves when the real one cannot be read."""
     file = read_panoptic_json(pred, Reporter(findings, "pred", pred))
-    return Truth(file, None, file.segments, Categories.of(()))
+    return Truth(file, None, file.segments, Categories.from_records(()))

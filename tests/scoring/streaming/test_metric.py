@@ -226,7 +226,7 @@ def test_what_would_spoil_compute_is_refused_by_update():
         pe.PanopticQuality(CATEGORIES, protocol="panopticapi").update(pred=strip(4), gt=understated)
 
 
-@pytest.mark.parametrize("categories", ["data.yaml", DEMO, [], {1: "cat"}, [1], CATEGORIES * 2])
+@pytest.mark.parametrize("categories", ["data.yaml", DEMO, [], [1], CATEGORIES * 2])
 def test_bad_categories(categories):
     with pytest.raises(pe.PanopticEvalError):
         pe.PanopticQuality(categories)

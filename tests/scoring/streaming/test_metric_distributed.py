@@ -3,9 +3,9 @@
 import pytest
 
 import panopticeval as pe
+from tests.adapters.test_model_outputs import detectron2_metadata, detectron2_outputs
 from tests.streams import DEMO_CATEGORIES, demo, demo_score, fed, numbers, run_ranks
 from tests.support import DEMO
-from tests.adapters.test_model_outputs import detectron2_metadata, detectron2_outputs
 
 torch = pytest.importorskip("torch")
 RANKS = 3

@@ -1,0 +1,22 @@
+"""The further metrics. To add one, write its function in `metrics` and give it a line here."""
+
+from typing import NamedTuple
+
+
+class Metric(NamedTuple):
+    function: str  # "module:name" in `metrics`, from an Evaluation to Figures; imported on use
+    keys: tuple[str, ...] = ()  # shown on a line of their own in the terminal
+    needs_isthing: bool = False
+
+
+METRICS = {
+    "size": Metric("variants:by_size"),
+    "dagger": Metric("variants:dagger", ("PQ_dagger", "PQ_dagger_things", "PQ_dagger_stuff"), True),
+    "boundary": Metric("variants:boundary"),
+    "semantic": Metric("semantic:semantic", ("mIoU", "fwIoU", "mAcc", "aAcc")),
+    "ap": Metric("ap:mask_ap", ("AP", "AP50", "AP75"), True),
+    "errors": Metric("errors:error_figures"),
+}
+# These follow from `iou`, and from a truth of videos.
+THRESHOLDS = Metric("variants:at_thresholds")
+VIDEO = Metric("video:video_metrics", ("STQ", "AQ", "STQ_IoU"))

@@ -2,7 +2,7 @@
 
 A kernel takes C-contiguous arrays, ints and floats, writes into arrays that its caller made,
 and returns an int. It neither allocates nor raises, so its machine code needs nothing from
-Numba's runtime and later processes load it without importing Numba (see `cache.py`).
+Numba's runtime and later processes load it without importing Numba (see `loader.py`).
 
 The cache key covers the kernel's own file, so a kernel calls only `inlined` functions of that
 file, and `trailing_zeros`.
@@ -11,9 +11,11 @@ file, and `trailing_zeros`.
 from __future__ import annotations
 
 import functools
+import importlib
 import logging  # noqa: F401  # for the order of the fork hooks below
 import os
 import pkgutil
+import struct
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -24,6 +26,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Indexing with `at(i)` spares Numba's test for negative indices, which blocks vectorising.
 at = np.uint64
+
+# Places of `data` and `dimensions` in NumPy's array struct, which is part of its stable ABI.
+DATA_SLOT = object.__basicsize__ // struct.calcsize("P")
+DIMENSIONS_SLOT = DATA_SLOT + 2
 
 _PLAIN = 0x101  # NumPy's flags for C-contiguous and aligned
 UNREGISTERED: list[Callable[..., Any]] = []
@@ -51,7 +57,21 @@ def inlined(function: Function) -> Function:
 @functools.cache
 def _source(module: str) -> bytes:
     package, _, name = module.rpartition(".")
-    return pkgutil.get_data(package, f"{name}.py") or b""
+    try:
+        return pkgutil.get_data(package, f"{name}.py") or b""
+    except OSError:  # a frozen application has no sources
+        return b""
+
+
+def toolchain(name: str) -> Any:
+    """The module `loader` or `compiler`, which import llvmlite and Numba."""
+    try:
+        return importlib.import_module(f"{__name__}.{name}")
+    except Exception as error:  # a NumPy that does not fit raises all kinds
+        raise ImportError(
+            f"Numba cannot start: {str(error).rstrip('.')}. If an upgrade broke it, run `pip "
+            "install -U numba`. NUMBA_DISABLE_JIT=1 runs without it, hundreds of times slower."
+        ) from error
 
 
 def kernel(function: Function) -> Function:
@@ -59,8 +79,8 @@ def kernel(function: Function) -> Function:
     if os.environ.get("NUMBA_DISABLE_JIT") == "1":
         return function
     # Read now: after an upgrade beneath a running process, the files no longer match its code.
-    toolchain = (f"{__name__}.{name}" for name in ("__init__", "cache", "compiler"))
-    sources = list(map(_source, (function.__module__, *toolchain)))
+    own = (f"{__name__}.{name}" for name in ("__init__", "loader", "compiler"))
+    sources = list(map(_source, (function.__module__, *own)))
     builds: dict[tuple[Any, ...], Callable[..., int]] = {}
 
     @functools.wraps(function)
@@ -78,9 +98,7 @@ def kernel(function: Function) -> Function:
         if build is None:
             with _lock:
                 if kinds not in builds:
-                    from panopticeval.core.jit import cache
-
-                    builds[kinds] = cache.build(function, kinds, sources)
+                    builds[kinds] = toolchain("loader").build(function, kinds, sources)
             build = builds[kinds]
         return build(*arguments)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -10,16 +9,13 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, overload, register_jitable
 
 from panopticeval.core import jit
 
 # Without reference counts and Python's division errors, no call into Numba's runtime is left.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
-
-# Places of `data` and `dimensions` in NumPy's array struct, which is part of its stable ABI.
-_DATA = object.__basicsize__ // ctypes.sizeof(ctypes.c_void_p)
-_DIMENSIONS = _DATA + 2
 
 
 @intrinsic
@@ -41,13 +37,13 @@ def _view(typing_context: Any, ndarray: Any, type_reference: Any) -> Any:
 
         index = context.get_value_type(types.intp)
         element = context.get_data_type(array_type.dtype)
-        dimensions = builder.bitcast(item(arguments[0], _DIMENSIONS), index.as_pointer())
+        dimensions = builder.bitcast(item(arguments[0], jit.DIMENSIONS_SLOT), index.as_pointer())
         shape = [item(dimensions, axis) for axis in range(array_type.ndim)]
         strides = [index(context.get_abi_sizeof(element))]
         for length in shape[:0:-1]:
             strides.insert(0, builder.mul(strides[0], length))
         array = context.make_array(array_type)(context, builder)
-        data = builder.bitcast(item(arguments[0], _DATA), element.as_pointer())
+        data = builder.bitcast(item(arguments[0], jit.DATA_SLOT), element.as_pointer())
         context.populate_array(
             array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
         )
@@ -70,13 +66,21 @@ def _jit(function: Callable[..., Any], **options: Any) -> Any:
     return numba.njit(no_cfunc_wrapper=True, **_OPTIONS, **options)(function)
 
 
-def is_disabled() -> bool:
-    return bool(numba.config.DISABLE_JIT)
+def is_debugging() -> bool:
+    config = numba.config
+    return bool(config.DISABLE_JIT or config.BOUNDSCHECK or config.DEBUGINFO_DEFAULT)
 
 
-def bounds_checked(function: Callable[..., Any]) -> Callable[..., int]:
-    """An uncached build that raises IndexError, for NUMBA_BOUNDSCHECK=1."""
-    return _jit(function, boundscheck=True, nogil=True)
+def target() -> tuple[str, str, str]:
+    """The triple, CPU and features that Numba compiles for, given NUMBA_CPU_NAME and the like."""
+    triple, cpu, features = cpu_target.target_context.codegen().magic_tuple()
+    # Later features, such as FMA, would turn AVX on again.
+    return triple, cpu, features + ",-avx" * ("-avx" in features.split(","))
+
+
+def ordinary(function: Callable[..., Any]) -> Callable[..., int]:
+    """An uncached Numba function, which raises IndexError under NUMBA_BOUNDSCHECK=1."""
+    return _jit(function, nogil=True)
 
 
 def c_function(function: Callable[..., Any], parameters: list[tuple[str, int]]) -> Any:

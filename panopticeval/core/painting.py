@@ -28,6 +28,18 @@ def spans_by_id(runs: Runs) -> tuple[Array, Ragged]:
     return ids, Ragged(rows[order], np.append(starts, len(order)))
 
 
+def unite(parts: Ragged, owners: Array, count: int) -> Ragged:
+    """`count` masks, each the union of the parts that `owners` gives to it."""
+    # With the owner in the high bits, all masks lie apart on one line.
+    bases = np.repeat(owners << 32, np.diff(parts.offsets))
+    starts, stops = (np.sort(bases + parts.rows[:, side], kind="stable") for side in (0, 1))
+    gaps = np.ones(len(starts) + 1, bool)
+    gaps[1:-1] = starts[1:] > stops[:-1]
+    starts, stops = starts[gaps[:-1]], stops[gaps[1:]]
+    rows = np.stack([starts, stops], axis=1) & 0xFFFFFFFF
+    return Ragged(rows, starts.searchsorted(np.arange(count + 1) << 32))
+
+
 def paint(
     masks: Ragged,
     shape: tuple[int, int],

@@ -1,7 +1,8 @@
 """COCO's `segmentation` values as spans of column-major positions.
 
 pycocotools trusts its input: bad RLE reads out of bounds and a far vertex exhausts memory. So
-RLE is decoded here, and only polygons that were checked reach it.
+RLE is decoded here, and only polygons that were checked reach it. Their parts are united here too:
+its `merge` takes quadratic time, and four bytes for each pixel of the image.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.core.painting import unite
 from panopticeval.core.rle import BadRleError, decode_spans
 from panopticeval.core.runs import MAX_PIXELS, runs_from_array
 from panopticeval.core.tables import Ragged
@@ -45,41 +47,43 @@ def image_shape(image: Record, masks: Sequence[Mask], ledger: Ledger) -> Shape:
 
 def read_spans(masks: Sequence[Mask], shape: Shape, ledger: Ledger) -> Ragged:
     """Polygons, both forms of RLE and boolean arrays. An absent mask has no spans."""
-    texts: dict[int, bytes] = {}
+    texts: list[bytes] = []
+    owners: list[int] = []  # the mask of each text
     others: dict[int, Array] = {}
     for at, (name, value) in enumerate(masks):
         try:
-            mask = _text_or_spans(value, shape)
+            parts = _texts_or_spans(value, shape)
         except PanopticEvalError as error:
             raise ledger.refusal(rules.BAD_MASK, f"{name} {error}") from None
-        if isinstance(mask, bytes):
-            texts[at] = mask
+        if isinstance(parts, list):
+            texts += parts
+            owners += [at] * len(parts)
         else:
-            others[at] = mask
+            others[at] = parts
     try:
-        decoded = decode_spans(list(texts.values()), shape[0] * shape[1])
+        decoded = decode_spans(texts, shape[0] * shape[1])
     except BadRleError as error:
-        name = masks[list(texts)[error.args[0]]][0]
+        name = masks[owners[error.args[0]]][0]
         raise ledger.refusal(rules.BAD_MASK, f"{name} {_bad_counts(shape)}") from None
-    if not others:
+    if owners == list(range(len(masks))):
         return decoded
-    return Ragged.join([decoded, Ragged.of(list(others.values()))]).take(
-        np.argsort([*texts, *others])
-    )
+    if others:
+        decoded = Ragged.join([decoded, Ragged.of(list(others.values()))])
+    return unite(decoded, np.array([*owners, *others], np.int64), len(masks))
 
 
 def _bad_counts(shape: Shape) -> PanopticEvalError:
     return PanopticEvalError(f"has RLE counts that do not describe {shape[1]}x{shape[0]} pixels.")
 
 
-def _text_or_spans(value: Any, shape: Shape) -> bytes | Array:
+def _texts_or_spans(value: Any, shape: Shape) -> list[bytes] | Array:
     if isinstance(value, dict):
         size, counts = value.get("size"), value.get("counts")
         if not isinstance(size, (list, tuple)) or tuple(size) != shape:
             raise PanopticEvalError(f"has the size {size!r:.40}, but its image has {list(shape)}.")
         if isinstance(counts, str):
-            return counts.encode(errors="backslashreplace") if counts.isascii() else b""
-        return counts if isinstance(counts, bytes) else _from_counts(counts, shape)
+            return [counts.encode() if counts.isascii() else b""]
+        return [counts] if isinstance(counts, bytes) else _from_counts(counts, shape)
     if hasattr(value, "shape"):
         return _from_array(as_array(value), shape)
     if not isinstance(value, (list, type(None))):
@@ -110,17 +114,15 @@ def _from_array(mask: Array, shape: Shape) -> Array:
     return spans.astype(np.int64) + columns[0] * shape[0]
 
 
-def _from_polygons(polygons: list[Any], shape: Shape) -> bytes | Array:
+def _from_polygons(polygons: list[Any], shape: Shape) -> list[bytes]:
     from pycocotools import mask as coco_mask
 
     for polygon in polygons:
         _check_polygon(polygon)
     # Fewer than three points enclose nothing, and pycocotools would take two for a box.
     enclosing = [polygon for polygon in polygons if len(polygon) >= 6]
-    if not enclosing:
-        return np.empty((0, 2), np.int64)
-    parts = coco_mask.frPyObjects(enclosing, *shape)
-    return (parts[0] if len(parts) == 1 else coco_mask.merge(parts))["counts"]
+    parts = coco_mask.frPyObjects(enclosing, *shape) if enclosing else []
+    return [part["counts"] for part in parts]
 
 
 def _check_polygon(polygon: Any) -> None:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from panopticeval.core.painting import crop, overlay, paint, span_areas, spans_by_id
+from panopticeval.core.painting import crop, overlay, paint, span_areas, spans_by_id, unite
 from panopticeval.core.rle import BadRleError, decode_spans, encode_segments
 from panopticeval.core.runs import runs_from_array
 from panopticeval.core.tables import Ragged
@@ -106,3 +106,12 @@ def test_cropping_overlaying_and_translating_equal_numpy(ids, data):
     assert same(crop(runs, top, left, bottom, right), ids[top:bottom, left:right])
     assert same(overlay(runs, runs_from_array(mirrored)), ids.astype(np.int64) << 32 | mirrored)
     assert same(runs.remap({1: 7, 2: 7, 3: 0}), np.array([0, 7, 7, 0])[ids])
+
+
+@given(arrays(bool, (5, 12)), arrays(np.int64, 5, elements=st.integers(0, 3)))
+def test_uniting_equals_numpy(parts, owners):
+    spans = [np.flatnonzero(part)[:, None] + (0, 1) for part in parts]
+    masks = unite(Ragged.of(spans), owners, 4)
+    wanted = np.array([parts[owners == owner].any(axis=0) for owner in range(4)])
+    assert np.array_equal([covered(masks.part(at), 12) for at in range(4)], wanted)
+    assert np.array_equal(span_areas(masks), wanted.sum(axis=1))

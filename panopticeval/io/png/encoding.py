@@ -1,16 +1,21 @@
-"""Write runs as a PNG."""
+"""Write runs, or a picture, as a PNG."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Literal
 
-from imagecodecs import zlibng_encode
+import numpy as np
+from zlib_ng import zlib_ng
 
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.filter import scanlines_from_runs
 from panopticeval.core.runs import Runs
+from panopticeval.core.unfilter import UP
 from panopticeval.io.png.container import GREY, RGB, Header, assemble
+from panopticeval.typedefs import Array
 
+_BAND_PIXELS = 1 << 22
 _LEVEL = 2  # zlib-ng's is three times as fast as libdeflate's on masks, for files 3% larger
 
 
@@ -23,5 +28,28 @@ def encode(runs: Runs, kind: Literal["rgb", "grey8", "grey16"] = "rgb") -> bytes
         raise PanopticEvalError(f"This PNG holds ids from 0 to {(1 << 8 * size) - 1:,} only.")
     if depth == 16:
         runs = runs._replace(ids=(runs.ids & 255) << 8 | runs.ids >> 8)
-    stream = zlibng_encode(scanlines_from_runs(runs, size), level=_LEVEL)  # type: ignore[arg-type]
-    return assemble(Header(runs.shape[1], runs.shape[0], depth, colour, 0), bytes(stream))
+    compressor = zlib_ng.compressobj(_LEVEL)
+    parts = [compressor.compress(scanlines_from_runs(band, size).data) for band in _bands(runs)]
+    stream = b"".join([*parts, compressor.flush()])
+    return assemble(Header(runs.shape[1], runs.shape[0], depth, colour, 0), stream)
+
+
+def _bands(runs: Runs) -> Iterator[Runs]:
+    """A huge mask in bands of rows, so that its pixels are never all in memory."""
+    height, width = runs.shape
+    tall = max(1, _BAND_PIXELS // width)
+    for top in range(0, height, tall):
+        bottom = min(top + tall, height)
+        rows = slice(*runs.ends.searchsorted(np.array([top, bottom], np.int32) * width, "right"))
+        yield Runs((bottom - top, width), runs.ends[rows] - top * width, runs.ids[rows])
+
+
+def encode_picture(pixels: Array) -> bytes:
+    """A PNG of (H, W, 3) uint8 colours. One filter and light compression take a third of
+    the time of Pillow's defaults."""
+    height, width, _ = pixels.shape
+    rows = pixels.reshape(height, -1)
+    scanlines = np.empty((height, 1 + 3 * width), np.uint8)
+    scanlines[:, 0], scanlines[0, 1:] = UP, rows[0]
+    np.subtract(rows[1:], rows[:-1], out=scanlines[1:, 1:])
+    return assemble(Header(width, height, 8, RGB, 0), zlib_ng.compress(scanlines.data, _LEVEL))

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
 from panopticeval.io.files import read_json
-from panopticeval.io.outputs import write_text
+from panopticeval.io.saving import Savable
+from panopticeval.io.saving import output_suffix as output_suffix
 from panopticeval.io.spreadsheet import csv_text, null_if_nan
 from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.schema.categories import match_names
@@ -24,8 +23,10 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 
-class Displayed:
+class Displayed(Savable):
     """Prints as tables, in a terminal and in a notebook."""
+
+    forms: ClassVar = {".json": "to_json", ".csv": "to_csv"}
 
     def __str__(self) -> str:
         from panopticeval.report.terminal import text_of
@@ -165,18 +166,10 @@ class Result(Displayed):
             **self.details,
         }
 
-    def to_json(self) -> str:
-        return json.dumps(self.to_dict(), allow_nan=False)
-
     def to_csv(self) -> str:
         """One row for each category."""
         rows = [row.to_dict() for row in self.per_class]
         return csv_text(list(rows[0]) if rows else _CLASS_FIELDS, (row.values() for row in rows))
-
-    def save(self, path: StrPath, *, overwrite: bool = False) -> None:
-        """Write the result to a .json file, or its per-class rows to a .csv file."""
-        is_json = output_suffix(path) == ".json"
-        write_text(path, self.to_json() + "\n" if is_json else self.to_csv(), overwrite=overwrite)
 
     @classmethod
     def load(cls, path: StrPath) -> Result:
@@ -210,13 +203,6 @@ class Result(Displayed):
     def __repr__(self) -> str:
         scores = f"pq={self.pq:.4f}, sq={self.sq:.4f}, rq={self.rq:.4f}"
         return f"Result({scores}, images={self.images}, notices={len(self.notices)})"
-
-
-def output_suffix(path: StrPath, allowed: Sequence[str] = (".json", ".csv")) -> str:
-    suffix = Path(path).suffix.lower()
-    if suffix not in allowed:
-        raise PanopticEvalError(f"The output {path} must end in {' or '.join(allowed)}.")
-    return suffix
 
 
 def _nan_if_null(values: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,39 @@
+"""What every result type shares: one JSON form, and one way to save it."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.io.outputs import write_text
+from panopticeval.typedefs import StrPath
+
+
+class Savable(ABC):
+    """Gives `to_json` and `save` to a class that has `to_dict`."""
+
+    # The method that gives the text of each kind of file.
+    forms: ClassVar[dict[str, str]] = {".json": "to_json"}
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON form, in which undefined values are None."""
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), allow_nan=False)
+
+    def save(self, path: StrPath, *, overwrite: bool = False) -> None:
+        """Write the form that the file's suffix names."""
+        text = getattr(self, self.forms[output_suffix(path, list(self.forms))])()
+        write_text(path, text.removesuffix("\n") + "\n", overwrite=overwrite)
+
+
+def output_suffix(path: StrPath, allowed: Sequence[str] = (".json", ".csv")) -> str:
+    suffix = Path(path).suffix.lower()
+    if suffix not in allowed:
+        raise PanopticEvalError(f"The output {path} must end in {' or '.join(allowed)}.")
+    return suffix

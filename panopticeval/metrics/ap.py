@@ -1,25 +1,19 @@
-"""Mask AP of the thing segments: pycocotools' matching and averaging, on IoUs from overlaps."""
+"""Mask AP of the thing segments, as pycocotools defines it, in time linear in the overlaps."""
 
 from __future__ import annotations
 
-import contextlib
-import io
-import threading
-from collections import defaultdict
-from typing import Any
+import itertools
 
 import numpy as np
-from pycocotools.cocoeval import COCOeval
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.core.tables import Ragged, totals
+from panopticeval.core.tables import totals
 from panopticeval.metrics.evaluation import Evaluation, Figures
 from panopticeval.metrics.pq import mean
 from panopticeval.typedefs import Array, ImageId
 
-_MOST_DETECTIONS = 100  # for each image and category, as in COCO
-_stdout_lock = threading.Lock()  # overlapping redirections would lose stdout for good
-Records = dict[tuple[int, int], list[dict[str, Any]]]
+_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+_RECALLS = np.linspace(0, 1, 101)
 
 
 def mask_ap(evaluation: Evaluation) -> Figures:
@@ -32,66 +26,69 @@ def mask_ap(evaluation: Evaluation) -> Figures:
             f"Mask AP ranks things by their score, but {len(unscored):,} have none, such as id "
             f"{pred.rows['id'][unscored[0]]} of image {image_id!r}. Add scores, or leave out ap."
         )
-    # (threshold, recall, category)
-    precision = np.full((10, 101, len(categories)), np.nan)
-    for category, values in _precisions(evaluation, is_thing).items():
-        precision[..., category] = np.where(values < 0, np.nan, values)
-    per_class = precision.mean(axis=(0, 1))
-    metrics = {"AP": mean(per_class), "AP50": mean(precision[0]), "AP75": mean(precision[5])}
+    gt = overlaps.gt.rows
+    gt_area = totals(overlaps.pairs.gt, overlaps.pairs.pixels, len(gt))
+    objects = np.bincount(gt["category"][~gt["crowd"] & (gt_area > 0)], minlength=len(categories))
+    ranked = _ranked(evaluation, is_thing & (objects > 0))
+    on_object, on_crowd = _best_ious(evaluation, ranked, gt_area)
+    edges = np.searchsorted(pred.rows["category"][ranked], np.arange(len(categories) + 1))
+    values = np.full((len(categories), len(_THRESHOLDS)), np.nan)
+    for category, span in enumerate(itertools.starmap(slice, itertools.pairwise(edges.tolist()))):
+        if is_thing[category] and objects[category]:
+            values[category] = _curves(on_object[span], on_crowd[span], objects[category])
+    per_class = values.mean(axis=1)
+    metrics = {"AP": mean(per_class), "AP50": mean(values[:, 0]), "AP75": mean(values[:, 5])}
     return Figures(metrics, {"ap": per_class})
 
 
-def _precisions(evaluation: Evaluation, is_thing: Array) -> dict[int, Array]:
+def _ranked(evaluation: Evaluation, wanted: Array) -> Array:
+    """The predicted rows that count, by category and then by falling score."""
+    pred, most = evaluation.overlaps.pred, evaluation.options.max_detections
+    rows = np.flatnonzero(wanted[pred.rows["category"]])
+    category, image = pred.rows["category"][rows], pred.images[rows]
+    ties = _ranks(evaluation.overlaps.image_ids)[image]
+    order = np.lexsort((ties, -pred.rows["score"][rows], category))
+    if most is not None:
+        keys = (image * len(wanted) + category)[order]
+        together = np.argsort(keys, kind="stable")
+        places = np.arange(len(keys)) - np.searchsorted(keys[together], keys[together])
+        order = order[np.sort(together[places < most])]
+    return rows[order]
+
+
+def _best_ious(evaluation: Evaluation, ranked: Array, gt_area: Array) -> tuple[Array, Array]:
+    """For each ranked prediction: the IoU with the object it takes, and its most on one crowd."""
     overlaps = evaluation.overlaps
-    ranks, pairs = _ranks(overlaps.image_ids), overlaps.pairs
-    gts = _records(overlaps.gt, totals(pairs.gt, pairs.pixels, len(overlaps.gt.rows)), ranks)
-    preds = _records(overlaps.pred, overlaps.pred.rows["area"], ranks)
-    cells = zip(pairs.gt.tolist(), pairs.pred.tolist(), strict=True)
-    shared = dict(zip(cells, pairs.pixels.tolist(), strict=True))
-    images = defaultdict(list)
-    for image, category in sorted(gts.keys() | preds.keys()):
-        if is_thing[category]:
-            images[category].append(image)
-    precisions = {}
-    for category, having in images.items():
-        coco = COCOeval()
-        coco.params.imgIds, coco.params.catIds = having, [category]
-        coco.params.areaRng, coco.params.maxDets = coco.params.areaRng[:1], [_MOST_DETECTIONS]
-        coco._gts, coco._dts, coco._paramsEval, coco.evalImgs = gts, preds, coco.params, []
-        for key in ((image, category) for image in having):
-            coco.ious[key] = _ious(gts[key], preds[key], shared)
-            coco.evalImgs.append(coco.evaluateImg(*key, coco.params.areaRng[0], _MOST_DETECTIONS))
-        with _stdout_lock, contextlib.redirect_stdout(io.StringIO()):
-            coco.accumulate()
-        precisions[category] = coco.eval["precision"][:, :, 0, 0, 0]
-    return precisions
+    gt, pred, pairs = overlaps.gt.rows, overlaps.pred.rows, overlaps.pairs
+    rank = np.full(len(pred), -1)
+    rank[ranked] = np.arange(len(ranked))
+    g, p, shared = (column[(pairs.gt >= 0) & (pairs.pred >= 0)] for column in pairs)
+    alike = (gt["category"][g] == pred["category"][p]) & (rank[p] >= 0)
+    g, p, shared = g[alike], p[alike], shared[alike]
+    crowd, iou = gt["crowd"][g], shared / (gt_area[g] + pred["area"][p] - shared)
+    on_object, on_crowd = np.zeros(len(ranked)), np.zeros(len(ranked))
+    np.maximum.at(on_crowd, rank[p[crowd]], (shared / pred["area"][p])[crowd])
+    # Segments do not overlap, so only two exact halves can compete: the higher rank wins.
+    fits = np.flatnonzero(~crowd & (iou >= _THRESHOLDS[0]))
+    fits = fits[np.argsort(rank[p[fits]])]
+    fits = fits[np.unique(g[fits], return_index=True)[1]]
+    on_object[rank[p[fits]]] = iou[fits]
+    return on_object, on_crowd
+
+
+def _curves(on_object: Array, on_crowd: Array, objects: int) -> list[float]:
+    """One category's interpolated precision, averaged over recalls, at each threshold."""
+    values = []
+    for threshold in _THRESHOLDS:
+        hits = on_object >= threshold
+        found = np.cumsum(hits[hits | (on_crowd < threshold)])
+        precision = np.append(found / np.arange(1, len(found) + 1), 0)
+        best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
+        values.append(best_from_here[np.searchsorted(found / objects, _RECALLS)].mean())
+    return values
 
 
 def _ranks(image_ids: list[ImageId]) -> Array:
     """pycocotools breaks ties of score by image id."""
     keys = [(0, i, "") if isinstance(i, int) else (1, 0, str(i)) for i in image_ids]
     return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
-
-
-def _records(segments: Ragged, areas: Array, ranks: Array) -> Records:
-    records: Records = defaultdict(list)
-    columns = segments.rows[["category", "score", "crowd"]].tolist()
-    for row, (image, area, (category, score, crowd)) in enumerate(
-        zip(ranks[segments.images].tolist(), areas.tolist(), columns, strict=True)
-    ):
-        if area:
-            # pycocotools takes id 0 for "unmatched".
-            record = {"id": row + 1, "area": area, "score": score, "iscrowd": crowd}
-            records[image, category].append(record | {"ignore": crowd})
-    return records
-
-
-def _ious(gts: list[Any], preds: list[Any], shared: dict[tuple[int, int], int]) -> Any:
-    """Predictions by falling score against truths. Against a crowd, the union is the prediction."""
-    ranked = sorted(preds, key=lambda record: -record["score"])[:_MOST_DETECTIONS]
-    if not ranked or not gts:
-        return []
-    both = np.array([[shared.get((g["id"] - 1, p["id"] - 1), 0) for g in gts] for p in ranked])
-    pred_area = np.array([[p["area"]] for p in ranked])
-    union = pred_area + np.array([g["area"] for g in gts]) - both
-    return both / np.where([g["iscrowd"] for g in gts], pred_area, union)

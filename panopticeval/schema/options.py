@@ -25,6 +25,7 @@ class ScoringKeywords(TypedDict, total=False):
     iou: str | float | Sequence[float]
     size_edges: str | Sequence[float] | None
     dilation_ratio: float
+    max_detections: int | None
     windows: str | int | Sequence[int]
 
 
@@ -40,6 +41,7 @@ class Options(BaseModel):
     iou: tuple[Annotated[float, Field(ge=0.5, lt=1)], ...] = ()
     size_edges: tuple[Annotated[float, Field(ge=0)], float] | None = None
     dilation_ratio: Annotated[float, Field(gt=0, le=1)] = 0.02
+    max_detections: Annotated[int, Field(ge=1)] | None = None
     windows: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1)] = (1, 2, 4, 6)
 
     @classmethod

@@ -13,7 +13,18 @@ from pycocotools.cocoeval import COCOeval
 import panopticeval as pe
 from tests import reference
 from tests.core.test_matching import datasets, score
-from tests.support import CAT, DEMO, DOG, ROAD, SKY, image_pairs, read_images, seg, write_json
+from tests.support import (
+    CAT,
+    DEMO,
+    DOG,
+    ROAD,
+    SKY,
+    image_pairs,
+    read_images,
+    seg,
+    write_json,
+    write_pair,
+)
 
 
 def approx(value, tolerance=1e-12):
@@ -130,8 +141,8 @@ def pycocotools_ap(gt, pred):
     return coco.stats[:3].tolist()
 
 
-def our_ap(gt, pred):
-    metrics = pe.score(gt, pred, metrics="ap").metrics
+def our_ap(gt, pred, **options):
+    metrics = pe.score(gt, pred, metrics="ap", **options).metrics
     return [metrics[f"metrics/{key}"] for key in ("AP", "AP50", "AP75")]
 
 
@@ -147,6 +158,24 @@ def test_ap_breaks_ties_as_pycocotools_does(tmp_path):
             entry["score"] = round(entry["score"], 1)
     files = DEMO / "gt.json", write_json(tmp_path / "pred.json", images)
     assert our_ap(*files) == approx(pycocotools_ap(*files))
+
+
+@given(images=datasets, seed=st.integers(0, 99))
+def test_ap_equals_pycocotools_with_crowds_halves_and_ties(tmp_path, images, seed):
+    cat = ([[1, 1, 2, 3]], [seg(i, CAT) for i in (1, 2, 3)])
+    halves = ([[1, 2, 3, 3]], [seg(i, CAT) for i in (1, 2, 3)])
+    gts, preds = zip(*images, (cat, halves), strict=True)
+    rng = np.random.default_rng(seed)
+    preds = [(ids, [e | {"score": rng.integers(4) / 4} for e in entries]) for ids, entries in preds]
+    files = write_pair(tmp_path, gts, preds)
+    assert our_ap(*files) == approx(pycocotools_ap(*files))
+
+
+def test_ap_has_cocos_cap_only_when_asked(tmp_path):
+    image = (np.arange(1, 401)[None], [seg(i, CAT, score=i % 7 / 7) for i in range(1, 401)])
+    files = write_pair(tmp_path, [image], [image])
+    assert our_ap(*files) == [1, 1, 1]
+    assert our_ap(*files, max_detections=100) == approx(pycocotools_ap(*files))
 
 
 def test_ap_refuses_things_without_a_score(tmp_path):

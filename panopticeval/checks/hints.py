@@ -10,24 +10,44 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
 from panopticeval.core.counting import VOID
 from panopticeval.core.matching import Matches
-from panopticeval.core.tables import Overlaps
+from panopticeval.core.tables import Overlaps, Pairs, Ragged
 from panopticeval.text import counted
+from panopticeval.typedefs import Array
 
 
-def check_void_background(overlaps: Overlaps, matches: Matches, report: Reporter) -> None:
+def check_matchable(
+    segments: Ragged, is_stuff: Array, is_background: Array, report: Reporter
+) -> None:
+    """Report a truth with nothing to match. Categories in `segments` are positions."""
+    category, crowd = segments.rows["category"], segments.rows["crowd"]
+    things = ~is_stuff[category]
+    if things.any() and crowd[things].all():
+        crowds = counted(int(things.sum()), "crowd")
+        report(rules.NOTHING_TO_MATCH, f"the truth's things are {crowds}, and no single object.")
+    elif (crowd | is_background[category]).all():
+        report(rules.NOTHING_TO_MATCH, "the truth has no segment that could be matched.")
+
+
+def check_void_background(
+    pairs: Pairs, pq: float, pq_as_background: float, report: Reporter
+) -> None:
     """For a truth without stuff: instance maps use 0 for background, which PQ takes for void."""
-    pixels, predicted = overlaps.pairs.pixels, overlaps.pred.rows["area"].sum()
-    void, excused = pixels[overlaps.pairs.gt == VOID].sum(), matches.on_void.sum()
-    if 2 * void > pixels.sum() and 50 * excused > predicted:
+    # A little void is more likely what it claims to be, such as unlabelled rims.
+    is_little = 10 * pairs.pixels[pairs.gt == VOID].sum() < pairs.pixels.sum()
+    if pq - pq_as_background >= (0.05 if is_little else 0.01):
         message = (
-            f"{void / pixels.sum():.0%} of the truth is void, and the {excused / predicted:.0%} "
-            "of predicted pixels that lie there cost nothing."
+            f"predictions on void cost nothing. If void were background, PQ would be "
+            f"{100 * pq_as_background:.1f} and not {100 * pq:.1f}."
         )
         report(rules.VOID_BACKGROUND, message)
 
 
 def check_shifted_ids(
-    overlaps: Overlaps, matches: Matches, names: Sequence[str], report: Reporter
+    overlaps: Overlaps,
+    matches: Matches,
+    names: Sequence[str],
+    is_background: Array,
+    report: Reporter,
 ) -> None:
     """Report categories that are mostly predicted as one other, which is mostly used for them.
 
@@ -35,9 +55,13 @@ def check_shifted_ids(
     """
     gt, pairs, count = overlaps.gt.rows, overlaps.pairs, len(names)
     fits = np.flatnonzero(matches.pair_iou > 0.5)
-    fits = fits[~gt["crowd"][pairs.gt[fits]]]
+    truth_count = np.count_nonzero(~is_background[gt["category"]])
+    if 10 * (len(fits) - np.count_nonzero(matches.matched)) < truth_count:
+        return  # too few carry another category, which is the usual case
     truths = gt["category"][pairs.gt[fits]]
     labels = overlaps.pred.rows["category"][pairs.pred[fits]]
+    kept = ~(gt["crowd"][pairs.gt[fits]] | is_background[truths] | is_background[labels])
+    fits, truths, labels = fits[kept], truths[kept], labels[kept]
     cells, sizes = np.unique(truths * count + labels, return_counts=True)
     truth, label = np.divmod(cells, count)
     rivals = np.maximum(np.bincount(truths)[truth], np.bincount(labels)[label])
@@ -51,7 +75,7 @@ def check_shifted_ids(
     moved &= (sizes > 1) | (in_step & (in_step.sum() > 2))
     total = int(sizes[moved].sum())
     widespread = moved.sum() > 1 and 4 * total >= len(fits)
-    if not (widespread or total >= max(5, 0.9 * len(fits))) or 10 * total < len(gt):
+    if not (widespread or total >= max(5, 0.9 * len(fits))) or 10 * total < truth_count:
         return
     examples = ", ".join(
         f"{names[truth[at]]!r} as {names[label[at]]!r}"

@@ -13,7 +13,7 @@ from panopticeval.typedefs import Array
 
 CAUSES = ("outline", "wrong_class", "merged", "split", "near_miss", "missed", "spurious")
 OUTLINE, WRONG_CLASS, MERGED, SPLIT, NEAR_MISS, MISSED, SPURIOUS = range(len(CAUSES))
-UNSCORED = len(CAUSES)  # a crowd, or a prediction that void and crowds excuse
+UNSCORED = len(CAUSES)  # a crowd, background, or a prediction that void and crowds excuse
 
 _NEAR_IOU = 0.1
 
@@ -42,7 +42,8 @@ class Blame(NamedTuple):
 
 
 def blame(evaluation: Evaluation) -> Blame:
-    overlaps, matches, links = evaluation.overlaps, evaluation.matches, _links(evaluation)
+    overlaps, matches = evaluation.overlaps, evaluation.foreground_matches
+    links = _links(evaluation)
     gt_category, pred_category = overlaps.gt.rows["category"], overlaps.pred.rows["category"]
     gt_cause = _causes(links.gt, links.cause, matches.missed, MISSED)
     pred_cause = _causes(links.pred, links.cause, matches.spurious, SPURIOUS)
@@ -74,9 +75,9 @@ def partners(own: Array, other_ids: Array, links: Links, causes: Array) -> Array
 
 
 def _links(evaluation: Evaluation) -> Links:
-    overlaps, matches = evaluation.overlaps, evaluation.matches
+    overlaps, matches = evaluation.overlaps, evaluation.foreground_matches
     gt, pred, pairs = overlaps.gt.rows, overlaps.pred.rows, overlaps.pairs
-    real = np.flatnonzero((pairs.gt >= 0) & (pairs.pred >= 0))
+    real = np.flatnonzero(evaluation.foreground_pairs)
     g, p, pixels = (column[real] for column in pairs)
     iou, matched = matches.pair_iou[real], matches.matched[real]
     pred_matched = np.zeros(len(pred), np.bool_)

@@ -17,6 +17,7 @@ from panopticeval.metrics.variants import SIZES, size_edges, size_of
 from panopticeval.typedefs import Array
 
 _LISTED_IN_JSON = 20
+_OUTCOMES = ("tp", "fn", "fp", "crowd", "ignored", "background")
 
 
 class Errors:
@@ -98,6 +99,8 @@ class Errors:
         cause, is_pred = self._cause[rows], self._is_pred[rows]
         partner, iou = (column[rows] for column in self.partners)
         outcome = np.where(cause == OUTLINE, 0, np.where(cause == UNSCORED, 3, 1) + is_pred)
+        is_background = categories.is_background[category[rows]]
+        outcome[is_background] = _OUTCOMES.index("background")
         areas = self._column("area")[rows].tolist()
         return Table(
             image_id=_pick(image_ids, self._images[rows]),
@@ -106,8 +109,8 @@ class Errors:
             category_id=_pick(categories.ids, category[rows]),
             category=_pick(categories.names, category[rows]),
             area=[int(area) if area.is_integer() else area for area in areas],
-            size=_pick(SIZES, self._sizes[rows]),
-            outcome=_pick(("tp", "fn", "fp", "crowd", "ignored"), outcome),
+            size=_pick((*SIZES, None), np.where(is_background, -1, self._sizes[rows])),
+            outcome=_pick(_OUTCOMES, outcome),
             cause=_pick((*CAUSES, None), cause),
             partner_id=np.where(partner < 0, np.array(None), ids[partner]).tolist(),
             partner_category=_pick((*categories.names, None), np.append(category, -1)[partner]),

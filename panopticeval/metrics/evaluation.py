@@ -12,7 +12,7 @@ import numpy as np
 from panopticeval.checks.findings import Reporter, refuse
 from panopticeval.checks.segments import check_declared_areas
 from panopticeval.core.matching import Matches, match
-from panopticeval.core.tables import Overlaps
+from panopticeval.core.tables import Overlaps, lookup
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Options
 from panopticeval.text import natural_order
@@ -32,6 +32,25 @@ class Evaluation:
     def matches(self) -> Matches:
         """The matches behind PQ itself."""
         return match(self.overlaps, last_crowd_only=self.options.protocol == "panopticapi")
+
+    @cached_property
+    def foreground_pairs(self) -> Array:
+        """For each pair: is it of two segments, neither of them background."""
+        overlaps, counts = self.overlaps, ~self.categories.is_background
+        gt = lookup(counts[overlaps.gt.rows["category"]], overlaps.pairs.gt)
+        return (gt > 0) & (lookup(counts[overlaps.pred.rows["category"]], overlaps.pairs.pred) > 0)
+
+    @cached_property
+    def foreground_matches(self) -> Matches:
+        """As `matches`, with background neither found, missed nor spurious."""
+        overlaps, matches, counts = self.overlaps, self.matches, ~self.categories.is_background
+        if not self.categories.backgrounds:
+            return matches
+        return matches._replace(
+            matched=matches.matched & self.foreground_pairs,
+            missed=matches.missed & counts[overlaps.gt.rows["category"]],
+            spurious=matches.spurious & counts[overlaps.pred.rows["category"]],
+        )
 
     def match(
         self, overlaps: Overlaps, threshold: float = 0.5, iou_cap: Array | None = None

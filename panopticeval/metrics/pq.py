@@ -70,8 +70,8 @@ def mean(values: Array) -> float:
 def groups(categories: Categories) -> dict[str, Array]:
     """The categories that each key suffix averages over. Both halves need every `isthing`."""
     known = None not in categories.isthing
-    stuff = categories.is_stuff[:-1]
-    return {"": np.ones_like(stuff), "_things": ~stuff & known, "_stuff": stuff & known}
+    stuff, scored = categories.is_stuff[:-1], ~categories.is_background[:-1]
+    return {"": scored, "_things": ~stuff & known, "_stuff": stuff & scored & known}
 
 
 def means(name: str, values: Array, categories: Categories, suffix: str = "") -> dict[str, float]:

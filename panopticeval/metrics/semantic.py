@@ -9,7 +9,7 @@ import numpy as np
 
 from panopticeval.core.tables import lookup, totals
 from panopticeval.metrics.evaluation import Evaluation, Figures
-from panopticeval.metrics.pq import mean, ratio
+from panopticeval.metrics.pq import groups, mean, ratio
 from panopticeval.typedefs import Array
 
 
@@ -23,6 +23,9 @@ class ClassPixels(NamedTuple):
     @property
     def iou(self) -> Array:
         return ratio(self.agreed, self.gt + self.pred - self.agreed)
+
+    def of(self, categories: Array) -> ClassPixels:
+        return ClassPixels(*(column[categories] for column in self))
 
 
 def class_pixels(evaluation: Evaluation) -> ClassPixels:
@@ -39,12 +42,13 @@ def class_pixels(evaluation: Evaluation) -> ClassPixels:
 
 def semantic(evaluation: Evaluation) -> Figures:
     pixels = class_pixels(evaluation)
-    labelled = int(pixels.gt.sum()) or math.nan
-    accuracy = ratio(pixels.agreed, pixels.gt)
+    accuracy, scored = ratio(pixels.agreed, pixels.gt), groups(evaluation.categories)[""]
+    counted = pixels.of(scored)
+    labelled = int(counted.gt.sum()) or math.nan
     metrics = {
-        "mIoU": mean(pixels.iou),
-        "fwIoU": math.fsum(np.nan_to_num(pixels.iou) * pixels.gt) / labelled,
-        "mAcc": mean(accuracy),
-        "aAcc": int(pixels.agreed.sum()) / labelled,
+        "mIoU": mean(counted.iou),
+        "fwIoU": math.fsum(np.nan_to_num(counted.iou) * counted.gt) / labelled,
+        "mAcc": mean(accuracy[scored]),
+        "aAcc": int(counted.agreed.sum()) / labelled,
     }
     return Figures(metrics, {"iou": pixels.iou, "acc": accuracy})

@@ -20,7 +20,7 @@ def size_edges(evaluation: Evaluation) -> tuple[float, float]:
     if evaluation.options.size_edges is not None:
         return evaluation.options.size_edges
     gt = evaluation.overlaps.gt.rows
-    areas = gt["area"][~gt["crowd"]]
+    areas = gt["area"][~gt["crowd"] & ~evaluation.categories.is_background[gt["category"]]]
     low, high = np.quantile(areas, (0.25, 0.75)).tolist() if len(areas) else (math.nan, math.nan)
     return low, high
 
@@ -32,8 +32,8 @@ def size_of(segments: Ragged, edges: tuple[float, float]) -> Array:
 
 
 def by_size(evaluation: Evaluation) -> Figures:
-    overlaps, matches, categories = evaluation.overlaps, evaluation.matches, evaluation.categories
-    edges = size_edges(evaluation)
+    overlaps, categories = evaluation.overlaps, evaluation.categories
+    matches, edges = evaluation.foreground_matches, size_edges(evaluation)
     gt_size, pred_size = size_of(overlaps.gt, edges), size_of(overlaps.pred, edges)
     pair_size = lookup(gt_size, overlaps.pairs.gt)
     figures = Figures(details={"size_edges": [None if math.isnan(e) else e for e in edges]})

@@ -9,7 +9,7 @@ import numpy as np
 
 from panopticeval.core.tables import Overlaps, Pairs, Ragged, codes_of, lookup, totals
 from panopticeval.metrics.evaluation import Evaluation, Figures
-from panopticeval.metrics.pq import mean, means, tally
+from panopticeval.metrics.pq import groups, mean, means, tally
 from panopticeval.metrics.semantic import class_pixels
 from panopticeval.typedefs import Array
 
@@ -110,10 +110,11 @@ def _vpq(evaluation: Evaluation, timeline: _Timeline) -> Figures:
 
 
 def _stq(evaluation: Evaluation, video: Array) -> dict[str, float]:
-    pixels = class_pixels(evaluation)
+    overlaps, scored = evaluation.overlaps, groups(evaluation.categories)[""]
     # As in deeplab2, predicting void on labelled pixels adds a class with IoU 0.
-    void_class = [0.0] if pixels.pred.sum() < pixels.gt.sum() else []
-    iou = mean(np.append(pixels.iou, void_class))
+    labelled = lookup(scored[overlaps.gt.rows["category"]], overlaps.pairs.gt) > 0
+    void_class = [0.0] if (labelled & (overlaps.pairs.pred < 0)).any() else []
+    iou = mean(np.append(class_pixels(evaluation).of(scored).iou, void_class))
     known = None not in evaluation.categories.isthing
     association = _association(evaluation, video) if known else math.nan
     return {"STQ": math.sqrt(association * iou), "AQ": association, "STQ_IoU": iou}
@@ -135,4 +136,4 @@ def _association(evaluation: Evaluation, video: Array) -> float:
     pred_size = totals(pairs.pred, pairs.pixels, len(overlaps.pred.rows))
     g, p, shared = (column[(pairs.gt >= 0) & (pairs.pred >= 0)] for column in pairs)
     terms = shared / (gt_size[g] + pred_size[p] - shared) * shared / gt_size[g]
-    return math.fsum(terms.tolist()) / max(1, int(np.count_nonzero(gt_size)))
+    return math.fsum(terms.tolist()) / (int(np.count_nonzero(gt_size)) or math.nan)

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from panopticeval.checks.findings import describe
 from panopticeval.schema.metric_table import METRICS, VIDEO
 from panopticeval.scoring.result import Result
 from panopticeval.text import counted, printable
@@ -71,7 +72,9 @@ def _width(text: str) -> int:
 
 
 def text_of(shown: Any) -> str:
-    return result_text(shown) if isinstance(shown, Result) else comparison_text(shown)
+    """A result or a comparison, followed by its notices."""
+    text = result_text(shown) if isinstance(shown, Result) else comparison_text(shown)
+    return f"{text}\n\nNotices:\n{describe(shown.notices)}" if shown.notices else text
 
 
 def result_text(result: Result, *, per_class: bool = False) -> str:
@@ -197,9 +200,10 @@ def further_blocks(result: Result) -> list[str]:
 
 def _classes(result: Result) -> str:
     extras = list(next((row.extra for row in result.per_class), ()))
+    background = result.details.get("background", ())
     rows = [
         [
-            *(row.name, KINDS[row.isthing], row.id),
+            *(row.name, "background" if row.id in background else KINDS[row.isthing], row.id),
             *map(percent, (row.pq, row.sq, row.rq)),
             *(row.tp, row.fp, row.fn),
             *(percent(row.extra[key]) for key in extras),

@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from panopticeval.checks import hints
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse, settle
 from panopticeval.checks.segments import check_declared_areas, check_groups
-from panopticeval.checks.tracks import check_tracks
+from panopticeval.checks.tracks import check_stuff_ids, check_tracks
+from panopticeval.core.counting import UNLISTED, VOID
+from panopticeval.core.matching import match
 from panopticeval.metrics.evaluation import Evaluation, Figures
 from panopticeval.metrics.pq import Tally, groups, mean, qualities, tally
 from panopticeval.schema.categories import Categories
@@ -19,8 +22,6 @@ from panopticeval.schema.metric_table import METRICS, THRESHOLDS, VIDEO
 from panopticeval.schema.options import Options
 from panopticeval.scoring.result import ClassResult, PerClass, Result
 from panopticeval.version import __version__
-
-_SUSPICIOUS_PQ = 0.1
 
 
 def check_options(options: Options, categories: Categories) -> None:
@@ -50,20 +51,35 @@ def summarise(
     for segments, report in ((overlaps.gt, gt_report), (overlaps.pred, pred_report)):
         check_groups(segments, overlaps.image_ids, categories.names, categories.is_stuff, report)
         if evaluation.videos is not None:
-            check_tracks(segments, overlaps.image_ids, evaluation.videos, categories.names, report)
+            frames = (segments, overlaps.image_ids, evaluation.videos, categories.names)
+            check_tracks(*frames, report)
+            if not options.merge_stuff and max(options.windows) > 1:
+                stuff = categories.is_stuff & ~categories.is_background
+                check_stuff_ids(*frames, stuff, report)
     if options.protocol == "panopticapi":
         check_declared_areas(overlaps, evaluation.matches, gt_report)
         refuse(gt_report.findings, options.protocol)
     counts = tally(overlaps, evaluation.matches, len(categories))
-    if not categories.is_stuff[overlaps.gt.rows["category"]].any():
-        from panopticeval.checks.hints import check_void_background
-
-        check_void_background(overlaps, evaluation.matches, gt_report)
-    if "errors" in options.metrics or mean(counts.pq) < _SUSPICIOUS_PQ:
-        from panopticeval.checks.hints import check_shifted_ids
-
-        check_shifted_ids(overlaps, evaluation.matches, categories.names, pred_report)
+    _give_hints(evaluation, counts, gt_report, pred_report)
     return _result(evaluation, counts, settle(gt_report.findings, options.protocol), details or {})
+
+
+def _give_hints(
+    evaluation: Evaluation, counts: Tally, gt_report: Reporter, pred_report: Reporter
+) -> None:
+    overlaps, matches, categories = evaluation.overlaps, evaluation.matches, evaluation.categories
+    is_background = categories.is_background
+    if overlaps.image_ids:
+        hints.check_matchable(overlaps.gt, categories.is_stuff, is_background, gt_report)
+    hints.check_shifted_ids(overlaps, matches, categories.names, is_background, pred_report)
+    if matches.on_void.any() and not categories.is_stuff[overlaps.gt.rows["category"]].any():
+        # Unlisted pixels are what background would be: they excuse nothing, and match nothing.
+        gt_rows = np.where(overlaps.pairs.gt == VOID, UNLISTED, overlaps.pairs.gt)
+        strict = replace(overlaps, pairs=overlaps.pairs._replace(gt=gt_rows))
+        scored = groups(categories)[""]
+        strict_pq = tally(strict, match(strict), len(categories)).pq
+        scores = mean(counts.pq[scored]), mean(strict_pq[scored])
+        hints.check_void_background(overlaps.pairs, *scores, gt_report)
 
 
 def signature(options: Options, categories: Categories, *, video: bool = False) -> str:
@@ -89,6 +105,8 @@ def _result(
     categories, options = evaluation.categories, evaluation.options
     is_video = evaluation.videos is not None
     figures = Figures(qualities(counts, categories), details=dict(details))
+    if categories.backgrounds:
+        figures.details["background"] = list(categories.backgrounds)
     for suffix, members in groups(categories).items():
         figures.metrics["categories" + suffix] = int(np.count_nonzero(counts.weight[members]))
     asked = [METRICS[name] for name in options.metrics]

@@ -24,9 +24,29 @@ VOID_BACKGROUND = Rule(
     "PE703",
     "void-background",
     "warning",
-    "A truth without stuff is mostly void, and much is predicted there. Predictions on void cost "
-    "nothing, so outlines that are too wide and invented objects go unpunished.",
-    "If those pixels are background and not unlabelled, give them a stuff category in truth and "
-    "prediction (convert --background NAME), and read PQ_things.",
+    "A truth has no stuff, and PQ would be a point lower if its void were background (five "
+    "points, where under a tenth is void). Predictions on void cost nothing, so wide outlines and "
+    "invented objects go unpunished.",
+    "If those pixels are background and not unlabelled, give them a category. For label maps, "
+    "use --zero background, which is the default. For other input, pass --background NAME.",
     gt="notice",
+)
+NOTHING_TO_MATCH = Rule(
+    "PE704",
+    "nothing-to-match",
+    "warning",
+    "A truth has no segment that a prediction could match, or all its things are crowds.",
+    "Check that the masks are not empty, and that iscrowd is 1 only on crowds. Where a tool marks "
+    "every mask as a crowd, as CVAT does, pass --crowds objects.",
+    gt="notice",
+)
+STUFF_CHANGES_ID = Rule(
+    "PE705",
+    "stuff-changes-id",
+    "warning",
+    "A stuff category's id changes between frames. VPQ joins frames by id, so it counts each id "
+    "as a tube of its own.",
+    "Keep one id for each stuff category throughout a video. Or pass --merge-stuff.",
+    gt="notice",
+    pred="notice",
 )

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from panopticeval.calls import public
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.counting import measure
 from panopticeval.core.runs import Runs, runs_from_pairs
@@ -23,6 +24,7 @@ MMDET_OFFSET = 1000
 Void = int | Collection[int] | None
 
 
+@public
 def from_pairs(
     pairs: Any, categories: Any, *, void: Void = None, zero_is_crowd: bool = False, axes: int = 2
 ) -> Panoptic:
@@ -39,6 +41,7 @@ def from_pairs(
     )
 
 
+@public
 def from_divisor(
     label_map: Any,
     categories: Any,
@@ -62,6 +65,7 @@ def from_divisor(
     )
 
 
+@public
 def from_mmdet(sem_seg: Any, categories: Any, *, ignore_index: int | None = None) -> Panoptic:
     """mmdet's `pred_panoptic_seg.sem_seg`: (1, H, W) of instance × 1000 + class.
 

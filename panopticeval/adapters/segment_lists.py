@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Collection, Mapping
 from typing import Any
 
-import numpy as np
-
 from panopticeval.adapters.class_maps import by_class, divided
+from panopticeval.calls import public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, refuse
 from panopticeval.core.counting import measure
 from panopticeval.data.panoptic import Panoptic, one_image, runs_of
-from panopticeval.io.arrays import as_array
-from panopticeval.schema.categories import Categories, check_known, match_names
+from panopticeval.io.arrays import as_integers
+from panopticeval.schema.categories import Categories, check_known
+from panopticeval.scoring.model_labels import labels_by_name
 
 _COLLISION = (
     "id {} was given to different objects, whose pixels cannot be told apart again. With "
@@ -26,6 +25,7 @@ _REMEDY = (
 )
 
 
+@public
 def from_transformers(
     output: Mapping[str, Any],
     labels: Mapping[int, int | None] | None = None,
@@ -34,25 +34,28 @@ def from_transformers(
 ) -> Panoptic:
     """One image of `post_process_panoptic_segmentation`: Mask2Former, OneFormer, DETR or EoMT.
 
+    It also reads `post_process_instance_segmentation`. Except for EoMT, transformers does not
+    crop padding, so for a padded batch use `from_queries`.
+
     `labels` gives each `label_id` its category id, or None for void; by default they are the
     same. The segments of each category in `fuse` are joined.
     """
     try:
-        pixels, listed = as_array(output["segmentation"]), list(output["segments_info"])
-        ids = [operator.index(entry["id"]) for entry in listed]
-        classes = [operator.index(entry["label_id"]) for entry in listed]
+        pixels, listed = output["segmentation"], list(output["segments_info"])
+        ids, classes = (
+            [as_integers(entry[key], f"An entry's {key}").item() for entry in listed]
+            for key in ("id", "label_id")
+        )
     except (KeyError, TypeError, IndexError):
         raise PanopticEvalError(
             "from_transformers takes one image's dict from post_process_panoptic_segmentation: "
             "segmentation, and segments_info whose entries have id and label_id."
         ) from None
-    if pixels.dtype.kind == "f" and (pixels == -1).all():  # no query passed the threshold
-        pixels = np.zeros(pixels.shape, np.int32)
     runs = one_image(runs_of(pixels), 2)
     _check_collisions(listed, ids, classes)
     if labels is not None:
         check_known(classes, labels, "To count it as void, map it to None in labels.")
-    # EoMT has void -1 and numbers from 0; the others have void 0 and number from 1.
+    # EoMT, instance output and an empty output have void -1 and number from 0.
     shift = int(0 in ids or runs.ids.min() < 0)
     entries: dict[int, dict[str, Any]] = {}
     leaders: dict[int, int] = {}
@@ -69,16 +72,17 @@ def from_transformers(
     return Panoptic.from_runs(runs._replace(ids=runs.ids + shift).remap(moves), entries.values())
 
 
+@public
 def match_labels(id2label: Mapping[int, str], categories: Any) -> dict[int, int]:
     """The category id of each of a model's labels that names one of `categories` (COCO dicts or
     a dataset): exactly, or else ignoring case, outer spaces and Unicode form."""
-    names = dict(zip((known := Categories.of(categories)).memory_ids, known.names, strict=True))
     report = Reporter([])
-    found = match_names(id2label.values(), names, report)
+    labels = labels_by_name(id2label, Categories.of(categories), report)
     refuse(report.findings)
-    return {int(label): found[name] for label, name in id2label.items() if name in found}
+    return labels
 
 
+@public
 def from_detectron2(panoptic_seg: Any, metadata: Any) -> Panoptic:
     """An output's `panoptic_seg`, with or without its segment list, in the dataset's raw ids.
 

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 import torch
 from torchmetrics import Metric
+from typing_extensions import TypedDict, Unpack
 
 from panopticeval.adapters.class_maps import by_class, pair_runs
+from panopticeval.calls import public
 from panopticeval.checks.findings import PanopticEvalError, Protocol
 from panopticeval.core.counting import measure
 from panopticeval.data.panoptic import Panoptic
-from panopticeval.io.arrays import as_array
+from panopticeval.io.arrays import as_array, as_integers
 from panopticeval.metrics.pq import Tally, mean, tally
 from panopticeval.schema.categories import Categories, check_known, positions
 from panopticeval.schema.options import Options
@@ -23,6 +25,18 @@ from panopticeval.typedefs import Array
 # A matched IoU lies above 1/2, so it is a whole number of 2**-53. Summed as two integer halves
 # it stays exact, and no division into batches or ranks changes the last digit.
 _UNIT, _HALF = 1 << 53, 1 << 26
+
+
+class MetricKeywords(TypedDict, total=False):
+    """Those of every `torchmetrics.Metric`."""
+
+    compute_on_cpu: bool
+    compute_with_cache: bool
+    dist_sync_fn: Callable[..., Any] | None
+    dist_sync_on_step: bool
+    distributed_available_fn: Callable[[], bool] | None
+    process_group: Any
+    sync_on_compute: bool
 
 
 class PanopticQuality(Metric):
@@ -36,6 +50,7 @@ class PanopticQuality(Metric):
     plot_lower_bound = 0.0
     plot_upper_bound = 1.0
 
+    @public
     def __init__(
         self,
         things: Collection[int],
@@ -45,7 +60,7 @@ class PanopticQuality(Metric):
         return_per_class: bool = False,
         *,
         protocol: Protocol = "default",
-        **kwargs: Any,
+        **kwargs: Unpack[MetricKeywords],
     ) -> None:
         super().__init__(**kwargs)
         self.things, self.stuffs = set(things), set(stuffs)
@@ -56,6 +71,7 @@ class PanopticQuality(Metric):
         self.allow_unknown_preds_category = allow_unknown_preds_category
         self.return_sq_and_rq, self.return_per_class = return_sq_and_rq, return_per_class
         ids = (*sorted(self.things), *sorted(self.stuffs))
+        self.cat_id_to_continuous_id = positions(ids)
         self._isthing = {category: category in self.things for category in ids}
         categories = Categories.from_records(
             [{"id": i, "isthing": flag} for i, flag in self._isthing.items()], positions(ids)
@@ -75,9 +91,10 @@ class PanopticQuality(Metric):
                 f"{tuple(preds.shape)} and {tuple(target.shape)}."
             )
         lenient = self.allow_unknown_preds_category
+        images = as_integers(preds, "preds"), as_integers(target, "target")
         records = [
             self._recorder.record(self._read(gt, True), self._read(pred, lenient), None)
-            for pred, gt in zip(as_array(preds), as_array(target), strict=True)
+            for pred, gt in zip(*images, strict=True)
         ]
         evaluation = self._recorder.evaluation(records, range(len(records)), [])
         overlaps, matches = evaluation.overlaps, evaluation.matches
@@ -90,11 +107,29 @@ class PanopticQuality(Metric):
         state = getattr(self, self._counts)
         setattr(self, self._counts, state + torch.from_numpy(counts).to(state.device))
 
+    # torchmetrics' four states, to read: one value for each class, from this rank's images.
+    @property
+    def true_positives(self) -> torch.Tensor:
+        return getattr(self, self._counts)[0].int()
+
+    @property
+    def false_positives(self) -> torch.Tensor:
+        return getattr(self, self._counts)[1].int()
+
+    @property
+    def false_negatives(self) -> torch.Tensor:
+        return getattr(self, self._counts)[2].int()
+
+    @property
+    def iou_sum(self) -> torch.Tensor:
+        state = getattr(self, self._counts)
+        sums = [(high * _HALF + low) / _UNIT for high, low in state[3:].T.tolist()]
+        return torch.tensor(sums, dtype=torch.float64, device=state.device)
+
     def compute(self) -> torch.Tensor:
         state = getattr(self, self._counts)
-        tp, fp, fn, high, low = as_array(state)
-        units = (h * _HALF + rest for h, rest in zip(high.tolist(), low.tolist(), strict=True))
-        counts = Tally(tp, fp, fn, np.array([total / _UNIT for total in units]))
+        tp, fp, fn = as_array(state[:3])
+        counts = Tally(tp, fp, fn, as_array(self.iou_sum))
         scores = np.stack(
             [counts.pq, counts.sq, counts.rq] if self.return_sq_and_rq else [counts.pq]
         )

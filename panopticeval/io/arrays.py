@@ -15,19 +15,41 @@ MAX_RGB_ID = (1 << 24) - 1
 def as_array(values: Any) -> Array:
     """A NumPy view or copy of an array, a list, or a torch tensor on any device."""
     try:
-        return np.asarray(values.detach().cpu().numpy() if hasattr(values, "detach") else values)
+        if not hasattr(values, "detach"):
+            return np.asarray(values)
+        tensor = values.detach().cpu()
+        return np.asarray((tensor.float() if _is_bfloat16(tensor) else tensor).numpy())
     except (TypeError, ValueError) as error:
         kind = type(values).__name__
         raise PanopticEvalError(f"This {kind} cannot be read as one array: {error}") from None
 
 
 def as_integers(values: Any, what: str) -> Array:
+    """Whole numbers of any type. A float type too coarse to keep them apart is refused."""
     array = as_array(values)
-    if array.dtype.kind not in "iu":
+    if array.dtype.kind in "iu":
+        return array
+    if array.dtype.kind != "f":
+        raise PanopticEvalError(f"{what} must hold integers, not {array.dtype}.")
+    bits = 8 if _is_bfloat16(values) else min(np.finfo(array.dtype).nmant + 1, 53)
+    with np.errstate(invalid="ignore"):
+        whole = array.astype(np.int32 if bits < 32 else np.int64)
+    largest = max(float(array.max(initial=0)), -float(array.min(initial=0)))
+    if 1 << bits <= largest < np.inf:
         raise PanopticEvalError(
-            f"{what} must hold integers, not {array.dtype}. Cast it, if its values are exact."
+            f"{what} holds {largest:.0f}, but its float type rounds integers from {1 << bits:,} "
+            "on, so two ids may have become one. Build it in an integer type."
         )
-    return array
+    if not (same := whole == array).all():
+        raise PanopticEvalError(
+            f"{what} must hold integers, not {array[~same].flat[0]!s}. If it was resized, use "
+            "nearest-neighbour sampling."
+        )
+    return whole
+
+
+def _is_bfloat16(values: Any) -> bool:
+    return str(getattr(values, "dtype", "")) == "torch.bfloat16"  # which NumPy lacks
 
 
 def rgb_to_ids(rgb: Any) -> Array:

@@ -149,3 +149,38 @@ def test_labels_match_by_name():
     id2label = {0: "Sky ", 1: "N/A", 2: "cat", 3: "N/A"}
     assert adapters.match_labels(id2label, CATEGORIES) == {0: SKY, 2: CAT}
     assert adapters.match_labels(id2label, pe.PanopticDataset(DEMO / "data.yaml")) == {0: 6}
+
+
+def test_detectron2_inputs_need_an_image_id():
+    outputs = detectron2_outputs([1])[1]
+    with pytest.raises(pe.PanopticEvalError, match=r"1\.jpg has no image_id"):
+        COCOPanopticEvaluator(detectron2_metadata()).process([{"file_name": "1.jpg"}], outputs)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_whole_numbers_are_ids_whatever_their_type(dtype):
+    readers = [
+        (lambda a: pe.Panoptic(a, [seg(3, CAT)]), [[0, 3]]),
+        (lambda a: adapters.from_pairs(a, CATEGORIES), [[[CAT, 1], [SKY, 0]]]),
+        (lambda a: adapters.from_divisor(a, CATEGORIES, 10), [[CAT * 10 + 1, -1]]),
+        (lambda a: adapters.from_mmdet(a, CATEGORIES), [[[1001, 2]]]),
+        (lambda a: adapters.from_detectron2((a, [seg(3, CAT)]), None), [[0, 3]]),
+    ]
+    for read, values in readers:
+        assert segments(read(np.array(values, dtype))) == segments(read(np.array(values)))
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [
+        (np.float32(1.5), "not 1.5"),
+        (np.float32("nan"), "not nan"),
+        (np.float64("inf"), "not inf"),
+        (np.float32(2**24), "two ids may have become one"),
+        (np.float16(2049), "two ids may have become one"),
+        (np.float64(-1e30), "two ids may have become one"),
+    ],
+)
+def test_floats_that_are_no_sure_ids_are_refused(value, words):
+    with pytest.raises(pe.PanopticEvalError, match=words):
+        pe.Panoptic(np.full((2, 2), value), [])

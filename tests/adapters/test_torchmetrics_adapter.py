@@ -45,6 +45,20 @@ def test_equals_torchmetrics_where_nothing_is_predicted_void(shape):
         torch.testing.assert_close(got, expected, atol=1e-6, rtol=0)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_pairs_of_floats_and_the_four_states(dtype):
+    ours, theirs = Ours(THINGS, STUFFS), Theirs(THINGS, STUFFS)
+    preds, target = batches()
+    ours.update(preds.to(dtype), target.to(dtype))
+    theirs.update(preds.float(), target.float())
+    assert ours.cat_id_to_continuous_id == theirs.cat_id_to_continuous_id
+    for name in ("true_positives", "false_positives", "false_negatives", "iou_sum"):
+        assert getattr(theirs, name).any()
+        torch.testing.assert_close(getattr(ours, name), getattr(theirs, name), atol=1e-5, rtol=0)
+    with pytest.raises(pe.PanopticEvalError, match="from 256 on"):
+        ours.update(preds.bfloat16() + 300, target)
+
+
 def test_predicted_void_is_not_forgiven():
     target = torch.tensor([[[0, 1]] * 4])
     preds = torch.tensor([[[0, 1]] + [[VOID, 0]] * 3])

@@ -68,8 +68,8 @@ def test_tensors(device):
             image_id=torch.tensor([4], device=device),
         )
         assert metric.compute().pq == 1
-    with pytest.raises(pe.PanopticEvalError, match="BFloat16"):
-        pe.Panoptic(torch.zeros(2, 2, dtype=torch.bfloat16, device=device), [])
+    with pytest.raises(pe.PanopticEvalError, match="from 256 on"):
+        pe.Panoptic(torch.full((2, 2), 257, dtype=torch.bfloat16, device=device), [])
 
 
 def test_input_is_neither_changed_nor_kept():
@@ -94,7 +94,7 @@ def test_listed_zero_is_renumbered_and_idle_entries_go():
     [
         ([[1, 2]], [seg(1, CAT)], "id 2 covers 1 pixels"),
         ([[-1, 1]], [seg(1, CAT)], "holds -1"),
-        ([[1.0]], [seg(1, CAT)], "must hold integers"),
+        ([[1.5]], [seg(1, CAT)], "must hold integers"),
         ([[True]], [seg(1, CAT)], "must hold integers"),
         ([[1], [1, 1]], [], "one array"),
         (np.zeros((0, 3), int), [], r"shape \(0, 3\)"),

@@ -1,113 +1,163 @@
-"""A Hugging Face checkpoint as a function from a photograph to a Panoptic."""
+"""A Hugging Face checkpoint as a model for `evaluate`."""
 
 from __future__ import annotations
 
-import logging
 import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 import transformers
 from PIL.Image import Image
+from transformers.image_transforms import get_size_with_aspect_ratio
 
-from panopticeval.adapters.segment_lists import from_transformers, match_labels
+from panopticeval.adapters.queries import Size, from_queries
+from panopticeval.calls import public
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.data.dataset import PanopticDataset
 from panopticeval.data.panoptic import Panoptic
 from panopticeval.schema.categories import Categories
-from panopticeval.text import some
+from panopticeval.scoring.model_labels import LabelRule, resolve_labels
+from panopticeval.scoring.models import Model
+from panopticeval.text import counted, some
 from panopticeval.typedefs import StrPath
 
-log = logging.getLogger("panopticeval")
-
-# Fusing is left to `from_transformers`: in all but EoMT, theirs can give two objects one id.
-_UNFUSED: dict[str, Any] = {"label_ids_to_fuse": set()}
-_POST_PROCESSING = {"mask2former": _UNFUSED, "maskformer": _UNFUSED, "detr": _UNFUSED}
-_POST_PROCESSING |= {"eomt": {}, "eomt_dinov3": {}}
+_QUERIES = ("class_queries_logits", "masks_queries_logits")
+_LOGITS = dict.fromkeys(["mask2former", "maskformer", "eomt", "eomt_dinov3"], _QUERIES)
+_LOGITS["detr"] = ("logits", "pred_masks")
 
 
-class Checkpoint:
-    """The model of a hub name or folder, for `evaluate`, with stuff fused and labels matched to
-    the dataset's categories by name.
+class Checkpoint(Model):
+    """The model of a hub name or folder, for `evaluate`. Its logits go to `from_queries`.
 
-    A category that no label names is refused, and so is the prediction of a label that names no
-    category. With `partial_labels` the first is always missed and the second is void. `threshold`
-    is the lowest score of a segment; by default, that of the model's image processor.
+    `labels` says which category each class stands for: "names", "raw" for the truth's ids, "index"
+    for their order, or a JSON file. A category without a class is refused, and so is predicting a
+    class without a category. With `partial_labels` the first is missed and the second is void.
     """
 
+    @public
     def __init__(
         self,
         name: StrPath,
         dataset: PanopticDataset,
         *,
         device: str | None = None,
-        threshold: float | None = None,
+        labels: LabelRule | StrPath | None = None,
         partial_labels: bool = False,
+        threshold: float = 0.8,
+        overlap: float = 0.8,
+        batch_size: int = 4,
     ) -> None:
-        self._name = os.fspath(name)
-        self._stuff = {
-            category
-            for category, thing in Categories.of(dataset).thing_flags().items()
-            if not thing
-        }
+        if batch_size < 1:
+            raise PanopticEvalError(f"--batch-size must be at least 1, not {batch_size}.")
+        self._name, self._categories = os.fspath(name), Categories.of(dataset)
         config = self._load(transformers.AutoConfig)
-        if config.model_type not in _POST_PROCESSING:
+        if config.model_type not in _LOGITS:
             raise PanopticEvalError(
-                f"{name} is a {config.model_type} model, not one of {', '.join(_POST_PROCESSING)}. "
+                f"{name} is a {config.model_type} model, not one of {', '.join(_LOGITS)}. "
                 "Pass your own function to panopticeval.evaluate."
             )
-        self._names = config.id2label
-        self._labels = _labels(config.id2label, dataset, partial_labels)
-        self._keywords = dict(_POST_PROCESSING[config.model_type])
-        if threshold is not None:
-            self._keywords["threshold"] = threshold
         self._processor = self._load(transformers.AutoImageProcessor)
         if getattr(self._processor, "do_split_image", False):
             raise PanopticEvalError(
                 f"{name} cuts images into tiles, as semantic checkpoints do. Use a panoptic one."
             )
-        model = self._load(transformers.AutoModelForUniversalSegmentation)
+        model = self._load_weights()
+        self._labels = resolve_labels(config.id2label, dataset, labels, partial_labels)
         device = device or ("cuda" if torch.cuda.is_available() else "cpu")
         try:
             self._model = model.to(device).eval()
         except (RuntimeError, AssertionError) as error:
             raise PanopticEvalError(f"The device {device!r} cannot be used: {error}") from None
+        self.batch_size, self._limits = batch_size, (threshold, overlap)
+        self.settings = {
+            "name": self._name,
+            "revision": getattr(config, "_commit_hash", None),
+            "framework": f"transformers {transformers.__version__}",
+            "type": config.model_type,
+            "labels": os.fspath(labels or "names"),
+            "partial_labels": partial_labels,
+            "threshold": threshold,
+            "overlap": overlap,
+            "processor": type(self._processor).__name__,
+            "input_size": dict(self._processor.size),
+            "batch_size": batch_size,
+            "device": str(self._model.device),
+            "dtype": str(self._model.dtype).removeprefix("torch."),
+        }
 
-    def __call__(self, image: Image) -> Panoptic:
-        inputs = self._processor(images=image, return_tensors="pt")
+    def predict(self, images: Sequence[Image]) -> list[Panoptic]:
+        # Padding changes what a model sees, so only images of one size share a forward pass.
+        panoptics: dict[int, Panoptic] = {}
+        for size in dict.fromkeys(image.size for image in images):
+            places = [at for at, image in enumerate(images) if image.size == size]
+            panoptics.update(zip(places, self._forward([images[at] for at in places]), strict=True))
+        return [panoptics[at] for at in range(len(images))]
+
+    def _forward(self, images: list[Image]) -> list[Panoptic]:
+        sizes = [(image.height, image.width) for image in images]
+        inputs = self._processor(images=images, return_tensors="pt")
         with torch.inference_mode():
-            outputs = self._model(**inputs.to(self._model.device, self._model.dtype))
-            (output,) = self._processor.post_process_panoptic_segmentation(
-                outputs, target_sizes=[image.size[::-1]], **self._keywords
+            try:
+                outputs = self._model(**inputs.to(self._model.device, self._model.dtype))
+            except torch.OutOfMemoryError:
+                raise PanopticEvalError(
+                    f"{self._model.device} has too little memory for a batch of {len(images)}. "
+                    "Use a smaller batch size."
+                ) from None
+            classes, masks = (outputs[key] for key in _LOGITS[self._model.config.model_type])
+            mask = pixel_mask(self._processor, inputs, sizes)
+            return from_queries(
+                classes, masks, sizes, self._categories, mask, self._labels, *self._limits
             )
-        predicted = {entry["label_id"] for entry in output["segments_info"]}
-        if unknown := [self._names[label] for label in sorted(predicted - self._labels.keys())]:
-            raise PanopticEvalError(
-                f"it has {some(unknown)}, which the dataset lacks. To count such segments as "
-                "void, pass --partial-labels (partial_labels=True)."
-            )
-        return from_transformers(output, self._labels, fuse=self._stuff)
 
-    def _load(self, auto_class: Any) -> Any:
+    def _load_weights(self) -> Any:
+        """transformers fills in absent weights at random, and only logs it."""
+        model, loading = self._load(
+            transformers.AutoModelForUniversalSegmentation,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+        )
+        faulty = {*loading["missing_keys"], *(key for key, *_ in loading["mismatched_keys"])}
+        if unloaded := sorted(filter(_affects_prediction, faulty)):
+            spare = sorted(loading["unexpected_keys"])
+            raise PanopticEvalError(
+                f"The weights of {self._name} do not load: {counted(len(unloaded), 'tensor')} of "
+                f"{type(model).__name__} would be random, being absent or of another shape: "
+                f"{some(unloaded, 3)}."
+                + f" Its file has these, which the model lacks: {some(spare, 3)}." * bool(spare)
+                + " Save a segmentation model with its own save_pretrained."
+            )
+        return model
+
+    def _load(self, auto_class: Any, **keywords: Any) -> Any:
         try:
-            return auto_class.from_pretrained(self._name, trust_remote_code=False)
+            return auto_class.from_pretrained(self._name, trust_remote_code=False, **keywords)
         except Exception as error:  # the hub, safetensors and each model have errors of their own
             raise PanopticEvalError(f"The model {self._name} cannot be loaded: {error}") from error
 
 
-def _labels(
-    id2label: dict[int, str], dataset: PanopticDataset, partial: bool
-) -> dict[int, int | None]:
-    labels: dict[int, int | None] = dict(match_labels(id2label, dataset))
-    matched = set(labels.values())
-    if lacking := [name for category, name in dataset.names.items() if category not in matched]:
-        message = f"The model has no label for {some(lacking, len(lacking))}."
-        if not labels or not partial:
-            spare = [name for label, name in id2label.items() if label not in labels]
-            raise PanopticEvalError(
-                f"{message} Its labels that match no category: {some(spare, 20) or 'none'}. "
-                "Correct id2label in its config.json; or, to score it on the labels that match, "
-                "pass --partial-labels (partial_labels=True)."
+@public
+def pixel_mask(processor: Any, inputs: Mapping[str, Any], sizes: Sequence[Size]) -> Any:
+    """The `pixel_mask` for `from_queries`, also from EoMT's processor, which pads and gives none.
+
+    `inputs` is what `processor` made of images that have these `sizes`.
+    """
+    if "pixel_mask" in inputs:
+        return inputs["pixel_mask"]
+    mask = torch.ones(len(sizes), *inputs["pixel_values"].shape[-2:], dtype=torch.bool)
+    if processor.do_pad and hasattr(processor, "unpad_image"):
+        edges = processor.size["shortest_edge"], processor.size["longest_edge"]
+        for own, size in zip(mask, sizes, strict=True):
+            height, width = (
+                get_size_with_aspect_ratio(size, *edges) if processor.do_resize else size
             )
-        log.warning("%s Their segments count as missed.", message)
-    return dict.fromkeys(id2label) | labels if partial else labels
+            own[height:] = own[:, width:] = False
+    return mask
+
+
+def _affects_prediction(key: str) -> bool:
+    """Not so the loss's weights, batch norm's counts, or Swin's last norm, which a backbone
+    never reads."""
+    unused = ("criterion.", "num_batches_tracked", "swin.layernorm.")
+    return not any(part in key for part in unused)

@@ -17,7 +17,30 @@ from panopticeval.cli.score import check_request, metric_options, result_options
 @click.option(
     "--threshold",
     type=click.FloatRange(0, 1),
-    help="Lowest score of a segment.  [default: the image processor's]",
+    default=0.8,
+    show_default=True,
+    help="A segment's score must be above this.",
+)
+@click.option(
+    "--overlap",
+    type=click.FloatRange(0, 1),
+    default=0.8,
+    show_default=True,
+    help="The share of its mask that a query must win.",
+)
+@click.option(
+    "--batch-size",
+    type=click.IntRange(1),
+    metavar="N",
+    default=4,
+    show_default=True,
+    help="Most images in a forward pass.",
+)
+@click.option(
+    "--labels",
+    metavar="names|raw|index|FILE",
+    help="What the model's classes are: the categories' names, their raw ids, their order, or as "
+    "a JSON file says.  [default: names]",
 )
 @click.option(
     "--partial-labels",
@@ -33,7 +56,10 @@ def command(
     data: str,
     split: str | None,
     device: str | None,
-    threshold: float | None,
+    threshold: float,
+    overlap: float,
+    batch_size: int,
+    labels: str | None,
     partial_labels: bool,
     per_class: bool,
     as_json: bool,
@@ -44,7 +70,7 @@ def command(
 ) -> None:
     """Run a transformers checkpoint over a dataset and score it.
 
-    Takes Mask2Former, MaskFormer, DETR and EoMT. Stuff is fused, and labels are matched by name.
+    Takes Mask2Former, MaskFormer, DETR and EoMT, and makes segments by Mask2Former's rules.
     """
     from pathlib import Path
 
@@ -66,7 +92,14 @@ def command(
         message = f"val needs {error.name}: install the extra, with pip install '.[transformers]'."
         raise PanopticEvalError(message) from None
     checkpoint = Checkpoint(
-        model, dataset, device=device, threshold=threshold, partial_labels=partial_labels
+        model,
+        dataset,
+        device=device,
+        labels=labels,
+        partial_labels=partial_labels,
+        threshold=threshold,
+        overlap=overlap,
+        batch_size=batch_size,
     )
     with _shared.progress_bar("Predicting") as progress:
         chosen = _shared.given(keywords)

@@ -1,0 +1,130 @@
+"""`from_queries` beside a plain version. LibreYOLO's is compared in test_libreyolo.py."""
+
+import numpy as np
+import pytest
+
+import panopticeval as pe
+from panopticeval.adapters import from_queries, label_map_categories
+from tests.adapters.queries import plain, random_logits, torch
+from tests.adapters.test_model_outputs import segments
+from tests.support import CAT, CATEGORIES, DEMO, DOG, ROAD, SKY
+
+SIZES, PADDED, CROPS = [(31, 50), (40, 17), (9, 9)], (48, 48), [(30, 48), (48, 21), (48, 48)]
+GPU = pytest.param(
+    "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+)
+
+
+def pixel_mask():
+    mask = torch.zeros(len(CROPS), *PADDED, dtype=torch.int64)
+    for own, (height, width) in zip(mask, CROPS, strict=True):
+        own[:height, :width] = 1
+    return mask
+
+
+def bands(*labels, count=4):
+    """One image of one row, in which query k claims pixel k."""
+    classes = 20.0 * torch.nn.functional.one_hot(torch.tensor([labels]), count + 1)
+    return classes, (40 * torch.eye(len(labels)) - 20)[None, :, None], [(1, len(labels))]
+
+
+@pytest.mark.parametrize("device", ["cpu", GPU])
+@pytest.mark.parametrize("limits", [{}, {"threshold": 0, "overlap": 0}, {"overlap": 1}])
+def test_equals_the_plain_version(limits, device):
+    found = 0
+    for seed in range(15):
+        classes, masks = random_logits(seed)
+        moved = classes.to(device), masks.to(device)
+        cropped = from_queries(*moved, SIZES, CATEGORIES, pixel_mask().to(device), **limits)
+        whole = from_queries(classes.numpy(), masks.numpy(), np.array(SIZES), CATEGORIES, **limits)
+        for at, size in enumerate(SIZES):
+            image = classes[at], masks[at], size
+            assert cropped[at].shape == size and cropped[at].is_regular
+            assert segments(cropped[at]) == plain(*image, PADDED, CROPS[at], **limits)
+            assert segments(whole[at]) == plain(*image, **limits)
+            found += len(cropped[at].segment_ids)
+    assert found > 45
+
+
+def test_values_are_read_from_the_device_equally_often_for_any_number_of_queries():
+    class Reads(torch.overrides.TorchFunctionMode):
+        count = 0
+
+        def __torch_function__(self, function, types, arguments=(), keywords=None):
+            waiting = "cpu item tolist nonzero unique bincount __bool__ __int__ __float__ __index__"
+            self.count += function.__name__ in waiting.split()
+            return function(*arguments, **(keywords or {}))
+
+    counts = []
+    for queries in (2, 40):
+        logits, mask = random_logits(0, queries=queries), pixel_mask()
+        with Reads() as reads:
+            from_queries(*logits, SIZES, CATEGORIES, mask, threshold=0)
+        counts.append(reads.count)
+    assert counts == [3 + 2 * len(SIZES)] * 2
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
+def test_any_float_type_and_gradients(dtype):
+    classes, masks = (logits.to(dtype).requires_grad_() for logits in random_logits(1))
+    before = masks.clone()
+    got = from_queries(classes, masks, torch.tensor(SIZES), CATEGORIES)
+    expected = from_queries(classes.float(), masks.float(), SIZES, CATEGORIES)
+    assert list(map(segments, got)) == list(map(segments, expected))
+    assert torch.equal(masks, before)
+
+
+def test_logits_at_the_final_size_are_left_alone():
+    classes, masks, sizes = bands(0, 1)
+    from_queries(classes, masks, sizes, CATEGORIES)
+    assert torch.equal(masks, bands(0, 1)[1])
+
+
+def test_classes_follow_the_categories_or_labels():
+    (listed,) = from_queries(*bands(2, 0, 2, 3, 4), CATEGORIES)
+    assert segments(listed) == [(CAT, [1]), (ROAD, [3]), (SKY, [0, 2])]
+    (mapped,) = from_queries(*bands(0, 1, 2), CATEGORIES, labels={0: DOG, 1: None, 2: DOG})
+    assert segments(mapped) == [(DOG, [0]), (DOG, [2])]
+    for source in ("gt.json", "data.yaml"):
+        dataset = pe.PanopticDataset(DEMO / source)
+        (panoptic,) = from_queries(*bands(6, count=len(dataset.names)), dataset)
+        assert segments(panoptic) == [(dataset.categories[6]["id"], [0])]
+    cells = label_map_categories("cell")
+    assert segments(from_queries(*bands(0, count=1), cells)[0]) == [(1, [0])]
+
+
+def test_joined_stuff_keeps_its_best_score():
+    classes, masks, sizes = bands(2, 2)
+    classes[0, 0] /= 5
+    assert from_queries(classes, masks, sizes, CATEGORIES)[0].segments_info[0]["score"] == 1
+
+
+def test_nothing_found_is_void_and_no_image_is_no_panoptic():
+    classes, masks, sizes = bands(4, 4)
+    assert not from_queries(classes, masks, sizes, CATEGORIES)[0].data.any()
+    assert from_queries(classes[:0], masks[:0], [], CATEGORIES) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"class_logits": torch.zeros(2, 5)}, "class logits .* then mask logits"),
+        ({"class_logits": torch.zeros(1, 2, 4)}, "3 classes, but there are 4 .*labels="),
+        ({"class_logits": torch.full((1, 2, 5), torch.nan)}, "class logits hold NaN"),
+        ({"mask_logits": torch.full((1, 2, 1, 2), torch.nan)}, "mask logits hold NaN"),
+        ({"sizes": [(1, 2)] * 2}, "for each of 1 images"),
+        ({"sizes": [(0, 2)]}, "a height and a width"),
+        ({"sizes": [(10**6, 10**6)]}, "pixels"),
+        ({"pixel_mask": torch.tensor([[[0, 1]]])}, "invert it"),
+        ({"pixel_mask": torch.tensor([[[1, 0, 1]]])}, "top left"),
+        ({"pixel_mask": torch.ones(4, 4)}, r"\(1, H, W\)"),
+        ({"labels": {0: CAT}}, r"class 1, .*None in labels\.$"),
+        ({"labels": {0: CAT, 1: 99}}, "class 99"),
+        ({"threshold": 80}, "between 0 and 1"),
+        ({"treshold": 0.5}, "no option 'treshold'"),
+    ],
+)
+def test_refusals(change, words):
+    given = dict(zip(["class_logits", "mask_logits", "sizes"], bands(0, 1), strict=True))
+    with pytest.raises(pe.PanopticEvalError, match=words):
+        from_queries(**given | change, categories=CATEGORIES)

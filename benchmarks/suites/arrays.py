@@ -34,11 +34,11 @@ def run(bench: Bench) -> Iterator[Row]:
             per=len(pairs),
         )
 
-    def plain(work: str, pairs: list[Any], convert: Callable[[Any], Any] = np.asarray) -> Row:
+    def plain(work: str, pairs: list[Any], convert: Any = np.asarray, batch: int = 1) -> Row:
         converted = [[(convert(ids), entries) for ids, entries in pair] for pair in pairs]
         return bench.compare(
             work,
-            lambda: _ours(categories, *zip(*converted, strict=True), _listed).pq,
+            lambda: _ours(categories, *zip(*converted, strict=True), _listed, batch).pq,
             "vernier",
             _vernier(categories, pairs),
             per=len(pairs),
@@ -48,7 +48,9 @@ def run(bench: Bench) -> Iterator[Row]:
     yield plain("PQ of int32 arrays", pairs)
     yield plain("PQ of int64 arrays", pairs, lambda ids: ids.astype(np.int64))
     yield plain("PQ of column-major int32 arrays", pairs, np.asfortranarray)
-    yield plain("PQ of int32 arrays, 64×64", _pairs(bench, 100, (64, 64)))
+    small = _pairs(bench, 100, (64, 64)) * 20
+    yield plain("PQ of int32 arrays, 64×64", small)
+    yield plain("PQ of int32 arrays, 64×64, in batches of 32", small, batch=32)
     yield plain("PQ of int32 arrays, 2048×1024", _pairs(bench, 20, (2048, 1024)))
     yield plain("PQ of int32 arrays, 6000×4000", _pairs(bench, 2, (6000, 4000)))
     # vernier's Boundary PQ is not boundary-iou-api's, so plain PQ is what is checked.
@@ -127,42 +129,41 @@ def _listed(image: Listed) -> pe.Panoptic:
 
 
 def _ours(
-    categories: list[Any], gts: Any, preds: Any, read: Callable[[Any], pe.Panoptic], **options: Any
+    categories: list[Any],
+    gts: Any,
+    preds: Any,
+    read: Callable[[Any], pe.Panoptic],
+    batch: int = 1,
+    **options: Any,
 ) -> pe.Result:
     metric = pe.PanopticQuality(categories, **options)
-    for image_id, (gt, pred) in enumerate(zip(gts, preds, strict=True)):
-        metric.update(pred=read(pred), gt=_listed(gt), image_id=image_id)
+    for start in range(0, len(gts), batch):
+        ids = range(start, min(start + batch, len(gts)))
+        pred, gt = [read(preds[at]) for at in ids], [_listed(gts[at]) for at in ids]
+        metric.update(pred=pred, gt=gt, image_id=ids)
     return metric.compute()
 
 
 def _vernier(categories: list[Any], pairs: list[Any], **options: Any) -> Callable[[], float]:
-    """Its uint32 maps and JSON bytes are made before the clock starts."""
-    from vernier import panoptic
+    """By `evaluate_to_partial`, its fastest public route: `Dataset.from_arrays` copies each map.
 
-    gt, pred = (
-        (
-            {at: ids.astype(np.uint32) for at, (ids, _) in enumerate(side)},
-            json.dumps(
-                {
-                    at: [{**entry, "iscrowd": bool(entry["iscrowd"])} for entry in entries]
-                    for at, (_, entries) in enumerate(side)
-                }
-            ).encode(),
-        )
-        for side in zip(*pairs, strict=True)
-    )
-    names = json.dumps(
-        [{"id": c["id"], "isthing": bool(c["isthing"])} for c in categories]
-    ).encode()
-    return lambda: (
-        panoptic.Evaluator(**options)
-        .evaluate(
-            panoptic.Dataset.from_arrays(*gt, names),
-            panoptic.Predictions.from_arrays(*pred),
-            num_threads=1,
-        )
-        .pq
-    )
+    Its uint32 maps and JSON bytes are made before the clock starts.
+    """
+    from vernier.panoptic import Evaluator
+
+    def given(ids: Any, entries: list[Any]) -> tuple[Any, bytes]:
+        records = [{**entry, "iscrowd": bool(entry["iscrowd"])} for entry in entries]
+        return ids.astype(np.uint32), json.dumps(records).encode()
+
+    images = [(at, *given(*gt), *given(*pred)) for at, (gt, pred) in enumerate(pairs)]
+    flags = [{"id": c["id"], "isthing": bool(c["isthing"])} for c in categories]
+    names = json.dumps(flags).encode()
+
+    def pq() -> float:
+        partial = Evaluator(**options).evaluate_to_partial(images, categories=names, rank_id=0)
+        return Evaluator.from_partials(names, [partial], **options).pq
+
+    return pq
 
 
 def _readers(categories: list[Any]) -> dict[str, Callable[[Any], pe.Panoptic]]:

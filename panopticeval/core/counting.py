@@ -10,11 +10,13 @@ import numpy as np
 
 from panopticeval.core.jit import at, inlined, kernel
 from panopticeval.core.runs import Runs
+from panopticeval.core.tables import SEGMENT_WORDS
 from panopticeval.typedefs import Array
 
 VOID = -1  # row of pixels with id 0
 UNLISTED = -2  # row of pixels whose id has no entry
 
+_LARGEST_ID = (1 << 63) - 1
 _SMALLEST_TABLE, _LARGEST_KEPT_TABLE = 512, 1 << 20  # rows
 _thread = threading.local()
 
@@ -31,15 +33,11 @@ def count_pairs(gt: Runs, pred: Runs) -> Array:
     """(n, 3) int64 rows of truth id, predicted id and shared pixels, for masks of one shape."""
     if gt.shape != pred.shape:
         raise ValueError(f"masks of shapes {gt.shape} and {pred.shape} do not overlay")
-    return _tabulate(
-        3, lambda slots, rows: _count_pairs(gt.ends, gt.ids, pred.ends, pred.ids, slots, rows)
-    )
+    return _tabulate(3, _count_pairs, gt.ends, gt.ids, pred.ends, pred.ids)
 
 
 def measure(runs: Runs) -> Measures:
-    rows = _tabulate(
-        7, lambda slots, rows: _measure(runs.ends, runs.ids, runs.shape[-1], slots, rows)
-    )
+    rows = _tabulate(7, _measure, runs.ends, runs.ids, runs.shape[-1])
     return Measures(rows[:, 0], rows[:, 2], rows[:, 3:])
 
 
@@ -60,11 +58,26 @@ def locate(
     return rows, areas
 
 
-def _tabulate(columns: int, fill: Callable[[Array, Array], int]) -> Array:
+def places_of(ids: Array, listed: Array) -> Array:
+    """Each id's first place among the `listed` ones, or else VOID or UNLISTED."""
+    places = np.empty(len(ids), np.int64)
+    slots = np.empty(4 << len(listed).bit_length(), np.int32)
+    _places(np.ascontiguousarray(ids), np.ascontiguousarray(listed, np.int64), slots, places)
+    return places
+
+
+def lists_exactly(packed: bytes, runs: Runs) -> bool:
+    """Whether these SEGMENT bytes list each id of a mask once and no other, all within range."""
+    words = np.frombuffer(packed, np.int64)
+    slots = np.empty(1 << len(words).bit_length(), np.int32)
+    return bool(_lists_exactly(runs.ids, words, slots))
+
+
+def _tabulate(columns: int, fill: Callable[..., int], *inputs: Any) -> Array:
     # A thread keeps its table while that is of the right size: one image's resembles the last's.
     tables: dict[Any, Any] = _thread.__dict__
     slots, rows = tables.pop(columns, None) or _table(_SMALLEST_TABLE, columns)
-    while (count := fill(slots, rows)) < 0:
+    while (count := fill(*inputs, slots, rows)) < 0:
         slots, rows = _table(4 * len(rows), columns)
     if len(rows) <= min(max(_SMALLEST_TABLE, 8 * count), _LARGEST_KEPT_TABLE):
         tables[columns] = slots, rows
@@ -93,6 +106,47 @@ def _probe(slots: Array, size: int, rows: Array, first: int, second: int) -> int
             break
         slot = (slot + 1) & (size - 1)
     return slot
+
+
+@inlined
+def _find(slots: Array, keys: Array, key: int) -> int:
+    """As `_probe`, where slots hold places in `keys`, doubled to leave a bit for a mark."""
+    mixed = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)
+    slot = int(np.int64((mixed >> np.uint64(32)) * np.uint64(len(slots)) >> np.uint64(32)))
+    while slots[at(slot)] >= 0 and keys[at(slots[at(slot)] >> 1)] != key:
+        slot = (slot + 1) & (len(slots) - 1)
+    return slot
+
+
+@kernel
+def _places(ids: Array, listed: Array, slots: Array, places: Array) -> int:
+    _clear(slots, len(slots))
+    for place in range(len(listed) - 1, -1, -1):
+        slots[at(_find(slots, listed, listed[place]))] = 2 * place
+    for run in range(len(ids)):
+        found = slots[at(_find(slots, listed, ids[run]))]
+        places[run] = found >> 1 if found >= 0 else VOID if ids[run] == 0 else UNLISTED
+    return 0
+
+
+@kernel
+def _lists_exactly(ids: Array, words: Array, slots: Array) -> int:
+    _clear(slots, len(slots))
+    unseen = 0
+    for word in range(0, len(words), SEGMENT_WORDS):
+        slot = at(_find(slots, words, words[word]))
+        if slots[slot] >= 0 or not 0 < words[word] < _LARGEST_ID or words[word + 1] < -_LARGEST_ID:
+            return 0
+        slots[slot] = 2 * word
+        unseen += 1
+    for run in range(len(ids)):
+        slot = at(_find(slots, words, ids[run]))
+        if slots[slot] & 1 == 0:
+            slots[slot] |= 1
+            unseen -= 1
+        elif (slots[slot] < 0) & (ids[run] != 0):
+            return 0
+    return int(unseen == 0)
 
 
 @kernel

@@ -65,6 +65,13 @@ def paint(
     return Runs(shape, bounds[1:], owners), won
 
 
+def paint_planes(runs: Runs, planes: Array, count: int) -> Array:
+    """`count` boolean masks, each true on the runs that `planes` sends to it."""
+    masks = np.zeros((count, int(runs.ends[-1])), np.uint8)
+    _fill(runs.ends, planes, masks)
+    return masks.view(bool).reshape(count, *runs.shape)
+
+
 def splice(ends: Array, ids: Array, starts: Array, stops: Array, shape: tuple[int, int]) -> Runs:
     """A mask made of these non-empty spans of some runs, end to end. No span crosses its rows."""
     first, last = ends.searchsorted(starts, "right"), ends.searchsorted(stops, "left")
@@ -90,6 +97,18 @@ def overlay(high: Runs, low: Runs) -> Runs:
     ends = ends[np.append(ends[:-1] != ends[1:], True)]
     ids = high.ids[high.ends.searchsorted(ends)] << 32 | low.ids[low.ends.searchsorted(ends)]
     return Runs(high.shape, ends, ids)
+
+
+@kernel
+def _fill(ends: Array, planes: Array, masks: Array) -> int:
+    start = 0
+    for run in range(len(ends)):
+        if planes[run] >= 0:
+            plane = at(planes[run])
+            for pixel in range(start, ends[run]):
+                masks[plane, at(pixel)] = 1
+        start = ends[run]
+    return 0
 
 
 @kernel

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from panopticeval.core.jit import at, inlined, kernel, trailing_zeros
-from panopticeval.core.scratch import scratch
+from panopticeval.core.jit import at, inlined, kernel, prefetch, trailing_zeros
+from panopticeval.core.scratch import LARGEST_KEPT
 from panopticeval.typedefs import Array
 
 MAX_PIXELS = 1 << 30  # 32768 × 32768; keeps positions and areas within int32
+_FIRST_CAPACITY = 1 << 15
+_AHEAD = 4096  # bytes; the processor's own fetching stops at the end of each page
+_buffers = threading.local()
 
 
 class Runs(NamedTuple):
@@ -61,25 +66,39 @@ class Runs(NamedTuple):
         return self.relabel(np.where(old[places] == self.ids, new[places], rest))
 
 
-def collect_runs(shape: tuple[int, ...], slot: str, fill: Callable[[Array, Array], int]) -> Runs:
-    """Call `fill(ends, ids)` with ever larger scratch buffers until it returns a count, not -1.
+class TooManyRunsError(Exception):
+    """Raised in place of collecting more runs than were allowed."""
+
+
+def collect_runs(
+    shape: tuple[int, ...], slot: str, fill: Callable[[Array, Array], int], most: int = MAX_PIXELS
+) -> Runs:
+    """Call `fill(ends, ids)` with ever larger buffers until it returns a count, not -1.
 
     The result lies in this thread's buffers for `slot`; `copy()` it to keep it.
     """
-    capacity = max(1 << 15, 2 * shape[-1])
-    while True:
-        ends = scratch(slot + ".ends", capacity, np.int32)
-        ids = scratch(slot + ".ids", capacity, np.int64)
-        room = min(len(ends), len(ids))
-        count = fill(ends[:room], ids[:room])
-        if count >= 0:
-            return Runs(shape, ends[:count], ids[:count])
-        capacity = min(8 * room, math.prod(shape) + shape[-1] + 3)
+    ends, ids = _buffers.__dict__.get(slot) or _grown(slot, _FIRST_CAPACITY)
+    while (count := fill(ends, ids)) < 0:
+        # A kernel may want room for a whole row before it starts one.
+        enough = min(most, math.prod(shape)) + shape[-1] + 3
+        if len(ends) >= enough:
+            break
+        ends, ids = _grown(slot, min(8 * len(ends) + 2 * shape[-1], enough))
+    if not 0 <= count <= most:
+        raise TooManyRunsError
+    return Runs(shape, ends[:count], ids[:count])
+
+
+def _grown(slot: str, capacity: int) -> tuple[Array, Array]:
+    buffers = np.empty(capacity, np.int32), np.empty(capacity, np.int64)
+    if buffers[1].nbytes <= LARGEST_KEPT:
+        setattr(_buffers, slot, buffers)
+    return buffers
 
 
 def runs_from_array(id_map: Array) -> Runs:
     """Runs of a non-empty integer array of at most MAX_PIXELS, in any layout or byte order."""
-    return _scanned(_flat(id_map), id_map.shape, 0).copy()
+    return _scanned(_flat(id_map), id_map.shape, 0)
 
 
 def runs_from_pairs(pairs: Array) -> tuple[Runs, Array]:
@@ -88,18 +107,19 @@ def runs_from_pairs(pairs: Array) -> tuple[Runs, Array]:
     Returns runs of the first value, cut wherever either changes, and each run's second value.
     """
     flat = _flat(pairs)
-    runs = _scanned(flat, pairs.shape[:-1], 1).copy()
-    return runs, flat[1::2][runs.ends - 1].astype(np.int64)
+    runs = _scanned(flat, pairs.shape[:-1], 1)
+    return runs, flat[2 * runs.ends.astype(np.int64) - 1].astype(np.int64, copy=False)
 
 
 def _flat(array: Array) -> Array:
-    if not (array.dtype.isnative and array.flags.c_contiguous and array.flags.aligned):
-        array = array.astype(array.dtype.newbyteorder("="), order="C")
-    return array.reshape(-1)
+    flat = array.ravel()
+    if flat.dtype.isnative and flat.flags.aligned:
+        return flat
+    return flat.astype(flat.dtype.newbyteorder("="))
 
 
 def _scanned(flat: Array, shape: tuple[int, ...], shift: int) -> Runs:
-    return collect_runs(shape, "array", lambda ends, ids: _scan(flat, shape[-1], shift, ends, ids))
+    return collect_runs(shape, "array", partial(_scan, flat, shape[-1], shift)).copy()
 
 
 @inlined
@@ -119,6 +139,8 @@ def _scan(values: Array, width: int, shift: int, ends: Array, ids: Array) -> int
     one, lag = np.uint64(1), 1 << shift
     count, row_last = 0, (width - 1) << shift
     for start in range(0, len(values), 64):
+        for ahead in range(0, 64, 64 // values.itemsize):
+            prefetch(values, start + _AHEAD // values.itemsize + ahead)
         if start + 64 + lag <= len(values):
             bits = _changes(values, start, lag, 64)
         else:

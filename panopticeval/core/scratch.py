@@ -10,7 +10,7 @@ import numpy as np
 
 from panopticeval.typedefs import Array
 
-_LARGEST_KEPT = 128 << 20  # bytes; one huge mask must not pin its memory for good
+LARGEST_KEPT = 128 << 20  # bytes; one huge mask must not pin its memory for good
 _buffers = threading.local()
 
 
@@ -20,6 +20,6 @@ def scratch(name: str, length: int, dtype: Any) -> Array:
     buffer = held.get(name)
     if buffer is None or len(buffer) < length:
         buffer = np.empty(length + length // 4, dtype)
-        if buffer.nbytes <= _LARGEST_KEPT:
+        if buffer.nbytes <= LARGEST_KEPT:
             held[name] = buffer
     return buffer

@@ -13,9 +13,11 @@ from pydantic import ValidationError
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
 from panopticeval.checks.segments import report_unlisted
-from panopticeval.core.counting import Measures, measure
+from panopticeval.core.counting import Measures, lists_exactly, measure, places_of
+from panopticeval.core.painting import paint_planes
 from panopticeval.core.runs import MAX_PIXELS, Runs, runs_from_array
-from panopticeval.core.tables import SEGMENT, pack_segments
+from panopticeval.core.tables import SEGMENT, pack_plain_segments, pack_segments
+from panopticeval.core.transposing import transpose
 from panopticeval.io.arrays import as_integers
 from panopticeval.schema.categories import Categories, check_known
 from panopticeval.schema.coco import SEGMENTS, problems
@@ -54,9 +56,9 @@ class Panoptic:
     """
 
     runs: Runs
-    measures: Measures
-    listing: Listing
     is_regular: bool  # nothing was renumbered or dropped
+    given_runs: Runs
+    given_segments: bytes  # SEGMENT rows; a small image costs more in arrays than in pixels
 
     def __init__(
         self, id_map: Any, segments_info: Iterable[Mapping[str, Any]], *, axes: int = 2
@@ -71,13 +73,36 @@ class Panoptic:
         return panoptic
 
     def _adopt(self, runs: Runs, segments_info: Iterable[Mapping[str, Any]]) -> None:
-        entries, segments = _validated(segments_info)
-        self.listing = Listing(runs, segments)
-        self.runs, self.measures = runs, measure(runs)
-        listed = {entry["id"] for entry in entries}
-        present = set(self.measures.ids.tolist())
-        self.is_regular = len(listed) == len(entries) and listed == present - {0}
-        self._entries = entries if self.is_regular else self._regularise(entries, listed)
+        self.runs = self.given_runs = runs
+        given: Any = segments_info
+        if type(given) is not list and isinstance(given, Iterable):
+            given = list(given)
+        try:
+            self._given = list(map(dict.copy, given))
+            packed = pack_plain_segments(self._given)
+        except TypeError:  # not dicts
+            packed = None
+        if packed is not None and lists_exactly(packed, runs):
+            self.given_segments, self.is_regular = packed, True
+            return
+        self._given, segments = _validated(given)
+        self.given_segments = segments.tobytes()
+        self.is_regular = lists_exactly(self.given_segments, runs)
+        if not self.is_regular:
+            self._given = self._regularise(self._given, set(segments["id"].tolist()))
+
+    @property
+    def listing(self) -> Listing:
+        return Listing(self.given_runs, np.frombuffer(self.given_segments, SEGMENT))
+
+    @cached_property
+    def measures(self) -> Measures:
+        return measure(self.runs)
+
+    @cached_property
+    def segments(self) -> Array:
+        """A SEGMENT row for each of `segments_info`."""
+        return self.listing.segments if self.is_regular else _validated(self._given)[1]
 
     def _regularise(self, entries: list[dict[str, Any]], listed: set[int]) -> list[dict[str, Any]]:
         present = dict(zip(self.measures.ids.tolist(), self.measures.areas.tolist(), strict=True))
@@ -99,7 +124,7 @@ class Panoptic:
         if 0 in unique and 0 in present:
             free = next(i for i in range(1, len(listed) + 1) if i not in listed)
             self.runs = self.runs.remap({0: free})
-            self.measures = measure(self.runs)
+            del self.measures
             unique[0] = {**unique[0], "id": free}
         return [entry for segment_id, entry in unique.items() if segment_id in present]
 
@@ -118,11 +143,16 @@ class Panoptic:
     @property
     def segments_info(self) -> list[dict[str, Any]]:
         """A copy of the entries. To change a Panoptic, make a new one."""
-        return [dict(entry) for entry in self._entries]
+        # Ids become plain ints; every other value stays as the caller gave it.
+        columns = (self.segments[name].tolist() for name in ("id", "category"))
+        return [
+            {**entry, "id": segment_id, "category_id": category_id}
+            for entry, segment_id, category_id in zip(self._given, *columns, strict=True)
+        ]
 
     @property
     def segment_ids(self) -> list[int]:
-        return [entry["id"] for entry in self._entries]
+        return self.segments["id"].tolist()
 
     def segment_mask(self, segment_id: int) -> Array:
         """A boolean mask of one segment."""
@@ -132,7 +162,7 @@ class Panoptic:
 
     def to_semantic(self, void: int = -1) -> Array:
         """Each pixel's `category_id`, or `void`, as int64. Crowds count as their category."""
-        labels = {entry["id"]: entry["category_id"] for entry in self._entries}
+        labels = dict(zip(self.segment_ids, self.segments["category"].tolist(), strict=True))
         if void in labels.values():
             raise PanopticEvalError(f"{void} is a category of this image. Choose another void.")
         classes = self.runs.remap(labels, void)
@@ -141,33 +171,29 @@ class Panoptic:
     def to_instances(self, categories: Any = None) -> Instances:
         """A mask for each thing, in listed order. `categories` (COCO dicts or a dataset) says
         which are things; without it, every entry is one unless its own `isthing` is false."""
-        records = self.full_records()
         if categories is None:
-            things = [record for record in records if record.get("isthing", 1) != 0]
+            is_thing = [entry.get("isthing", 1) != 0 for entry in self._given]
         else:
-            isthing = Categories.of(categories).thing_flags()
-            check_known((record["category_id"] for record in records), isthing)
-            things = [record for record in records if isthing[record["category_id"]]]
-        rows = _validated(things)[1]
-        masks = np.repeat(self.runs.ids == rows["id"][:, None], self.runs.lengths, axis=1)
-        return Instances(
-            masks.reshape(len(things), *self.shape),
-            rows["id"].copy(),
-            rows["category"].copy(),
-            np.array([record["bbox"] for record in things], np.int64).reshape(-1, 4),
-            rows["crowd"].copy(),
-            rows["score"].copy(),
+            isthing, listed = Categories.of(categories).thing_flags(), self.segments["category"]
+            check_known(listed.tolist(), isthing)
+            is_thing = [isthing[category_id] for category_id in listed.tolist()]
+        things = np.array(is_thing, bool)
+        ids, category_ids, crowds, scores = (
+            self.segments[name][things] for name in ("id", "category", "crowd", "score")
         )
+        masks = paint_planes(self.runs, places_of(self.runs.ids, ids), len(ids))
+        boxes = self.measures.boxes[places_of(ids, self.measures.ids)]
+        return Instances(masks, ids, category_ids, boxes, crowds, scores)
 
     def full_records(self) -> list[dict[str, Any]]:
         """The entries with `iscrowd`, and with `area` and `bbox` measured from the pixels."""
-        ids, areas, boxes = (column.tolist() for column in self.measures)
-        measured = {i: {"area": a, "bbox": b} for i, a, b in zip(ids, areas, boxes, strict=True)}
-        given = self.listing.segments if self.is_regular else _validated(self._entries)[1]
-        crowds = set(given["id"][given["crowd"]].tolist())
+        segments, (ids, areas, boxes) = self.segments, self.measures
+        places = places_of(segments["id"], ids)
+        columns = (segments["id"], segments["category"], segments["crowd"].view(np.uint8))
+        values = (column.tolist() for column in (*columns, areas[places], boxes[places]))
         return [
-            {**entry, "iscrowd": int(entry["id"] in crowds), **measured[entry["id"]]}
-            for entry in self._entries
+            {**entry, "id": i, "category_id": category, "iscrowd": crowd, "area": area, "bbox": box}
+            for entry, i, category, crowd, area, box in zip(self._given, *values, strict=True)
         ]
 
     def render(self, categories: Any = None, image: Any = None, **style: Any) -> Image:
@@ -184,7 +210,7 @@ class Panoptic:
         return {name: value for name, value in self.__dict__.items() if name != "data"}
 
     def __repr__(self) -> str:
-        return f"Panoptic(shape={self.shape}, segments={len(self._entries)})"
+        return f"Panoptic(shape={self.shape}, segments={len(self._given)})"
 
 
 def as_panoptic(result: Any) -> Panoptic:
@@ -204,6 +230,8 @@ def runs_of(id_map: Any) -> Runs:
     """The runs of a user's array or tensor of ids."""
     array = as_integers(id_map, "An id map")
     check_shape(array.shape)
+    if array.ndim == 2 and array.strides[0] < array.strides[1]:
+        return transpose(runs_from_array(array.T))  # cheaper than reordering the pixels
     return runs_from_array(array)
 
 
@@ -212,6 +240,8 @@ def one_image(runs: Runs, axes: int) -> Runs:
 
     Surplus leading axes of length 1 are dropped.
     """
+    if len(runs.shape) == axes:
+        return runs
     if math.prod(runs.shape[:-axes]) > 1:
         raise PanopticEvalError(
             f"One image was expected, but its spatial shape is {runs.shape}. Read a batch image by "
@@ -227,8 +257,7 @@ def check_shape(shape: tuple[int, ...]) -> None:
         )
 
 
-def _validated(segments_info: Iterable[Mapping[str, Any]]) -> tuple[list[dict[str, Any]], Array]:
-    given = list(segments_info) if isinstance(segments_info, Iterable) else segments_info
+def _validated(given: Any) -> tuple[list[dict[str, Any]], Array]:
     try:
         valid = SEGMENTS.validate_python(given)
     except ValidationError as error:
@@ -240,7 +269,6 @@ def _validated(segments_info: Iterable[Mapping[str, Any]]) -> tuple[list[dict[st
         # Pydantic reads NumPy's and torch's integers by way of a float.
         if checked["id"] >> 53 and hasattr(entry["id"], "item"):
             checked["id"] = int(entry["id"].item())
-    # Ids become plain ints; every other value stays as the caller gave it.
     entries = [
         {**entry, "id": checked["id"], "category_id": checked["category_id"]}
         for entry, checked in zip(given, valid, strict=True)

@@ -5,7 +5,7 @@ and returns an int. It neither allocates nor raises, so its machine code needs n
 Numba's runtime and later processes load it without importing Numba (see `loader.py`).
 
 The cache key covers the kernel's own file, so a kernel calls only `inlined` functions of that
-file, and `trailing_zeros`.
+file, `trailing_zeros` and `prefetch`.
 """
 
 from __future__ import annotations
@@ -46,6 +46,10 @@ if hasattr(os, "register_at_fork"):
 def trailing_zeros(word: Any) -> int:
     """Position of the lowest set bit of a non-zero uint64; one instruction when compiled."""
     return (int(word) & -int(word)).bit_length() - 1
+
+
+def prefetch(values: Any, index: Any) -> Any:
+    """Start to load this item of an array into the cache. It may lie past the end."""
 
 
 def inlined(function: Function) -> Function:

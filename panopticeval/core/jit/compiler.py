@@ -7,6 +7,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
@@ -58,6 +59,28 @@ def _trailing_zeros(word: Any) -> Any:
         return _cttz(word)
 
     return count
+
+
+@intrinsic
+def _fetch(typing_context: Any, values: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(values)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]  # to read, into all caches, data
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(hint.type for hint in hints)])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *hints])
+        return context.get_dummy_value()
+
+    return types.none(values, types.intp), generate
+
+
+@overload(jit.prefetch, jit_options={**_OPTIONS, "forceinline": True})
+def _prefetch(values: Any, index: Any) -> Any:
+    def fetch(values: Any, index: Any) -> Any:
+        _fetch(values, index)
+
+    return fetch
 
 
 def _jit(function: Callable[..., Any], **options: Any) -> Any:

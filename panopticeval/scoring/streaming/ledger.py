@@ -29,6 +29,10 @@ class Ledger:
     disputed: set[str] = field(default_factory=set)  # images that ranks predicted differently
     divided: set[str] = field(default_factory=set)  # videos that no one rank saw whole
 
+    def __post_init__(self) -> None:
+        self._frames: dict[str, set[str]] = {}  # each video's keys, so that a merge need not seek
+        self._put(self.named)
+
     def __len__(self) -> int:
         return len(self.named) + len(self.unnamed)
 
@@ -48,7 +52,7 @@ class Ledger:
                     Reporter(findings, "pred")(rules.PREDICTED_TWICE, message, key)
         if findings:
             raise Refused(findings)
-        self.named |= fresh
+        self._put(fresh)
         self.repeats += repeats
 
     def merge(self, other: Ledger) -> None:
@@ -59,8 +63,7 @@ class Ledger:
             _check_truth(self.named[key], other.named[key], findings)
         kept = {key: min(self.named[key], other.named[key], key=_rank) for key in shared}
         disputed = {key for key in shared if _differ(self.named[key], other.named[key])}
-        theirs, divided = other.frames(), set()
-        ours = self.frames() if theirs else {}
+        ours, theirs, divided = self._frames, other._frames, set()
         for video in sorted(ours.keys() & theirs.keys()):
             agreed = disputed.isdisjoint(ours[video])
             if ours[video] != theirs[video]:
@@ -70,24 +73,23 @@ class Ledger:
                     Reporter(findings, "pred")(rules.VIDEO_PASSES_DIFFER, message)
             elif not agreed:
                 # Two passes may number their tracks differently, so frames are never mixed.
-                passes = ([side.named[key] for key in ours[video]] for side in (self, other))
+                keys = sorted(ours[video])
+                passes = ([side.named[key] for key in keys] for side in (self, other))
                 chosen = min(passes, key=lambda frames: list(map(_rank, frames)))
-                kept.update(zip(ours[video], chosen, strict=True))
+                kept.update(zip(keys, chosen, strict=True))
         if findings:
             raise Refused(findings)
-        self.named |= other.named | kept
+        self._put(other.named | kept)
         self.unnamed += other.unnamed
         self.repeats += other.repeats + len(shared)
         self.disputed |= other.disputed | disputed
         self.divided |= other.divided | divided
 
-    def frames(self) -> dict[str, list[str]]:
-        """The sorted keys of each video's frames."""
-        frames: dict[str, list[str]] = {}
-        for key, image in self.named.items():
+    def _put(self, images: dict[str, Named]) -> None:
+        self.named |= images
+        for key, image in images.items():
             if image.video is not None:
-                frames.setdefault(image.video, []).append(key)
-        return {video: sorted(keys) for video, keys in frames.items()}
+                self._frames.setdefault(image.video, set()).add(key)
 
     def report(self, report: Reporter) -> None:
         """Give the notices that merging earned."""

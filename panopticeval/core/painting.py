@@ -75,12 +75,10 @@ def paint_planes(runs: Runs, planes: Array, count: int) -> Array:
 def splice(ends: Array, ids: Array, starts: Array, stops: Array, shape: tuple[int, int]) -> Runs:
     """A mask made of these non-empty spans of some runs, end to end. No span crosses its rows."""
     first, last = ends.searchsorted(starts, "right"), ends.searchsorted(stops, "left")
-    counts = last - first + 1
-    span = np.repeat(np.arange(len(starts)), counts)
-    taken = np.arange(len(span)) + (last + 1 - counts.cumsum())[span]
-    shifts = (stops - starts).cumsum() - stops
-    new_ends = np.minimum(ends[taken], stops[span]) + shifts[span]
-    return Runs(shape, new_ends.astype(np.int32), ids[taken])
+    count = int((last - first).sum()) + len(starts)
+    new_ends, new_ids = np.empty(count, np.int32), np.empty(count, np.int64)
+    _splice(ends, ids, starts, stops, first, new_ends, new_ids)
+    return Runs(shape, new_ends, new_ids)
 
 
 def crop(runs: Runs, top: int, left: int, bottom: int, right: int) -> Runs:
@@ -97,6 +95,27 @@ def overlay(high: Runs, low: Runs) -> Runs:
     ends = ends[np.append(ends[:-1] != ends[1:], True)]
     ids = high.ids[high.ends.searchsorted(ends)] << 32 | low.ids[low.ends.searchsorted(ends)]
     return Runs(high.shape, ends, ids)
+
+
+@kernel
+def _splice(
+    ends: Array,
+    ids: Array,
+    starts: Array,
+    stops: Array,
+    first: Array,
+    new_ends: Array,
+    new_ids: Array,
+) -> int:
+    count, length = 0, 0
+    for span in range(len(starts)):
+        run, end, shift = first[span], -1, length - int(starts[span])
+        while end < stops[span]:
+            end = min(int(ends[at(run)]), int(stops[span]))
+            new_ends[at(count)], new_ids[at(count)] = end + shift, ids[at(run)]
+            count, run = count + 1, run + 1
+        length = end + shift
+    return 0
 
 
 @kernel

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import logging
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.core.counting import count_pairs
+from panopticeval.core.counting import count_pairs, places_of
+from panopticeval.core.linking import components
 from panopticeval.core.painting import crop, paint, splice
 from panopticeval.core.runs import MAX_PIXELS, Runs
 from panopticeval.core.tables import Ragged, offsets_of, totals
@@ -25,8 +25,9 @@ log = logging.getLogger("panopticeval")
 class _Pieces(NamedTuple):
     """The segments of all tiles, numbered from 1; row 0 stands for void."""
 
-    records: list[dict[str, Any]]
-    kinds: Array  # equal where category and crowd flag are
+    entries: list[dict[str, Any]]
+    kinds: Array  # twice the category's place, plus 1 for a crowd
+    is_region: Array  # stuff or a crowd
     is_cut: Array  # by an edge of its tile
     tiles: list[Runs]  # with these numbers as ids
     boxes: Array  # of each tile: top, left, bottom, right
@@ -51,25 +52,31 @@ def stitch(
     if not 0 <= threshold < 1:
         raise PanopticEvalError(f"threshold is a fraction from 0 up to below 1, not {threshold}.")
     shape = None if shape is None else _pair(shape, "shape")
-    isthing, pieces = Categories.of(categories).thing_flags(), _read_tiles(tiles, shape)
-    check_known((record["category_id"] for record in pieces.records[1:]), isthing)
+    pieces = _read_tiles(tiles, shape, Categories.of(categories).thing_flags())
     height, width = shape or pieces.boxes[:, 2:].max(axis=0).tolist()
     if height * width > MAX_PIXELS:
         raise PanopticEvalError(f"{width}x{height} is past the limit of {MAX_PIXELS:,} pixels.")
     neighbours = _neighbours(pieces.boxes)
-    links = itertools.chain(_regions(pieces, isthing), _links(pieces, neighbours, threshold))
-    leaders = _leaders(len(pieces.records), links)
+    links = np.concatenate([_regions(pieces), *_links(pieces, neighbours, threshold)])
+    leaders = components(len(pieces.entries), links)
     mosaic = _mosaic(pieces, neighbours, (height, width))
-    shown = np.bincount(mosaic.ids, mosaic.lengths, len(leaders))
     # An object is described by the piece that shows most of it.
-    by_size = (at for at in np.argsort(shown, kind="stable").tolist() if at and shown[at])
-    speakers = dict(sorted({leaders[at]: at for at in by_size}.items()))
-    new_ids = {leader: at for at, leader in enumerate(speakers, 1)}
-    entries = [{**pieces.records[at], "id": new_ids[leader]} for leader, at in speakers.items()]
-    if unseen := len(set(leaders[1:]) - speakers.keys()):
+    shown = np.bincount(mosaic.ids, mosaic.lengths, len(leaders))
+    order = np.lexsort((shown, leaders))[1:]
+    largest = order[np.diff(leaders[order], append=-1) != 0]
+    speakers = largest[shown[largest] > 0]
+    if unseen := len(largest) - len(speakers):
         log.info("%d segments lay only where another tile decides, and were left out.", unseen)
-    ids = np.array([new_ids.get(leader, 0) for leader in leaders])
-    return Panoptic.from_runs(mosaic.relabel(ids[mosaic.ids]), entries)
+    new_ids = np.zeros(len(leaders), np.int64)
+    new_ids[leaders[speakers]] = np.arange(1, len(speakers) + 1)
+    crowds = (pieces.kinds[speakers] & 1).tolist()
+    entries = []
+    for new_id, (at, crowd) in enumerate(zip(speakers.tolist(), crowds, strict=True), 1):
+        entries.append(entry := pieces.entries[at])
+        entry["id"], entry["iscrowd"] = new_id, crowd
+        entry.pop("area", None)
+        entry.pop("bbox", None)
+    return Panoptic.from_runs(mosaic.relabel(new_ids[leaders][mosaic.ids]), entries)
 
 
 def _pair(value: Any, what: str) -> tuple[int, int]:
@@ -82,11 +89,12 @@ def _pair(value: Any, what: str) -> tuple[int, int]:
     return first, second
 
 
-def _read_tiles(tiles: Iterable[Any], shape: tuple[int, int] | None) -> _Pieces:
+def _read_tiles(
+    tiles: Iterable[Any], shape: tuple[int, int] | None, isthing: Mapping[int, bool]
+) -> _Pieces:
     height, width = shape or (2 * MAX_PIXELS,) * 2
-    records: list[dict[str, Any]] = [{}]
-    kinds: dict[tuple[int, int], int] = {}
-    numbered_kinds, is_cut, masks, boxes = [-1], [False], [], []
+    entries: list[dict[str, Any]] = [{}]
+    segments, cut, masks, boxes = [], [], [], []
     for at, tile in enumerate(tiles):
         is_pair = isinstance(tile, Sequence) and len(tile) == 2 and isinstance(tile[0], Panoptic)
         if not is_pair or len(tile[0].shape) != 2:
@@ -98,20 +106,35 @@ def _read_tiles(tiles: Iterable[Any], shape: tuple[int, int] | None) -> _Pieces:
             raise PanopticEvalError(
                 f"Tile {at}, at (top, left) = {top, left}, is outside the image."
             )
-        numbers = {}
-        for record in panoptic.full_records():
-            numbers[record["id"]] = len(records)
-            x, y, w, h = record.pop("bbox")
-            del record["area"]
-            is_cut.append(x == 0 or y == 0 or x + w == wide or y + h == tall)
-            kind = (record["category_id"], record["iscrowd"])
-            numbered_kinds.append(kinds.setdefault(kind, len(kinds)))
-            records.append(record)
-        masks.append(_window(panoptic.runs.remap(numbers), (top, left), box))
+        places = places_of(panoptic.runs.ids, panoptic.segments["id"])
+        runs = panoptic.runs._replace(ids=np.where(places < 0, 0, places + len(entries)))
+        entries += panoptic.segments_info
+        segments.append(panoptic.segments)
+        cut.append(_on_the_edge(runs))
+        masks.append(_window(runs, (top, left), box))
         boxes.append(box)
     if not masks:
         raise PanopticEvalError("There are no tiles to stitch.")
-    return _Pieces(records, np.array(numbered_kinds), np.array(is_cut), masks, np.array(boxes))
+    rows = Ragged.of(segments).rows
+    known, classes = np.unique(rows["category"], return_inverse=True)
+    check_known(known.tolist(), isthing)
+    is_stuff = np.array([not isthing[category_id] for category_id in known.tolist()], bool)
+    return _Pieces(
+        entries,
+        np.append(-1, 2 * classes + rows["crowd"]),
+        np.append(False, is_stuff[classes] | rows["crowd"]),
+        np.bincount(np.concatenate(cut), minlength=len(entries)) > 0,
+        masks,
+        np.array(boxes),
+    )
+
+
+def _on_the_edge(runs: Runs) -> Array:
+    """The ids in the first and last rows and columns, with repeats."""
+    height, width = runs.shape
+    lasts = runs.ends.searchsorted(np.arange(height + 1, dtype=np.int32) * width, "right") - 1
+    top, bottom = runs.ids[: lasts[1] + 1], runs.ids[lasts[-2] + 1 :]
+    return np.concatenate([top, bottom, runs.ids[lasts[1:]], runs.ids[lasts[:-1] + 1]])
 
 
 def _window(tile: Runs, corner: Sequence[int], box: Sequence[int]) -> Runs:
@@ -144,15 +167,14 @@ def _neighbours(boxes: Array) -> list[list[int]]:
     return overlapping
 
 
-def _regions(pieces: _Pieces, isthing: Mapping[int, bool]) -> Iterator[list[int]]:
+def _regions(pieces: _Pieces) -> Array:
     """Pairs of pieces that are stuff, or crowd, of one category."""
-    firsts: dict[int, int] = {}
-    for at, (record, kind) in enumerate(zip(pieces.records, pieces.kinds.tolist(), strict=True)):
-        if at and (record["iscrowd"] or not isthing[record["category_id"]]):
-            yield [firsts.setdefault(kind, at), at]
+    regions = np.flatnonzero(pieces.is_region)
+    _, firsts, kinds = np.unique(pieces.kinds[regions], return_index=True, return_inverse=True)
+    return np.stack([regions[firsts][kinds], regions], axis=1)
 
 
-def _links(pieces: _Pieces, neighbours: list[list[int]], threshold: float) -> Iterator[list[int]]:
+def _links(pieces: _Pieces, neighbours: list[list[int]], threshold: float) -> Iterator[Array]:
     """Pairs of pieces that are one object."""
     boxes = pieces.boxes.tolist()
     for first, second in ((a, b) for a, near in enumerate(neighbours) for b in near if a < b):
@@ -166,23 +188,7 @@ def _links(pieces: _Pieces, neighbours: list[list[int]], threshold: float) -> It
         # A tile that cuts an object can see it as several, each within the other tile's one.
         is_part = ((shared[:, None] > threshold * seen) & pieces.is_cut[ids]).any(axis=1)
         kinds = pieces.kinds[ids]
-        yield from ids[(agree | is_part) & (kinds[:, 0] == kinds[:, 1]) & (ids[:, 0] > 0)].tolist()
-
-
-def _leaders(count: int, links: Iterable[list[int]]) -> list[int]:
-    """The lowest number that each of `count` is linked to, however indirectly."""
-    parents = list(range(count))
-
-    def root(number: int) -> int:
-        while parents[number] != number:
-            parents[number] = parents[parents[number]]
-            number = parents[number]
-        return number
-
-    for link in links:
-        low, high = sorted(map(root, link))
-        parents[high] = low
-    return [root(number) for number in range(count)]
+        yield ids[(agree | is_part) & (kinds[:, 0] == kinds[:, 1]) & (ids[:, 0] > 0)]
 
 
 def _core(box: list[int], near: Iterable[list[int]]) -> list[int]:

@@ -4,10 +4,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from panopticeval.core.painting import crop, overlay, paint, span_areas, spans_by_id, unite
+from panopticeval.core.counting import UNLISTED, VOID, lists_exactly, places_of
+from panopticeval.core.linking import components
+from panopticeval.core.painting import (
+    crop,
+    overlay,
+    paint,
+    paint_planes,
+    span_areas,
+    spans_by_id,
+    unite,
+)
 from panopticeval.core.rle import BadRleError, decode_spans, encode_segments
 from panopticeval.core.runs import runs_from_array
-from panopticeval.core.tables import Ragged
+from panopticeval.core.tables import Ragged, pack_segments
 from panopticeval.core.transposing import transpose
 from tests.conversion_support import rle
 
@@ -115,3 +125,28 @@ def test_uniting_equals_numpy(parts, owners):
     wanted = np.array([parts[owners == owner].any(axis=0) for owner in range(4)])
     assert np.array_equal([covered(masks.part(at), 12) for at in range(4)], wanted)
     assert np.array_equal(span_areas(masks), wanted.sum(axis=1))
+
+
+@given(arrays(np.int64, st.tuples(st.integers(0, 9), st.just(2)), elements=st.integers(0, 9)))
+def test_components_equal_spreading_the_lowest_number(links):
+    lowest = np.arange(10)
+    for first, second in links.tolist() * len(links):
+        lowest[[first, second]] = lowest[[first, second]].min()
+    assert np.array_equal(components(10, links), lowest)
+
+
+@given(maps, st.lists(st.integers(0, 4), max_size=5))
+def test_places_and_planes_equal_numpy(ids, listed):
+    runs = runs_from_array(ids)
+    places = places_of(runs.ids, np.array(listed, np.int64))
+    wanted = [listed.index(i) if i in listed else UNLISTED if i else VOID for i in runs.ids]
+    assert places.tolist() == wanted
+    planes = paint_planes(runs, places, len(listed))
+    assert np.array_equal(planes, runs.paint(places) == np.arange(len(listed))[:, None, None])
+
+
+@given(maps, st.lists(st.integers(-1, 4), max_size=4))
+def test_a_list_is_exact_with_each_id_once(ids, listed):
+    packed = pack_segments({"id": i, "category_id": 1} for i in listed)
+    exact = sorted(listed) == sorted(set(ids.flat) - {0})
+    assert lists_exactly(packed, runs_from_array(ids)) == exact

@@ -10,9 +10,11 @@ from panopticeval.adapters.instance_maps import (
 )
 from panopticeval.adapters.queries import from_queries
 from panopticeval.adapters.segment_lists import from_detectron2, from_transformers, match_labels
+from panopticeval.adapters.training_loops import flat_metrics, without_repeats
 from panopticeval.data.panoptic import as_panoptic as from_result
 
 __all__ = [
+    "flat_metrics",
     "from_detectron2",
     "from_divisor",
     "from_label_map",
@@ -25,4 +27,5 @@ __all__ = [
     "label_map_categories",
     "match_labels",
     "score_label_maps",
+    "without_repeats",
 ]

@@ -48,6 +48,8 @@ def resolve_labels(
         labels = dict(named)
     elif rule in numbered:
         labels = dict(numbered[str(rule)])
+        if rule == "index" and not labels:
+            raise PanopticEvalError(f"{_counts(len(id2label), known)} {advice}")
         if wrong := _contradicted(labels, named):
             name = known.names[known.memory_ids.index(labels[wrong[0]])]
             raise PanopticEvalError(
@@ -83,12 +85,14 @@ def labels_by_name(
 def labels_by_index(count: int, categories: Any) -> dict[int, int]:
     """For a model of `count` classes, of which class `i` is the `i`th category."""
     if not (labels := _by_index(count, categories)):
-        known = Categories.of(categories)
-        raise PanopticEvalError(
-            f"The model has {count} classes, but there are {len(known.yaml_names or known)} "
-            "categories. Give each class its category id, with labels=."
-        )
+        counts = _counts(count, Categories.of(categories))
+        raise PanopticEvalError(f"{counts} Give each class its category id, with labels=.")
     return labels
+
+
+def _counts(classes: int, categories: Categories) -> str:
+    count = len(categories.yaml_names or categories)
+    return f"The model has {classes} classes, but there are {count} categories."
 
 
 def _by_index(count: int, categories: Any) -> dict[int, int]:

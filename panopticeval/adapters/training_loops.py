@@ -1,0 +1,47 @@
+"""What a training loop needs around the metric."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from panopticeval.calls import public
+from panopticeval.scoring.result import Result
+
+Value = TypeVar("Value")
+
+
+@public
+def flat_metrics(
+    result: Result, prefix: str = "val/", *, classes: bool = False, causes: bool = False
+) -> dict[str, float]:
+    """A result as floats for a logger: `val/PQ`, `val/PQ_things`, `val/images` and so on.
+
+    `classes` adds `val/PQ/person` for each category that has a PQ. `causes` adds each cause's
+    share of the lost PQ, such as `val/loss/missed`.
+    """
+    flat = {key.removeprefix("metrics/"): value for key, value in result.metrics.items()}
+    del flat["fitness"]
+    flat["images"] = result.images
+    if classes:
+        uses = Counter(row.name for row in result.per_class)
+        for row in result.per_class:
+            if not math.isnan(row.pq):
+                flat[f"PQ/{row.name}" + f"_{row.id}" * (uses[row.name] > 1)] = row.pq
+    if causes:
+        flat |= {f"loss/{cause}": share for cause, share in result.errors.shares.items()}
+    return {prefix + key: float(value) for key, value in flat.items()}
+
+
+@public
+def without_repeats(accelerator: Any, batch: Sequence[Value]) -> Sequence[Value]:
+    """This rank's batch, less the images with which accelerate filled the last one.
+
+    A repeat has other neighbours, and so other padding, which can change its prediction.
+    """
+    state = accelerator.gradient_state
+    if not state.end_of_dataloader or state.remainder <= 0:
+        return batch
+    return batch[: max(0, state.remainder - accelerator.process_index * len(batch))]

@@ -90,8 +90,8 @@ def score_label_maps(
 
     The maps are read by `from_label_map`. `options` are those of `score`.
     """
-    categories = label_map_categories(category)
-    metric = PanopticQuality(categories, **options)
+    categories = Categories.of(label_map_categories(category))
+    metric = PanopticQuality(categories.records, **options)
     gts, preds = (maps if _is_list_of_maps(maps, axes) else [maps] for maps in (gt, pred))
     if len(gts) != len(preds):
         raise PanopticEvalError(f"There are {len(gts)} maps in gt, but {len(preds)} in pred.")

@@ -1,4 +1,4 @@
-"""`from_queries` beside a plain version. LibreYOLO's is compared in test_libreyolo.py."""
+"""`from_queries` beside a plain version. LibreYOLO's is compared in with_torchvision.py."""
 
 import numpy as np
 import pytest

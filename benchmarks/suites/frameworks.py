@@ -1,0 +1,85 @@
+"""From a model's output to segments or a score, on one thread: time for each image."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+import panopticeval as pe
+from benchmarks.harness import Bench, Row
+from panopticeval import adapters
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    import torch
+    import transformers
+
+    torch.set_num_threads(1)
+    categories = bench.workloads.categories
+    pairs = bench.workloads.sources[: bench.count(20)]
+    outputs = [(*_logits(gt, categories), [gt.shape]) for gt, _ in pairs]
+    labels = {at: category["id"] for at, category in enumerate(categories)}
+    stuff = {category["id"] for category in categories if not category["isthing"]}
+    processor = transformers.Mask2FormerImageProcessorPil()
+
+    def theirs(classes: Any, masks: Any, sizes: Any) -> pe.Panoptic:
+        logits = SimpleNamespace(class_queries_logits=classes, masks_queries_logits=masks)
+        (output,) = processor.post_process_panoptic_segmentation(
+            logits, threshold=0.8, target_sizes=sizes, label_ids_to_fuse=set()
+        )
+        return adapters.from_transformers(output, labels, fuse=stuff)
+
+    def nearly_equal(ours: list[pe.Panoptic], others: list[pe.Panoptic]) -> bool:
+        """transformers resizes by way of 384 × 384, so that edges differ."""
+        same = [a.to_semantic() == b.to_semantic() for a, b in zip(ours, others, strict=True)]
+        return bool(np.mean([image.mean() for image in same]) > 0.95)
+
+    yield bench.compare(
+        "Logits of 100 queries to segments (95% of pixels agree)",
+        lambda: [adapters.from_queries(*output, categories)[0] for output in outputs],
+        "transformers",
+        lambda: [theirs(*output) for output in outputs],
+        agree=nearly_equal,
+        per=len(outputs),
+    )
+    gts, preds = (
+        [np.unique(mask.data, return_inverse=True)[1].astype(np.uint16) for mask in side]
+        for side in zip(*pairs, strict=True)
+    )
+    yield bench.compare(
+        "PQ of label maps",
+        lambda: adapters.score_label_maps(gt=gts, pred=preds).pq,
+        "NumPy",
+        lambda: _plain_pq(gts, preds),
+        per=len(gts),
+    )
+
+
+def _logits(mask: pe.Panoptic, categories: list[Any]) -> tuple[Any, Any]:
+    """A query for each segment, at a quarter of the size. The other queries find nothing."""
+    import torch
+
+    index = {category["id"]: at for at, category in enumerate(categories)}
+    ids = torch.tensor(mask.data[2::4, 2::4])
+    classes, masks = torch.zeros(1, 100, len(index) + 1), torch.full((1, 100, *ids.shape), -10.0)
+    classes[..., -1] = 10
+    for query, entry in enumerate(mask.segments_info[:100]):
+        classes[0, query, index[entry["category_id"]]] = 20
+        masks[0, query, ids == entry["id"]] = 10
+    return classes, masks
+
+
+def _plain_pq(gts: list[Any], preds: list[Any]) -> float:
+    matched, objects = 0.0, 0
+    for gt, pred in zip(gts, preds, strict=True):
+        size = int(max(gt.max(), pred.max())) + 1
+        table = np.bincount((gt.astype(int) * size + pred).ravel(), minlength=size**2)
+        table = table.reshape(size, size)
+        truths, guesses = table.sum(1), table.sum(0)
+        iou = (table / np.maximum(truths[:, None] + guesses - table, 1))[1:, 1:]
+        matched += iou[iou > 0.5].sum()
+        objects += np.count_nonzero(truths[1:]) + np.count_nonzero(guesses[1:])
+    return float(2 * matched / objects)

@@ -125,7 +125,7 @@ def _translated(sentence: str, call: _Call) -> str | None:
     def keyword(found: re.Match[str]) -> str:
         flag, word = found[1], found[2] or ""
         name, kinds = names[flag], set(_leaves(hints[names[flag] or ""]))
-        if word in kinds:
+        if word in kinds or (word and flag in ("--from", "--to", "--pred-from")):
             return f'{name}="{word}"'
         if bool not in kinds and (word.isupper() or not word[:1].isalpha()):
             return f'{name}="{word}"' if word.startswith("_") else f"{name}={word}"

@@ -22,6 +22,7 @@ from panopticeval.io.arrays import MAX_RGB_ID, ids_to_rgb, rgb_to_ids
 from panopticeval.io.outputs import write_text
 from panopticeval.metrics.pq import Tally, mean
 from panopticeval.schema.options import Options
+from panopticeval.schema.reading import Reading
 from panopticeval.scoring.score import score_opened
 from panopticeval.typedefs import StrPath
 
@@ -94,15 +95,14 @@ def pq_compute(
     ):
         print(f"{side}:\n\tSegmentation folder: {folder}\n\tJSON file: {path}")
     findings: list[Finding] = []
-    truth = open_truth(gt_json_file, findings, folder=gt_folder)
-    predictions = open_predictions(
-        pred_json_file, truth, findings, folder=pred_folder, pred_ids="raw"
-    )
+    reading = Reading.parse({}, gt_dir=gt_folder, pred_dir=pred_folder, pred_ids="raw")
+    truth = open_truth(gt_json_file, reading, findings, with_predictions=True)
+    predictions = open_predictions(pred_json_file, truth, reading, findings)
     result = score_opened(truth, predictions, findings, Options(protocol="panopticapi"))
     if result.notices:
         log.warning("Notices:\n%s", describe(result.notices))
     # Callers pair these rows with class names by position, so they follow the JSON's order.
-    rows = (result.per_class[category["id"]] for category in truth.file.categories or ())
+    rows = (result.per_class[category["id"]] for category in truth.categories.records)
     results: dict[str, Any] = {
         "All": result.all._asdict(),
         "per_class": {row.id: _zero_if_unseen(row.pq, row.sq, row.rq) for row in rows},

@@ -157,3 +157,9 @@ def describe(findings: Iterable[Finding], examples: int = 3) -> str:
             lines.append(f"  ... and {len(group) - examples:,} more")
         lines.append(f"  -> {group[0].remedy}")
     return "\n".join(lines)
+
+
+def fatal(report: Reporter, rule: Rule, message: str) -> Refused:
+    """Report a defect that leaves nothing more to read, and return the exception to raise."""
+    report(rule, message)
+    return Refused(report.findings[-1:])

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import gc
 import importlib
+import json
 import os
 import pkgutil
 import sys
@@ -37,6 +38,7 @@ class _Commands(click.Group):
         from panopticeval.checks.findings import PanopticEvalError, Refused
         from panopticeval.text import counted, printable
 
+        as_json, findings = "--json" in ctx.args, []
         try:
             with in_shell(flags := set[str]()):
                 ctx.obj = flags
@@ -47,6 +49,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly
         except Refused as error:
+            findings = [finding.to_dict() for finding in error.findings]
             message = f"the input has {counted(len(error.findings), 'defect')}.\n{error}"
         except PanopticEvalError as error:
             message = "\n".join(map(printable, str(error).split("\n")))
@@ -56,6 +59,8 @@ class _Commands(click.Group):
         except MemoryError:
             message = "out of memory. Fewer --workers need less."
         click.echo(f"Error: {message}", err=True)
+        if as_json:
+            click.echo(json.dumps({"format_version": 1, "error": message, "findings": findings}))
         raise click.exceptions.Exit(COULD_NOT_RUN)
 
 

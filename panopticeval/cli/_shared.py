@@ -23,25 +23,37 @@ def combined(*options: Decorator) -> Decorator:
     return decorate
 
 
-split_option = click.option("--split", metavar="NAME", help="Split of a data.yaml.  [default: val]")
-gt_dir_option = click.option(
-    "--gt-dir", metavar="DIR", help="Folder of the truth's PNGs.  [default: X/ for X.json]"
-)
-pred_dir_option = click.option(
-    "--pred-dir", metavar="DIR", help="Folder of the predicted PNGs.  [default: X/ for X.json]"
-)
-pred_ids_option = click.option(
-    "--pred-ids",
-    type=click.Choice(["raw", "names"]),
-    help="Whether predicted category ids are the truth's raw ids or indices of names.",
-)
+def section(title: str, *options: Decorator) -> Decorator:
+    """Options that --help lists under a heading, after those that have none."""
+
+    def decorate(command: Any) -> Any:
+        before = len(getattr(command, "__click_params__", ()))
+        for option in combined(*options)(command).__click_params__[before:]:
+            option.section = title
+        return command
+
+    return decorate
+
+
+class Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+        for parameter in self.get_params(ctx):
+            if (row := parameter.get_help_record(ctx)) is not None:
+                sections.setdefault(getattr(parameter, "section", "Options"), []).append(row)
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
 workers_option = click.option(
     "--workers", type=click.IntRange(1, 1024), metavar="N", help="Threads.  [default: usable CPUs]"
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 force_option = click.option("--force", is_flag=True, help="Replace an output that exists.")
 
-rule_options = combined(
+rule_options = section(
+    "Rules",
     click.option(
         "--missing",
         type=click.Choice(["error", "empty", "skip"]),
@@ -62,8 +74,9 @@ rule_options = combined(
 
 def given(keywords: dict[str, Any]) -> dict[str, Any]:
     """The options that have a value, with a repeated one as a comma-separated list."""
+    apart = ("things", "stuff")  # a name may hold commas
     return {
-        name: ",".join(value) if isinstance(value, tuple) else value
+        name: ",".join(value) if isinstance(value, tuple) and name not in apart else value
         for name, value in keywords.items()
         if value not in (None, ())
     }

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from panopticeval.cli import FAILED, _shared
+from panopticeval.cli import FAILED, _reading, _shared
 from panopticeval.cli.score import check_request
 
 resampling_options = _shared.combined(
@@ -13,15 +13,12 @@ resampling_options = _shared.combined(
 )
 
 
-@click.command("compare")
+@click.command("compare", cls=_shared.Command)
 @click.argument("gt")
 @click.argument("a")
 @click.argument("b")
-@_shared.gt_dir_option
 @click.option("--a-dir", metavar="DIR", help="Folder of A's PNGs.  [default: X/ for X.json]")
 @click.option("--b-dir", metavar="DIR", help="Folder of B's PNGs.  [default: X/ for X.json]")
-@_shared.split_option
-@_shared.pred_ids_option
 @_shared.rule_options
 @resampling_options
 @click.option("--fail-if-worse", is_flag=True, help="Exit 1 if B's PQ is significantly lower.")
@@ -29,6 +26,7 @@ resampling_options = _shared.combined(
 @click.option("-o", "--output", metavar="FILE", help="Save as .json, or the classes as .csv.")
 @_shared.force_option
 @_shared.workers_option
+@_reading.options(predictions=True)
 def command(
     gt: str,
     a: str,
@@ -41,18 +39,18 @@ def command(
 ) -> None:
     """Test whether model B is better than model A.
 
-    GT is a panoptic JSON or a data.yaml; A and B are panoptic JSON. Differences are B minus A,
-    with 95% intervals from a paired bootstrap over images.
+    GT is a panoptic JSON, a data.yaml, a ZIP, or what --from says. A and B are read alike.
+    Differences are B minus A, with 95% intervals from a paired bootstrap over images.
     """
     from panopticeval.scoring.compare import compare
 
-    check_request(output, force, None, inputs=(gt, a, b))
+    check_request(output, force, None)
     with _shared.progress_bar("Scoring") as progress:
         comparison = compare(gt, a, b, progress=progress, **_shared.given(keywords))
-    _shared.echo_notices(comparison.notices)
-    click.echo(comparison.to_json() if as_json else str(comparison))
     if output is not None:
         comparison.save(output, overwrite=force)
+    _shared.echo_notices(comparison.notices)
+    click.echo(comparison.to_json() if as_json else str(comparison))
     if fail_if_worse and comparison.is_worse:
         click.echo(f"B fails --fail-if-worse. {comparison.verdict}", err=True)
         raise click.exceptions.Exit(FAILED)

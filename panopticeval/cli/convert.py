@@ -4,15 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from panopticeval.cli import _shared
+from panopticeval.cli import _reading, _shared
+from panopticeval.formats import WRITABLE
 from panopticeval.text import counted
 
 if TYPE_CHECKING:
     from panopticeval.tools.convert.conversion import Conversion
 
-_SOURCES = ["panoptic", "instances", "two-channel", "cityscapes", "label-maps", "step"]
-_TARGETS = ["panoptic", "instances", "semantic", "two-channel"]
-_IDS = click.Choice(["raw", "contiguous"])
 _CAUSES = {
     "crowd_flag": "Lost their crowd flag",
     "dropped": "Dropped with their category",
@@ -28,66 +26,32 @@ _CAUSES = {
     "void_class": "Made void, lying on the void class",
 }
 
-category_options = _shared.combined(
-    click.option(
-        "--images", metavar="FILE", help="JSON or data.yaml with the images' ids and sizes."
-    ),
-    click.option(
-        "--categories",
-        metavar="FILE",
-        help="JSON or YAML of categories.  [default: SRC's, or --images']",
-    ),
-    click.option(
-        "--things", multiple=True, metavar="LIST", help="Names or ids of the things, or all."
-    ),
-    click.option(
-        "--stuff", multiple=True, metavar="LIST", help="Or of the stuff; the rest are things."
-    ),
-    click.option("--from-ids", type=_IDS, help="Whether the source holds category ids or indices."),
-    click.option(
-        "--to-ids", type=_IDS, help="Keep category ids, or number from 0.  [default: raw]"
-    ),
-    click.option("--void", type=int, metavar="N", help="Class of void.  [default: 0, or else 255]"),
-    _shared.split_option,
+to_ids_option = click.option(
+    "--to-ids", type=_reading.IDS, help="Keep category ids, or number from 0.  [default: raw]"
 )
 output_options = _shared.combined(_shared.json_option, _shared.force_option, _shared.workers_option)
 
 
-@click.command("convert")
+@click.command("convert", cls=_shared.Command)
 @click.argument("src")
 @click.argument("dst")
-@click.option("--from", "from_format", type=click.Choice(_SOURCES), help="[default: panoptic]")
-@click.option("--to", "to_format", type=click.Choice(_TARGETS), help="[default: panoptic]")
-@category_options
-@click.option(
-    "--mapping", metavar="FILE", help="YAML or JSON of 'old: new', or 'old: null' to drop."
-)
-@click.option("--background", metavar="NAME", help="Make all void pixels this stuff category.")
+@click.option("--to", "to_format", type=click.Choice(WRITABLE), help="[default: panoptic]")
+@click.option("--data-yaml", metavar="FILE", help="Also write a data.yaml for the result.")
+@to_ids_option
 @click.option("--things-only", is_flag=True, help="Drop the stuff.")
 @click.option(
     "--merge-stuff/--no-merge-stuff",
     default=None,
     help="One segment for each stuff category.  [default: unless the source lists segments]",
 )
-@click.option("--keep-images", metavar="FILE", help="Text with an id or file name on each line.")
-@click.option("--image-dir", metavar="DIR", help="Folder of the photographs.")
-@click.option("--data-yaml", metavar="FILE", help="Also write a data.yaml for the result.")
-@click.option("--mask-dir", metavar="DIR", help="panoptic: the PNGs.  [default: X/ for X.json]")
+@click.option("--results", is_flag=True, help="--to instances: write a bare results list.")
 @click.option(
-    "--overlap",
-    type=click.Choice(["smaller", "score", "order", "fail"]),
-    help="instances: which mask lies on top.  [default: smaller]",
-)
-@click.option("--results", is_flag=True, help="instances: write a bare results list.")
-@click.option("--category", metavar="NAME", help="label-maps: the category of every object.")
-@click.option("--class-dir", metavar="DIR", help="label-maps: class maps, named as SRC's files.")
-@click.option("--divisor", type=int, metavar="N", help="label-maps: pixels are class*N + instance.")
-@click.option(
-    "--instance-zero",
-    type=click.Choice(["crowd", "object", "void"]),
-    help="label-maps: what instance 0 of a thing is.  [default: crowd]",
+    "--predictions",
+    is_flag=True,
+    help="SRC holds predictions.  [default: if it lists no categories]",
 )
 @output_options
+@_reading.options(masks="--mask-dir")
 def command(src: str, dst: str, as_json: bool, force: bool, **keywords: Any) -> None:
     """Convert to or from panoptic data.
 
@@ -97,13 +61,8 @@ def command(src: str, dst: str, as_json: bool, force: bool, **keywords: Any) -> 
     from panopticeval.tools.convert.conversion import convert
 
     with _shared.progress_bar("Converting") as progress:
-        result = convert(src, dst, overwrite=force, progress=progress, **given(keywords))
+        result = convert(src, dst, overwrite=force, progress=progress, **_shared.given(keywords))
     show(result, as_json)
-
-
-def given(keywords: dict[str, Any]) -> dict[str, Any]:
-    """The options that have a value. Repeated ones stay apart, since a name may hold commas."""
-    return {name: value for name, value in keywords.items() if value not in (None, ())}
 
 
 def show(result: Conversion, as_json: bool) -> None:

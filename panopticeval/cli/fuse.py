@@ -4,14 +4,17 @@ from typing import Any
 
 import click
 
-from panopticeval.cli import _shared, convert
+from panopticeval.cli import _reading, _shared, convert
 
 
-@click.command("fuse")
+@click.command("fuse", cls=_shared.Command)
 @click.argument("instances")
 @click.argument("semantic")
 @click.argument("dst")
-@convert.category_options
+@_reading.images
+@_reading.categories
+@_reading.split
+@convert.to_ids_option
 @click.option(
     "--confidence-threshold", type=float, help="Drop instances that score less.  [default: 0.5]"
 )
@@ -32,7 +35,7 @@ def command(
     """
     from panopticeval.tools.fuse import fuse_files
 
-    options = convert.given(keywords)
+    options = _shared.given(keywords)
     with _shared.progress_bar("Fusing") as progress:
         result = fuse_files(instances, semantic, dst, overwrite=force, progress=progress, **options)
     convert.show(result, as_json)

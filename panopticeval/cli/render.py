@@ -4,16 +4,13 @@ from typing import Any
 
 import click
 
-from panopticeval.cli import _shared
+from panopticeval.cli import _reading, _shared
 from panopticeval.text import counted, printable
 
-image_dir_option = click.option(
-    "--image-dir", metavar="DIR", help="Folder of the photographs.  [default: from data.yaml]"
-)
 font_option = click.option("--font", metavar="FILE", help="TrueType font for labels in pictures.")
 
 
-@click.command("render")
+@click.command("render", cls=_shared.Command)
 @click.argument("dataset")
 @click.option("-o", "--output", required=True, metavar="DIR", help="Folder for the pictures.")
 @click.option("--pred", metavar="PRED", help="Draw these predictions instead of the truth.")
@@ -23,19 +20,15 @@ font_option = click.option("--font", metavar="FILE", help="TrueType font for lab
 @click.option("--labels/--no-labels", default=True, help="Write category names.")
 @click.option("--outlines/--no-outlines", default=True, help="Draw the segments' edges.")
 @font_option
-@image_dir_option
-@_shared.gt_dir_option
-@_shared.pred_dir_option
-@_shared.split_option
-@_shared.pred_ids_option
 @_shared.force_option
 @_shared.workers_option
+@_reading.options(predictions=True)
 def command(
     dataset: str, output: str, image: tuple[str, ...], force: bool, **keywords: Any
 ) -> None:
     """Draw masks as pictures, over any photographs.
 
-    DATASET is a panoptic JSON or a data.yaml.
+    DATASET is a panoptic JSON, a data.yaml, a ZIP, or what --from says.
     """
     from panopticeval.report.render import render_dataset
 

@@ -5,31 +5,33 @@ from typing import Any
 
 import click
 
-from panopticeval.cli import FAILED, _shared
+from panopticeval.cli import FAILED, _reading, _shared
 
 
-@click.command("repair")
+@click.command("repair", cls=_shared.Command)
 @click.argument("dataset")
 @click.argument("output", metavar="OUT.json")
-@_shared.split_option
-@_shared.gt_dir_option
 @click.option("--void-unlisted", is_flag=True, help="Make void the pixels whose id has no entry.")
 @click.option("--renumber-zero", is_flag=True, help="Take a listed id 0 as a segment, not void.")
 @click.option("--swap-red-blue", is_flag=True, help="Turn masks that are in BGR order to RGB.")
+@click.option("--merge-stuff", is_flag=True, help="Join each stuff category's segments.")
 @_shared.force_option
 @_shared.json_option
 @_shared.workers_option
+@_reading.options()
 def command(dataset: str, output: str, force: bool, as_json: bool, **keywords: Any) -> None:
     """Write a corrected copy of a dataset.
 
-    DATASET is a panoptic JSON or a data.yaml, and is not changed. The masks go to OUT/. Exits 1
-    if errors remain in the copy.
+    DATASET is a panoptic JSON, a data.yaml, a ZIP, or what --from says, and is not changed.
+    The masks go to OUT/. Exits 1 if errors remain in the copy.
     """
     from panopticeval.report.datasets import repair_text
     from panopticeval.tools.repair.repairing import repair
 
     with _shared.progress_bar("Repairing") as progress:
-        result = repair(dataset, output, overwrite=force, progress=progress, **keywords)
+        result = repair(
+            dataset, output, overwrite=force, progress=progress, **_shared.given(keywords)
+        )
     click.echo(json.dumps(result.to_dict()) if as_json else repair_text(result))
     if not result.is_sound:
         raise click.exceptions.Exit(FAILED)

@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
-from panopticeval.cli import _shared
+from panopticeval.cli import _reading, _shared
 from panopticeval.cli.compare import resampling_options
-from panopticeval.cli.render import font_option, image_dir_option
+from panopticeval.cli.render import font_option
 from panopticeval.cli.score import size_edges_option
 from panopticeval.text import printable
 
 
-@click.command("report")
+@click.command("report", cls=_shared.Command)
 @click.argument("gt")
 @click.argument("pred")
 @click.argument("pred_b", required=False)
@@ -21,22 +21,18 @@ from panopticeval.text import printable
 @click.option(
     "--photographs/--no-photographs", default=True, help="Embed the photographs of those images."
 )
-@image_dir_option
 @font_option
-@_shared.gt_dir_option
-@_shared.pred_dir_option
 @click.option("--pred-b-dir", metavar="DIR", help="As --pred-dir, for PRED_B.")
-@_shared.split_option
-@_shared.pred_ids_option
 @_shared.rule_options
 @size_edges_option
 @resampling_options
 @_shared.force_option
 @_shared.workers_option
+@_reading.options(predictions=True, with_images=False)
 def command(gt: str, pred: str, output: str, force: bool, **keywords: Any) -> None:
     """Explain a score, or compare two, in one HTML file.
 
-    GT is a panoptic JSON or a data.yaml; PRED and PRED_B are panoptic JSON.
+    GT is a panoptic JSON, a data.yaml, a ZIP, or what --from says. PRED and PRED_B are read alike.
     """
     from panopticeval.report.page import write_report
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from panopticeval.cli import FAILED, _shared
+from panopticeval.cli import FAILED, _reading, _shared
 from panopticeval.schema.metric_table import METRICS
 
 if TYPE_CHECKING:
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 size_edges_option = click.option(
     "--size-edges", metavar="A,B", help="Largest small and medium areas.  [default: quartiles]"
 )
-metric_options = _shared.combined(
+metric_options = _shared.section(
+    "Further metrics",
     click.option(
         "--metrics",
         multiple=True,
@@ -37,21 +38,23 @@ result_options = _shared.combined(
 )
 
 
-@click.command("score")
+@click.command("score", cls=_shared.Command)
 @click.argument("gt")
 @click.argument("pred")
-@_shared.gt_dir_option
-@_shared.pred_dir_option
-@_shared.split_option
-@_shared.pred_ids_option
 @_shared.rule_options
 @metric_options
-@click.option("--windows", metavar="LIST", help="Frames in each VPQ window.  [default: 1,2,4,6]")
+@_shared.section(
+    "Further metrics",
+    click.option(
+        "--windows", metavar="LIST", help="Frames in each VPQ window.  [default: 1,2,4,6]"
+    ),
+)
 @result_options
 @click.option(
     "--segments", metavar="FILE", help="Save each segment's outcome, IoU and cause as .csv."
 )
 @_shared.workers_option
+@_reading.options(predictions=True)
 def command(
     gt: str,
     pred: str,
@@ -65,13 +68,13 @@ def command(
 ) -> None:
     """Score predictions: PQ, SQ, RQ and more.
 
-    GT is a panoptic JSON or a data.yaml; PRED is a panoptic JSON.
+    GT is a panoptic JSON, a data.yaml, a ZIP, or what --from says. PRED is read alike.
     """
     from panopticeval.scoring.score import score
 
-    check_request(output, force, min_pq, inputs=(gt, pred))
+    check_request(output, force, min_pq)
     if segments is not None:
-        check_output(segments, [".csv"], force, inputs=(gt, pred))
+        check_output(segments, [".csv"], force)
         if output is not None and os.path.realpath(output) == os.path.realpath(segments):
             raise click.UsageError("--segments and --output name the same file.")
     with _shared.progress_bar("Scoring") as progress:
@@ -81,23 +84,20 @@ def command(
     show(result, per_class, as_json, output, force, min_pq)
 
 
-def check_request(
-    output: str | None, force: bool, min_pq: float | None, inputs: tuple[str, ...]
-) -> None:
+def check_request(output: str | None, force: bool, min_pq: float | None) -> None:
     """Refuse, before the work is done, what would fail after it."""
     if min_pq is not None and not 0 <= min_pq <= 1:
         raise click.BadParameter("give a fraction, such as 0.45 for PQ 45.", param_hint="--min-pq")
     if output is not None:
-        check_output(output, [".json", ".csv"], force, inputs)
+        check_output(output, [".json", ".csv"], force)
 
 
-def check_output(output: str, suffixes: list[str], force: bool, inputs: tuple[str, ...]) -> None:
-    from panopticeval.data.opening import input_files
+def check_output(output: str, suffixes: list[str], force: bool) -> None:
     from panopticeval.io.outputs import check_free
     from panopticeval.scoring.result import output_suffix
 
     output_suffix(output, suffixes)
-    check_free([output], overwrite=force, inputs=input_files(*inputs))
+    check_free([output], overwrite=force)
 
 
 def show(
@@ -110,10 +110,10 @@ def show(
 ) -> None:
     from panopticeval.report.terminal import result_text
 
-    _shared.echo_notices(result.notices)
-    click.echo(result.to_json() if as_json else result_text(result, per_class=per_class))
     if output is not None:
         result.save(output, overwrite=force)
+    _shared.echo_notices(result.notices)
+    click.echo(result.to_json() if as_json else result_text(result, per_class=per_class))
     if min_pq is not None and not result.pq >= min_pq:
         found = "undefined" if math.isnan(result.pq) else f"{result.pq:.6f}"
         click.echo(f"PQ is {found}, which fails --min-pq {min_pq}.", err=True)

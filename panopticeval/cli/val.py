@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
-from panopticeval.cli import _shared
+from panopticeval.cli import _reading, _shared
 from panopticeval.cli.score import check_request, metric_options, result_options, show
 
 
 @click.command("val")
 @click.option("--model", required=True, metavar="NAME", help="Hub name or checkpoint folder.")
 @click.option("--data", required=True, metavar="FILE", help="data.yaml, or a panoptic JSON.")
-@_shared.split_option
+@_reading.split
 @click.option("--image-dir", metavar="DIR", help="Folder of photographs.  [default: data.yaml's]")
 @click.option("--device", metavar="NAME", help="Such as cuda:1.  [default: cuda, or else cpu]")
 @click.option(
@@ -76,15 +76,14 @@ def command(
 
     from panopticeval.checks.findings import PanopticEvalError
     from panopticeval.data.dataset import PanopticDataset
-    from panopticeval.data.opening import input_files
     from panopticeval.io.outputs import check_free
     from panopticeval.scoring.evaluate import evaluate
 
-    check_request(output, force, min_pq, inputs=(data,))
+    check_request(output, force, min_pq)
     if save := keywords["save"]:
         if output and Path(output).resolve() == Path(save).resolve():
             raise click.BadParameter("give another file than --output.", param_hint="--save")
-        check_free([save], overwrite=force, inputs=input_files(data))
+        check_free([save], overwrite=force)
     dataset = PanopticDataset(data, split)
     try:
         from panopticeval.adapters.transformers import Checkpoint

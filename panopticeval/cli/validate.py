@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from panopticeval.cli import FAILED, _shared
+from panopticeval.cli import FAILED, _reading, _shared
 
 
 def _print_rules(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -16,14 +16,9 @@ def _print_rules(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
         ctx.exit()
 
 
-@click.command("validate")
+@click.command("validate", cls=_shared.Command)
 @click.argument("dataset")
-@click.option("--pred", metavar="PRED", help="Also check this prediction JSON as a submission.")
-@click.option("--split", metavar="NAME", help="Check only this split of a data.yaml.")
-@_shared.gt_dir_option
-@click.option("--image-dir", metavar="DIR", help="Folder of photographs, to compare sizes with.")
-@_shared.pred_dir_option
-@_shared.pred_ids_option
+@click.option("--pred", metavar="PRED", help="Also check these predictions as a submission.")
 @click.option("--strict", is_flag=True, help="Exit 1 on warnings too.")
 @click.option("--ignore", multiple=True, metavar="CODE", help="Leave out a rule, such as PE209.")
 @_shared.json_option
@@ -36,10 +31,12 @@ def _print_rules(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     callback=_print_rules,
     help="Print every rule as Markdown, and exit.",
 )
+@_reading.options(predictions=True)
 def command(dataset: str, strict: bool, as_json: bool, **keywords: Any) -> None:
     """Find every defect of a dataset or a submission.
 
-    DATASET is a panoptic JSON, or a data.yaml with all its splits. Exits 1 if there are errors.
+    DATASET is a panoptic JSON, a ZIP, what --from says, or a data.yaml with all its splits unless
+    --split names one. Exits 1 if there are errors.
     """
     from panopticeval.report.datasets import validation_text
     from panopticeval.tools.validate.validation import validate

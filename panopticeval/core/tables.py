@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from panopticeval.typedefs import Array, ImageId
+from panopticeval.core.runs import Runs
+from panopticeval.typedefs import Array, ImageId, Record
 
 # One `segments_info` entry. `area` and `score` are as declared, NaN where absent. `category` is
 # an id as read, and a position among the categories once `Categories` has mapped it.
@@ -68,6 +69,14 @@ def pack_plain_segments(entries: Iterable[Mapping[str, Any]]) -> bytes | None:
         )
     except Exception:  # a tensor or an array may raise anything
         return None
+
+
+class Listing(NamedTuple):
+    """A mask and its SEGMENT rows exactly as given, for the scoring rules to judge."""
+
+    runs: Runs
+    segments: Array
+    entries: list[Record] | None = None  # beside the rows, where their other keys are wanted
 
 
 def offsets_of(counts: Iterable[int]) -> Array:

@@ -1,91 +1,182 @@
-"""One side's masks in batches that can be sent to a worker, and their measurement there."""
+"""The one reader of masks: in batches, on any workers, checked against their entries."""
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from panopticeval.checks.findings import Finding, Reporter, Side
+from panopticeval.checks.findings import Refused, Reporter, refuse
 from panopticeval.checks.segments import check_groups, reconcile
 from panopticeval.core.counting import Measures, measure
-from panopticeval.core.runs import Runs
-from panopticeval.core.tables import Ragged
-from panopticeval.data.opening import Predictions, Truth
-from panopticeval.io.png.decoding import read_masks
-from panopticeval.io.workers import chunks, until_stopped
-from panopticeval.schema.categories import Categories
-from panopticeval.typedefs import Array, ImageId
+from panopticeval.core.tables import SEGMENT, Listing, Ragged
+from panopticeval.data.panoptic import Panoptic
+from panopticeval.formats.journal import Journal
+from panopticeval.formats.source import Source
+from panopticeval.io.workers import chunks, run_jobs, until_stopped
+from panopticeval.typedefs import Array, Progress, Record
+
+Outcome = TypeVar("Outcome")
 
 _NOTHING = Measures(np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, 4), np.int64))
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Some of the truth's images, with their masks and entries on one side."""
+def map_batches(
+    work: Callable[..., Outcome],
+    *sources: Source,
+    beside: Callable[[range], Any] | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> Generator[Outcome, None, None]:
+    """Yield in order what `work` makes of each batch. It gets the same images of each source,
+    and then what `beside` gives for them.
 
-    side: Side
-    json_path: str
-    cwd: str  # another process may have another working directory
-    images: Array  # places among the truth's annotations
-    image_ids: list[ImageId]
-    mask_paths: list[str | None]
-    segments: Ragged
-    categories: Categories
-
-    def absolute(self, path: str) -> str:
-        return os.path.join(self.cwd, path)
-
-    def masks(self, report: Reporter) -> Iterator[Runs | None]:
-        """Each image's runs, valid until the next; or None, which a finding explains."""
-        paths = [path and self.absolute(path) for path in self.mask_paths]
-        faults: list[Finding] = []
-        masks = read_masks(paths, self.segments, Reporter(faults, self.side), self.image_ids)
-        for path, (runs, _) in zip(self.mask_paths, until_stopped(masks), strict=True):
-            if faults:
-                report.findings.append(replace(faults.pop(), file=path))
-            yield runs
+    Close this to stop the workers at once.
+    """
+    total = len(sources[0])
+    spans = chunks(total, workers)
+    makers: list[Callable[[range], Any]] = [partial(batch_of, source) for source in sources]
+    makers += [beside] if beside else []
+    jobs = ([make(span) for make in makers] for span in spans)
+    outcomes = run_jobs(partial(_call, work), jobs, workers, executor)
+    try:
+        for span, outcome in zip(spans, outcomes, strict=True):
+            if progress is not None:
+                progress(span.stop, total)
+            yield outcome
+    finally:
+        outcomes.close()
 
 
-def batches(truth: Truth, predictions: Predictions | None, workers: int | None) -> Iterator[Batch]:
-    """The truth's own masks, or those of `predictions` where given."""
-    masks, cwd = predictions or truth, os.getcwd()
-    for span in chunks(len(truth.file.image_ids), workers):
-        images = np.arange(span.start, span.stop)
-        annotations = images if predictions is None else predictions.annotations[images]
-        yield Batch(
-            "gt" if predictions is None else "pred",
-            str(masks.file.path),
-            cwd,
-            images,
-            truth.file.image_ids[span.start : span.stop],
-            [masks.mask_path(at) if at >= 0 else None for at in annotations.tolist()],
-            masks.segments.take(images),
-            truth.categories,
+def _call(work: Callable[..., Outcome], arguments: list[Any]) -> Outcome:
+    return work(*arguments)
+
+
+def batch_of(source: Source, span: range) -> Source:
+    keys = map(str, source.image_ids[span.start : span.stop])
+    return source.take(
+        np.arange(span.start, span.stop),
+        images={key: source.images[key] for key in keys if key in source.images},
+        file=None,
+        extra={},
+        inputs=[],
+        photographs=None,
+        start=span.start,
+        cwd=os.getcwd(),
+    )
+
+
+def read_batch(batch: Source, journal: Journal) -> Iterator[Listing | None]:
+    """Each image's mask, valid until the next of its side; or None, which a finding explains."""
+    findings, base = journal.report.findings, None
+    if batch.folder and batch.cwd != os.getcwd() and not batch.folder.is_absolute():
+        batch, base = replace(batch, folder=Path(batch.cwd, batch.folder)), batch.cwd + os.sep
+    seen = len(findings)
+    assert batch.read is not None
+    for at, listing in enumerate(until_stopped(batch.read(batch, journal))):
+        if base is not None:  # findings name files as the caller did
+            moved = findings[seen:]
+            findings[seen:] = [replace(f, file=f.file and f.file.removeprefix(base)) for f in moved]
+            seen = len(findings)
+        if listing is not None and not batch.plan.keeps_segments:
+            journal.image_id = batch.image_ids[at]
+            listing = batch.plan.apply(listing, journal)
+        yield listing
+
+
+def read_image(source: Source, at: int) -> Listing | None:
+    """One image's mask, to keep; None where it has none. Raises Refused if it cannot be read."""
+    report = source.reporter([])
+    (listing,) = read_batch(batch_of(source, range(at, at + 1)), Journal(report))
+    refuse(report.findings)
+    return listing and listing._replace(runs=listing.runs.copy())
+
+
+def listed_rows(batch: Source, parts: Sequence[Array | None]) -> Ragged:
+    """The entries that `read_batch` gave, with none for a mask that could not be read."""
+    if batch.segments is not None and batch.plan.keeps_segments:
+        return batch.segments.take(
+            np.array([-1 if p is None else at for at, p in enumerate(parts)])
         )
+    return Ragged.of([np.empty(0, SEGMENT) if part is None else part for part in parts])
 
 
 class Measured(NamedTuple):
-    found: Ragged  # rows of id, id and pixels, as `reconcile` takes them; void included
+    listed: Ragged
+    found: Ragged  # rows of id, id and pixels; void included
     boxes: Array  # of each found row
     segments: Ragged  # the real segments, with their areas counted
 
 
-def measure_mask(runs: Runs | None) -> Measures:
-    return _NOTHING if runs is None else measure(runs)
+def measure_batch(
+    batch: Source, report: Reporter, look: Callable[[int, Listing, Measures], None] | None = None
+) -> Measured:
+    """Read a batch and apply the rules that scoring shares. `look` is shown each mask."""
+    parts, measures = [], []
+    for at, listing in enumerate(read_batch(batch, Journal(report))):
+        parts.append(None if listing is None else listing.segments)
+        measures.append(_NOTHING if listing is None else measure(listing.runs))
+        if listing is not None and look is not None:
+            look(at, listing, measures[-1])
+    measured = _reconciled(batch, batch.image_ids, listed_rows(batch, parts), measures, report)
+    names, is_stuff = batch.categories.names, batch.categories.is_stuff
+    check_groups(measured.segments, batch.image_ids, names, is_stuff, report)
+    return measured
 
 
-def check_batch(batch: Batch, measures: list[Measures], report: Reporter) -> Measured:
-    """Apply the rules that scoring shares to a batch, given `measure_mask` of each image."""
+def as_checked_panoptic(
+    source: Source, at: int, listing: Listing, category_ids: Sequence[int], report: Reporter
+) -> Panoptic:
+    """Image `at` as a Panoptic that owns its runs; or raise Refused as scoring would."""
+    entries = _entries(source, listing, category_ids)
+    try:
+        panoptic = Panoptic.from_runs(listing.runs.copy(), entries)
+    except Refused:
+        panoptic = None
+    if panoptic is not None and panoptic.is_regular:
+        areas = dict(zip(*(column.tolist() for column in panoptic.measures[:2]), strict=True))
+        if source.side == "pred" or all(e.get("area", a := areas[e["id"]]) == a for e in entries):
+            return panoptic
+    # Something is amiss: let the scoring rules say what, and whether it matters.
+    own, listed = replace(report, findings=[]), Ragged.of([listing.segments])
+    _reconciled(source, [source.image_ids[at]], listed, [measure(listing.runs)], own)
+    refuse(own.findings)
+    report.findings += own.findings
+    return panoptic or Panoptic.from_runs(listing.runs.copy(), entries)
+
+
+def _reconciled(
+    source: Source, image_ids: list[Any], listed: Ragged, measures: list[Measures], report: Reporter
+) -> Measured:
     ids = Ragged.of([measured.ids for measured in measures])
     areas = np.concatenate([measured.areas for measured in measures])
     found = Ragged(np.stack([ids.rows, ids.rows, areas], axis=1), ids.offsets)
-    # The entries of a mask that could not be read are left out, or each would be a finding too.
-    listed = batch.segments.take(np.where(np.diff(ids.offsets), np.arange(len(measures)), -1))
-    names, is_stuff = batch.categories.names, batch.categories.is_stuff
-    segments = reconcile(listed, found, 0, batch.image_ids, is_stuff, report).segments
-    check_groups(segments, batch.image_ids, names, is_stuff, report)
-    return Measured(found, np.concatenate([measured.boxes for measured in measures]), segments)
+    segments = reconcile(listed, found, 0, image_ids, source.categories.is_stuff, report).segments
+    return Measured(listed, found, np.concatenate([m.boxes for m in measures]), segments)
+
+
+def _entries(source: Source, listing: Listing, category_ids: Sequence[int]) -> list[Record]:
+    """The entries with all their keys, and with values as validated: a file may quote a number."""
+    entries, rows = [], listing.segments.tolist()
+    for given, row in zip(listing.entries or [{}] * len(rows), rows, strict=True):
+        segment_id, category, area, score, crowd, fused = row
+        own = {"id": segment_id, "category_id": category_ids[category], "iscrowd": int(crowd)}
+        entry = {**given, **own, "area": int(area) if area.is_integer() else area, "score": score}
+        if math.isnan(area):
+            del entry["area"]
+        if not math.isfinite(score):
+            del entry["score"]
+        if fused:
+            entry["was_fused"] = True
+        if source.plan.redefines_things and "isthing" in entry:
+            entry["isthing"] = int(bool(source.categories.isthing[category]))
+        entries.append(entry)
+    return entries

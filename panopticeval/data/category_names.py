@@ -41,7 +41,7 @@ def require_all(words: list[Word], names: Mapping[int, str], where: object) -> l
 
 def chosen_ids(given: Names, names: Mapping[int, str], option: str) -> set[int]:
     """Names or ids, as a list or between commas; or "all", or "none"."""
-    items: list[Word] = [given] if isinstance(given, str) else given
+    items: list[Word] = [given] if isinstance(given, str) else list(given)
     whole = find_all(items, names)  # a name may hold commas
     words: list[Word] = []
     for item in items:
@@ -94,7 +94,7 @@ def read_mapping(
 
 
 def _load(path: Path) -> Mapping[Word, Word | None]:
-    from panopticeval.schema.data_yaml import load_yaml
+    from panopticeval.io.yaml_files import load_yaml
 
     report, is_json = Reporter([], "gt", path), path.suffix.lower() == ".json"
     document = read_json(path, report) if is_json else load_yaml(path, report)

@@ -1,246 +1,172 @@
-"""Open a truth, and predictions against it: files found, categories mapped, images paired."""
+"""The one way in: a truth in any format, and predictions that follow it image for image."""
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
 
-import numpy as np
-
+from panopticeval.calls import note_inputs
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
-from panopticeval.core.tables import Ragged
-from panopticeval.formats.coco_panoptic.json_file import PanopticFile, read_panoptic_json
-from panopticeval.io.files import inside_folder
-from panopticeval.schema.categories import (
-    Categories,
-    category_ids,
-    match_names,
-    place_categories,
-    positions,
+from panopticeval.checks.findings import (
+    Finding,
+    PanopticEvalError,
+    Protocol,
+    Refused,
+    Reporter,
+    refuse,
 )
-from panopticeval.schema.options import Missing, PredIds
+from panopticeval.data import pairing, planning
+from panopticeval.data.photographs import Photographs
+from panopticeval.formats import FOLDERS, FORMATS, READABLE
+from panopticeval.formats.source import Source
+from panopticeval.io.archives import in_archive
+from panopticeval.io.files import files_in, is_folder, is_yaml
+from panopticeval.schema.options import Missing
+from panopticeval.schema.reading import Reading, flag
 from panopticeval.text import some
-from panopticeval.typedefs import Array, ImageId, StrPath
+from panopticeval.typedefs import StrPath
 
-Reading = Literal["raw", "names", "categories"]
-
-
-@dataclass(frozen=True)
-class Masks:
-    """A panoptic JSON with its PNG folder. Categories in `segments` are positions."""
-
-    file: PanopticFile
-    folder: Path | None  # None where it is absent, which a finding says
-    segments: Ragged
-
-    def mask_path(self, annotation: int) -> str | None:
-        """None where a finding already says why this mask cannot be read."""
-        name = self.file.mask_names[annotation]
-        return None if name is None or self.folder is None else f"{self.folder}{os.sep}{name}"
-
-
-@dataclass(frozen=True)
-class Truth(Masks):
-    categories: Categories
-    names: Mapping[int, str] | None = None  # from data.yaml, unused ones included
-    split: str | None = None
-    image_folder: Path | None = None
-
-    def image_path(self, annotation: int) -> Path | None:
-        """Where the photograph should be, if data.yaml and `images` say."""
-        name = self.file.images.get(str(self.file.image_ids[annotation]), {}).get("file_name")
-        name = inside_folder(name) if isinstance(name, str) else None
-        if self.image_folder is None or not name:
-            return None
-        video = inside_folder(str(self.file.videos[annotation])) if self.file.videos else ""
-        return None if video is None else self.image_folder / video / name
-
-
-@dataclass(frozen=True)
-class Predictions(Masks):
-    """`segments` follows the truth's images; `annotations` gives each one's place in `file`,
-    or -1 where it has no prediction."""
-
-    annotations: Array
-    reading: Reading
-
-
-def is_yaml(path: StrPath) -> bool:
-    return Path(path).suffix.lower() in (".yaml", ".yml")
-
-
-def input_files(*sources: StrPath) -> list[Path]:
-    """The sources and every JSON and folder that a data.yaml among them names: what no output
-    may replace."""
-    paths = [Path(source) for source in sources]
-    for path in filter(is_yaml, tuple(paths)):
-        from panopticeval.schema.data_yaml import read_data_yaml
-
-        report = Reporter([], "gt", path)
-        config = read_data_yaml(path, report)
-        for split in config.splits:
-            paths += [found for found in config.locate(path, split, report)[1:] if found]
-    return paths + [path.with_suffix("") for path in paths if path.suffix.lower() == ".json"]
+_PARTICULAR = {option for kind in FORMATS.values() for option in kind.options} - {"split"}
 
 
 def open_truth(
-    source: StrPath,
-    findings: list[Finding],
-    *,
-    split: str | None = None,
-    folder: StrPath | None = None,
-    keep_document: bool = False,
-    detailed: bool = False,
-    needs_categories: bool = True,
-) -> Truth:
-    """Open a panoptic JSON, or one split of a data.yaml, adding its defects to `findings`.
+    path: StrPath, reading: Reading, findings: list[Finding], *, with_predictions: bool = False
+) -> Source:
+    """Open a dataset, or one split of a data.yaml, adding its defects to `findings`.
 
     Raises Refused only where nothing can be read; that finding is added too.
     """
-    path, names, image_folder = Path(source), None, None
-    about_source = Reporter(findings, "gt", path)
-    if is_yaml(path):
-        from panopticeval.schema.data_yaml import read_data_yaml
+    path, report = Path(path), Reporter(findings, "gt", path)
+    _check_options(path, reading, with_predictions)
+    if is_yaml(path) and reading.from_format not in FOLDERS:
+        from panopticeval.data.yaml_splits import open_split
 
-        config = read_data_yaml(path, about_source)
-        split, path, masks, image_folder = config.locate(path, split, about_source)
-        folder, names = folder or masks, config.names
-    elif split is not None:
-        raise PanopticEvalError(f"A split can be chosen only in a data.yaml, not in {path}.")
-    report = about_source.about(path)
-    file = read_panoptic_json(path, report, keep_document=keep_document, detailed=detailed)
-    if file.categories is None and needs_categories:
-        remedy = "Give the truth here: a panoptic JSON with categories, or a data.yaml."
-        report(
-            rules.WRONG_STRUCTURE,
-            "categories is missing; is this a prediction file?",
-            remedy=remedy,
-        )
-    categories = Categories.from_records(file.categories or ())
-    categories.check_isthing(report)
-    if names is not None:
-        categories = categories.with_names(names, about_source)
-    # Without a list of categories, one finding says so; every segment need not say it again.
-    about_segments = Reporter([]) if file.categories is None else report
-    listed = place_categories(
-        file.segments, positions(categories.ids), file.image_ids, about_segments
-    )
-    folder = _mask_folder(file, folder, report)
-    return Truth(file, folder, listed, categories, names, split, image_folder)
+        source = open_split(path, reading, report, open_files)
+    else:
+        source = open_files(path, reading, report)
+    return prepare(source, reading, findings)
+
+
+def prepare(source: Source, reading: Reading, findings: list[Finding]) -> Source:
+    """Apply to what a format opened the options that all formats share."""
+    report, given = source.reporter(findings), None
+    if reading.categories is not None or reading.images is not None:
+        from panopticeval.data.references import read_references
+
+        given = read_references(reading)
+        source.extra, source.inputs = given.extra | source.extra, source.inputs + given.inputs
+    if reading.is_prediction:
+        source.side = "pred"
+    if reading.image_dir is not None:
+        if not is_folder(reading.image_dir):  # a typo must not pass for absent photographs
+            raise PanopticEvalError(f"There is no folder {reading.image_dir} of photographs.")
+        source.image_folders = [reading.image_dir]
+    source.split = reading.split or source.split
+    source = pairing.choose_images(source, given and given.images, reading.keep_images, report)
+    if source.image_folders:
+        source.photographs = Photographs(source)
+    planning.plan_truth(source, given, reading, report)
+    note_inputs(source.files)
+    return source
 
 
 def open_predictions(
-    source: StrPath,
-    truth: Truth,
+    path: StrPath,
+    truth: Source,
+    reading: Reading,
     findings: list[Finding],
-    *,
-    folder: StrPath | None = None,
-    pred_ids: PredIds | None = None,
     missing: Missing = "error",
-    keep_document: bool = False,
-    detailed: bool = False,
-) -> Predictions:
-    """Open predictions and pair them with the truth's images, as `open_truth` does a truth."""
-    if pred_ids not in (None, "raw", "names"):
-        raise PanopticEvalError(f"pred_ids is 'raw' or 'names', not {pred_ids!r}.")
-    report = Reporter(findings, "pred", source)
-    file = read_panoptic_json(source, report, keep_document=keep_document, detailed=detailed)
-    annotations = _pair_images(truth.file, file, missing, report)
-    listed = file.segments.take(annotations)
-    used = category_ids(listed)
-    reading, position_of, labels = _choose_reading(used, file, truth, pred_ids, report)
-    about_segments = report if len(truth.categories) else Reporter([])
-    listed = place_categories(listed, position_of, truth.file.image_ids, about_segments, labels)
-    return Predictions(
-        file, _mask_folder(file, folder, report, truth), listed, annotations, reading
-    )
-
-
-def report_missing(absent: Sequence[ImageId], missing: Missing, report: Reporter) -> None:
-    """Report the truth's images that have no prediction, as `missing` asks."""
-    if missing == "error":
-        for image_id in absent:
-            report(rules.PREDICTION_ABSENT, "has no prediction.", image_id)
-    elif absent:
-        outcome = "counted as empty" if missing == "empty" else "left out"
-        message = f"images without a prediction, {outcome}: {len(absent):,} ({some(absent)})."
-        report(rules.MISSING_ALLOWED, message)
-
-
-def _mask_folder(
-    file: PanopticFile, given: StrPath | None, report: Reporter, truth: Truth | None = None
-) -> Path | None:
-    names = [name for name in file.mask_names if name is not None][:20]
-    usual, beside = file.path.with_suffix(""), file.path.parent
-    others = [beside / "pan_pred"] if file.videos and report.side == "pred" else []
-    if given is not None:
-        usual = Path(given)
-    elif not os.path.isdir(usual):
-        for other in (*others, beside):
-            if any(os.path.isfile(other / name) for name in names) and not (
-                truth and _would_share_masks(file, other, truth)
-            ):
-                return other
-    if os.path.isdir(usual):
-        return usual
-    if names:
-        report(rules.PNG_ABSENT, f"there is no folder {usual} to hold {names[0]} and the rest.")
-    return None
-
-
-def _would_share_masks(pred: PanopticFile, folder: Path, truth: Truth) -> bool:
-    """Loose PNGs beside a prediction may be the truth's own, which would score a perfect 100."""
-    if truth.folder is None or os.path.samefile(pred.path, truth.file.path):
-        return False
-    same_names = not set(pred.mask_names).isdisjoint(truth.file.mask_names)
-    return same_names and os.path.samefile(folder, truth.folder)
-
-
-def _pair_images(
-    truth: PanopticFile, pred: PanopticFile, missing: Missing, report: Reporter
-) -> Array:
-    # Ids are compared as text: a quoted 139 is the image 139.
-    place_of = {str(image_id): at for at, image_id in enumerate(pred.image_ids)}
-    keys = list(map(str, truth.image_ids))
-    annotations = np.array([place_of.get(key, -1) for key in keys], np.int64)
-    absent = [truth.image_ids[at] for at in np.flatnonzero(annotations < 0)]
-    extra = [pred.image_ids[place_of[key]] for key in sorted(place_of.keys() - set(keys))]
-    if absent and extra and len(absent) == len(keys):
-        message = (
-            f"none of its image ids ({some(extra, 3)}) is among the truth's ({some(absent, 3)})."
+) -> Source:
+    """As `open_truth`. `reading` is the truth's; a `places` of -1 marks an absent prediction."""
+    own, report = reading.of_predictions(), Reporter(findings, "pred", path)
+    if reading.class_dir and not own.class_dir and "class_dir" in FORMATS[own.from_format].options:
+        raise PanopticEvalError(
+            "--class-dir holds the truth's classes. Name the predicted ones with --pred-class-dir."
         )
-        report(rules.PREDICTION_ABSENT, message)
-        return annotations
-    report_missing(absent, missing, report)
-    for image_id in extra:
-        report(rules.EXTRA_PREDICTION, "is not in the truth, and was left out.", image_id)
-    return annotations
+    source = open_files(Path(path), own, report)
+    source.side, report = "pred", report.about(source.path)
+    note_inputs(source.files)
+    _check_own_masks(source, truth, own, report)
+    source = pairing.follow_truth(source, truth, missing, report)
+    planning.plan_predictions(source, truth, own, report)
+    return source
 
 
-def _choose_reading(
-    used: list[int], file: PanopticFile, truth: Truth, pred_ids: PredIds | None, report: Reporter
-) -> tuple[Reading, Mapping[int, int], Mapping[int, str] | None]:
-    """How predicted category ids are read, the position of each, and their names if known."""
-    categories = truth.categories
-    raw, by_index = positions(categories.ids), positions(categories.indices)
-    own = {c["id"]: c["name"] for c in file.categories or () if c.get("name") is not None}
-    truths = dict(zip(categories.ids, categories.names, strict=True))
-    if pred_ids is None and own and own != truths:
-        same = {i: raw[i] for i in used if i in own and own[i] == truths.get(i)}
-        others = [i for i in used if i in own and i not in same]
-        found = match_names((own[i] for i in others), dict(enumerate(categories.names)), report)
-        return "categories", same | {i: found[own[i]] for i in others if own[i] in found}, own
-    if pred_ids is None and truth.names is not None:
-        unknown_raw = sum(i not in raw for i in used)
-        unknown_index = sum(i not in truth.names for i in used)
-        differing = [i for i in used if raw.get(i) != by_index.get(i)]
-        if not unknown_raw and not unknown_index and differing:
-            i = differing[0]
-            message = f"category_id {i} is {truths[i]!r} as a raw id, {truth.names[i]!r} in names."
-            report(rules.AMBIGUOUS_IDS, message)
-        pred_ids = "names" if unknown_index < unknown_raw else "raw"
-    return ("names", by_index, truth.names) if pred_ids == "names" else ("raw", raw, None)
+@contextlib.contextmanager
+def all_refusals(findings: list[Finding], protocol: Protocol = "default") -> Iterator[None]:
+    """Where opening fails, refuse with every defect found so far, and not only the last."""
+    try:
+        yield
+    except Refused:
+        refuse(findings, protocol)
+        raise
+
+
+def open_files(path: Path, reading: Reading, report: Reporter) -> Source:
+    """What a format makes of a file, a folder or a ZIP, before any plan."""
+    kind, place = FORMATS[reading.from_format], in_archive(path)
+    if place is not None and not place.name:
+        path = _within_archive(path, is_json=not kind.sign)
+    if not kind.sign and is_folder(path):
+        raise PanopticEvalError(f"{path} is a folder. {_looks_like(path, report)}")
+    reader = importlib.import_module(f"panopticeval.formats.{kind.reader}")
+    return reader.open_source(path, reading, report.about(path))
+
+
+def _within_archive(archive: Path, *, is_json: bool) -> Path:
+    """Its one JSON; or, for a format that is a folder, the folder that was zipped."""
+    names = files_in(archive)
+    if not is_json:
+        tops = {name.rpartition("/")[0].partition("/")[0] for name in names}
+        return archive / tops.pop() if len(tops) == 1 else archive
+    found = [name for name in names if name.lower().endswith(".json")]
+    if len(found) > 1:
+        raise PanopticEvalError(f"{archive} holds {some(found)}. Name one: {archive / found[0]}")
+    return archive.joinpath(*found)
+
+
+def _looks_like(folder: Path, report: Reporter) -> str:
+    names, option = files_in(folder), "--from" if report.side == "gt" else "--pred-from"
+    tops = [name for name in names if name.count("/") < 2 and re.search(r"\.(json|ya?ml)$", name)]
+    signs = {name: re.compile(kind.sign) for name, kind in FORMATS.items() if kind.sign}
+    fitting = [name for name, sign in signs.items() if any(map(sign.search, names))]
+    advice = [f"Name a file in it, such as {folder / tops[0]}."] if tops else []
+    if fitting:
+        advice.append(f"It looks like {fitting[0]}, which {option} {fitting[0]} reads.")
+    return " ".join([*advice, f"The formats that are folders: {', '.join(signs)}."])
+
+
+def _check_options(path: Path, reading: Reading, with_predictions: bool) -> None:
+    """Refuse an option that would do nothing."""
+    formats = {reading.from_format, reading.pred_from or reading.from_format}
+    if unknown := formats - set(READABLE):
+        raise PanopticEvalError(
+            f"There is no format {unknown.pop()!r}. Read: {some(READABLE, 99)}."
+        )
+    offered = {option for name in formats for option in FORMATS[name].options}
+    for name in sorted(reading.model_fields_set):
+        if name.startswith("pred_") and not with_predictions:
+            raise PanopticEvalError(f"{flag(name)} describes predictions, but none were given.")
+        option = {"pred_dir": "gt_dir"}.get(name, name.removeprefix("pred_"))
+        if option in _PARTICULAR and option not in offered:
+            fitting = (f"--from {n}" for n, kind in FORMATS.items() if option in kind.options)
+            raise PanopticEvalError(f"{flag(name)} needs {' or '.join(fitting)}.")
+    files = (path, reading.categories, reading.images)
+    has_splits = any(isinstance(file, Path) and is_yaml(file) for file in files)
+    if reading.split and not has_splits and "split" not in offered:
+        raise PanopticEvalError(f"A split can be chosen only in a data.yaml, not in {path}.")
+
+
+def _check_own_masks(pred: Source, truth: Source, reading: Reading, report: Reporter) -> None:
+    """Loose PNGs beside a prediction may be the truth's own, which would score a perfect 100."""
+    if pred.file is None or truth.folder is None or reading.gt_dir is not None:
+        return
+    path, truths, folder = map(os.path.realpath, (pred.path, truth.path, truth.folder))
+    is_shared = pred.folder == pred.path.parent and os.path.realpath(pred.folder) == folder
+    if is_shared and path != truths and not set(pred.contents).isdisjoint(truth.contents):
+        pred.folder = None
+        report(rules.PNG_ABSENT, f"there is no folder {pred.path.with_suffix('')} for its masks.")

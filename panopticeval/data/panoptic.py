@@ -16,7 +16,7 @@ from panopticeval.checks.segments import report_unlisted
 from panopticeval.core.counting import Measures, lists_exactly, measure, places_of
 from panopticeval.core.painting import paint_planes
 from panopticeval.core.runs import MAX_PIXELS, Runs, runs_from_array
-from panopticeval.core.tables import SEGMENT, pack_plain_segments, pack_segments
+from panopticeval.core.tables import SEGMENT, Listing, pack_plain_segments, pack_segments
 from panopticeval.core.transposing import transpose
 from panopticeval.io.arrays import as_integers
 from panopticeval.schema.categories import Categories, check_known
@@ -26,13 +26,6 @@ from panopticeval.typedefs import Array
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-
-class Listing(NamedTuple):
-    """A mask and its SEGMENT rows exactly as given, for the scoring rules to judge."""
-
-    runs: Runs
-    segments: Array
 
 
 class Instances(NamedTuple):

@@ -2,143 +2,71 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-from pydantic import TypeAdapter, ValidationError
-from typing_extensions import NotRequired, TypedDict
+from typing import Any, NamedTuple
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import PanopticEvalError, Reporter, refuse
-from panopticeval.data.opening import input_files, is_yaml
+from panopticeval.checks.findings import PanopticEvalError, Reporter, fatal, refuse
+from panopticeval.formats.instance_files import read_images
 from panopticeval.formats.source import top_level_extras
-from panopticeval.io.files import fatal, read_json
-from panopticeval.schema.categories import Categories, name_of, read_categories
-from panopticeval.schema.coco import problems
-from panopticeval.schema.reading import Request
-from panopticeval.text import place, some
-from panopticeval.typedefs import Record
+from panopticeval.io.files import is_yaml, read_json
+from panopticeval.schema.categories import Categories, read_categories
+from panopticeval.schema.reading import Reading
+from panopticeval.typedefs import Record, StrPath
 
 
-@dataclass(frozen=True)
-class Catalogue:
-    """Category records in their file's order, and each id's contiguous index."""
+class References(NamedTuple):
+    """What the options `categories` and `images` supplied."""
 
-    records: list[Record]
-    indices: dict[int, int]
-    yaml_names: dict[int, str] = field(default_factory=dict)  # unused ones included
-
-    @classmethod
-    def of(
-        cls, values: Any, report: Reporter, yaml_names: dict[int, str] | None = None
-    ) -> Catalogue:
-        records = [{**r, "name": name_of(r)} for r in read_categories(values, report)]
-        categories = Categories.from_records(records)
-        if yaml_names:
-            categories = categories.with_names(yaml_names, report)
-        indices = dict(zip(categories.ids, categories.indices, strict=True))
-        return cls(records, indices, yaml_names or {})
-
-    @property
-    def names(self) -> dict[int, str]:
-        return {record["id"]: record["name"] for record in self.records}
+    categories: Categories | None
+    images: dict[str, Record] | None  # by str(image id)
+    extra: Record
+    inputs: list[StrPath]
 
 
-@dataclass(frozen=True)
-class References:
-    """What `categories` and `images` supplied."""
-
-    catalogue: Catalogue | None = None
-    catalogue_is_fallback: bool = False  # it only came along with the images
-    images: dict[str, Record] | None = None  # by str(image id)
-    extra: Record = field(default_factory=dict)
-    inputs: list[Path] = field(default_factory=list)
-
-
-class _Image(TypedDict):
-    id: int | str
-    file_name: NotRequired[str | None]
-    height: NotRequired[int | None]
-    width: NotRequired[int | None]
-
-
-def read_references(request: Request) -> References:
-    catalogue, images, extra = None, None, {}
-    inputs: list[Path] = []
-    if request.images is not None:
-        document, catalogue, inputs = _open(request.images, request.split)
-        report = Reporter([], "gt", request.images)
+def read_references(reading: Reading) -> References:
+    categories, images, extra = None, None, {}
+    inputs: list[StrPath] = []
+    if reading.images is not None:
+        document, categories = _open(reading.images, reading.split, inputs)
+        report = Reporter([], "gt", reading.images)
         if not document.get("images"):
             raise fatal(report, rules.WRONG_STRUCTURE, "has no list of images.")
         images, extra = read_images(document["images"], report), top_level_extras(document)
-    if request.categories is not None and request.categories != request.images:
-        catalogue, more = _read_catalogue(request.categories, request.split)
-        inputs += more
-    return References(catalogue, request.categories is None, images, extra, inputs)
+    if (given := reading.categories) is not None and given != reading.images:
+        is_file = isinstance(given, Path)
+        categories = _open(given, reading.split, inputs)[1] if is_file else Categories.of(given)
+        if not categories:
+            raise PanopticEvalError(f"{given} has no categories.")
+    return References(categories, images, extra, inputs)
 
 
-def _read_catalogue(given: Path | list[Any], split: str | None) -> tuple[Catalogue, list[Path]]:
-    """From a file or category dicts; with the files that were read."""
-    inputs: list[Path] = []
-    if isinstance(given, Path):
-        _, catalogue, inputs = _open(given, split)
-    else:
-        report = Reporter([])
-        catalogue = Catalogue.of(given, report)
-        refuse(report.findings)
-    if catalogue is None or not catalogue.records:
-        raise PanopticEvalError(f"{given} has no categories.")
-    return catalogue, inputs
-
-
-def read_images(values: Any, report: Reporter) -> dict[str, Record]:
-    """An `images` list by str(image id), with all its keys; or raise Refused."""
-    try:
-        valid = TypeAdapter(list[_Image]).validate_python(values)
-    except ValidationError as error:
-        for path, problem in problems(error):
-            report(rules.WRONG_STRUCTURE, f"{place('images', *path)} {problem}")
-        refuse(report.findings)
-    images = {str(v["id"]): {**given, **v} for given, v in zip(values, valid, strict=True)}
-    if len(images) < len(valid):
-        repeated = [key for key, n in Counter(str(v["id"]) for v in valid).items() if n > 1]
-        raise fatal(report, rules.WRONG_STRUCTURE, f"images repeats the id {some(repeated)}.")
-    return images
-
-
-def _open(path: Path, split: str | None) -> tuple[Record, Catalogue | None, list[Path]]:
-    report, names, inputs = Reporter([], "gt", path), None, [path]
+def _open(path: Path, split: str | None, inputs: list[StrPath]) -> tuple[Record, Categories | None]:
+    report, names, json_path = Reporter([], "gt", path), None, path
     if is_yaml(path):
-        from panopticeval.schema.data_yaml import load_yaml, read_data_yaml
+        from panopticeval.data.yaml_splits import locate, named_paths, read_data_yaml
+        from panopticeval.io.yaml_files import load_yaml
 
         document = load_yaml(path, report)
         if isinstance(document, dict) and "annotations" not in document:
-            return {}, _from_names(document.get("names"), report), inputs
+            # As detection datasets have: the indices are the ids.
+            if not isinstance(document.get("names"), (dict, list)):
+                raise fatal(report, rules.WRONG_STRUCTURE, "has no names.")
+            return {}, Categories.of(document["names"])
         config = read_data_yaml(path, report)
-        names, json_path = config.names, config.locate(path, split, report).annotations
-    else:
-        json_path = path
+        names, json_path = config.names, locate(config, path, split, report).annotations
+        inputs += named_paths(config, path)
+    inputs.append(json_path.with_suffix(""))
     document = read_json(json_path, report.about(json_path), _without_masks)
     if not isinstance(document, dict):
         document = {"categories": document}
-    catalogue = None
+    categories = None
     if document.get("categories") is not None:
-        catalogue = Catalogue.of(document["categories"], report, names)
+        categories = Categories.from_records(read_categories(document["categories"], report))
+        categories = categories.with_names(names, report) if names else categories
     refuse(report.findings)
-    return document, catalogue, input_files(path)
+    return document, categories
 
 
-def _from_names(names: Any, report: Reporter) -> Catalogue:
-    """A YAML with `names` and no annotations, as detection datasets have: indices are the ids."""
-    pairs = names.items() if isinstance(names, dict) else None
-    if pairs is None and not isinstance(names, list):
-        raise fatal(report, rules.WRONG_STRUCTURE, "has no names.")
-    catalogue = Catalogue.of([{"id": i, "name": n} for i, n in pairs or enumerate(names)], report)
-    refuse(report.findings)
-    return catalogue
-
-
-def _without_masks(record: Record) -> Record | None:
+def _without_masks(record: Record) -> Any:
     return None if "segments_info" in record or "segmentation" in record else record

@@ -5,24 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from panopticeval.data.writer import Layout, json_list, json_text
-from panopticeval.formats.source import Picture, other_keys
+from panopticeval.data.writer import Layout
+from panopticeval.formats.source import Source, other_keys
+from panopticeval.io.json_text import json_list, json_text
 from panopticeval.typedefs import Record
 
 
 class VideoLayout(Layout):
-    """For a writer that is given one image for each of `frames`, in their order and with the
-    video's name before every id and file name. `videos` are the source's, for their other keys."""
+    """For a writer that is given each frame of `source`, in order and with the video's name
+    before every id and file name."""
 
-    def __init__(self, frames: Sequence[Picture], videos: Any) -> None:
-        self._frames = {frame.image_id: frame for frame in frames}
+    def __init__(self, source: Source) -> None:
+        self._source, videos = source, source.extra.get("videos")
+        self._videos = dict(zip(source.image_ids, source.videos or (), strict=True))
         given = videos if isinstance(videos, list) else ()
         self._known = {str(v.get("video_id")): v for v in given if isinstance(v, dict)}
 
     def records(self, image: Record, annotation: Record) -> tuple[Record, Record]:
-        frame = self._frames[image["id"]]
-        prefix = f"{frame.video}/"
-        own_id = frame.image.get("id", str(frame.image_id).removeprefix(prefix))
+        key, prefix = str(image["id"]), f"{self._videos[image['id']]}/"
+        own_id = self._source.images.get(key, {}).get("id", key.removeprefix(prefix))
 
         def within_video(record: Record, id_key: str) -> Record:
             return record | {id_key: own_id, "file_name": record["file_name"].removeprefix(prefix)}
@@ -31,8 +32,8 @@ class VideoLayout(Layout):
 
     def lists(self, images: Sequence[str], annotations: Sequence[str]) -> dict[str, str]:
         places: dict[Any, list[int]] = {}
-        for at, frame in enumerate(self._frames.values()):
-            places.setdefault(frame.video, []).append(at)
+        for at, video in enumerate(self._videos.values()):
+            places.setdefault(video, []).append(at)
         videos, annotated = [], []
         for video, own in places.items():
             head = {"video_id": video}

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
-import os
 import threading
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,13 +12,15 @@ from typing import Any
 
 import numpy as np
 
+from panopticeval.calls import note_inputs, public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
 from panopticeval.checks.segments import repeat_fault
 from panopticeval.data.panoptic import Panoptic
 from panopticeval.io.arrays import MAX_RGB_ID
 from panopticeval.io.files import inside_folder
-from panopticeval.io.outputs import staged, write_durably
+from panopticeval.io.json_text import json_list, json_text, plain
+from panopticeval.io.outputs import save_mask, staged, write_durably
 from panopticeval.io.png.encoding import encode
 from panopticeval.schema.categories import Categories, positions
 from panopticeval.typedefs import ImageId, Record, StrPath
@@ -72,10 +72,12 @@ class PanopticWriter:
         self._lock = threading.Lock()
         self._masks: Path | None = None
 
+    @public
     def __enter__(self) -> PanopticWriter:
+        note_inputs(lambda: filter(None, self._inputs))
         with contextlib.ExitStack() as stack:
             self._main, self._masks = stack.enter_context(
-                staged_dataset(self.path, overwrite=self._overwrite, inputs=self._inputs)
+                staged_dataset(self.path, overwrite=self._overwrite)
             )
             stack.push(self._finish)
             self._stack = stack.pop_all()
@@ -110,7 +112,7 @@ class PanopticWriter:
         """
         if self._masks is None:
             raise PanopticEvalError("Use PanopticWriter in a with block.")
-        image_id = _plain(image_id) if hasattr(image_id, "tolist") else image_id
+        image_id = plain(image_id) if hasattr(image_id, "tolist") else image_id
         if not isinstance(panoptic, Panoptic) or type(image_id) not in (int, str):
             raise PanopticEvalError("add takes a Panoptic, then an integer or string image id.")
         photograph = (image or {}).get("file_name") or f"{image_id}.jpg"
@@ -203,39 +205,14 @@ class PanopticWriter:
 
 
 @contextlib.contextmanager
-def staged_dataset(
-    path: Path, *, overwrite: bool, inputs: Iterable[StrPath | None]
-) -> Iterator[tuple[Path, Path]]:
+def staged_dataset(path: Path, *, overwrite: bool) -> Iterator[tuple[Path, Path]]:
     """A stand-in for X.json or X.zip, and an empty folder for the masks. Beside a JSON, that
     folder becomes X/."""
     targets = [path] if _is_zip(path) else [path.with_suffix(""), path]
-    with staged(targets, overwrite=overwrite, inputs=inputs) as stand_ins:
+    with staged(targets, overwrite=overwrite) as stand_ins:
         masks = stand_ins[0].with_name("masks") if _is_zip(path) else stand_ins[0]
         masks.mkdir()
         yield stand_ins[-1], masks
-
-
-def mask_folders(masks: Iterable[str | None]) -> list[Path]:
-    """The folders that hold these inputs or what they link to, which no output may replace."""
-    paths = list(filter(None, masks))
-    paths += [os.path.realpath(path) for path in paths if os.path.islink(path)]
-    return list(map(Path, set(map(os.path.dirname, paths))))
-
-
-def save_mask(folder: Path, name: str, png: bytes) -> None:
-    """Write a file at a relative name, whole or not at all."""
-    path = f"{folder}/{name}"
-    try:
-        if "/" in name:
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(path, "wb", buffering=1 << 16) as file:
-            file.write(png)
-    except ValueError:  # a null character, or half a surrogate pair
-        raise PanopticEvalError(f"No file can have the name {name!r}.") from None
-    except BaseException:
-        with contextlib.suppress(OSError):
-            os.unlink(path)
-        raise
 
 
 def _is_zip(path: Path) -> bool:
@@ -251,17 +228,3 @@ def _mask_name(photograph: str) -> str:
     path = PurePosixPath(photograph.replace("\\", "/"))
     name = str(path) if inside_folder(str(path)) else path.name
     return name.removesuffix(path.suffix) + ".png"
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    raise PanopticEvalError(f"A {type(value).__name__} cannot be written as JSON.")
-
-
-json_text = json.JSONEncoder(separators=(",", ":"), default=_plain).encode
-
-
-def json_list(texts: Iterable[str]) -> str:
-    """A JSON list of values that are already text, one on each line."""
-    return "[\n" + ",\n".join(texts) + "\n]"

@@ -5,18 +5,18 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter
-from panopticeval.data.panoptic import Panoptic
-from panopticeval.data.planning import Plan
-from panopticeval.data.references import Catalogue, References
-from panopticeval.data.writer import mask_folders
+from panopticeval.core.runs import Runs
 from panopticeval.formats import folders
-from panopticeval.formats.source import Ledger, Picture, Source
-from panopticeval.schema.reading import Request
-from panopticeval.typedefs import Record
+from panopticeval.formats.journal import Journal
+from panopticeval.formats.plan import Plan
+from panopticeval.formats.source import Source, each_image
+from panopticeval.io.files import files_in, is_folder
+from panopticeval.schema.categories import Categories
+from panopticeval.schema.reading import Reading
+from panopticeval.typedefs import ImageId, Record
 
 _SUFFIX = "_instanceIds.png"
 _FIRST_THING, _LAST_LABEL = 24, 33
@@ -44,60 +44,50 @@ LABELS = {
 }
 
 
-def catalogue(ids: Collection[int], things: Collection[int]) -> Catalogue:
+def categories(ids: Collection[int], things: Collection[int]) -> Categories:
     """The evaluated labels, under these ids."""
     records = [
         {"id": i, "name": name, "color": colour, "supercategory": group, "isthing": i in things}
         for i, (name, group, colour) in zip(ids, LABELS.values(), strict=True)
     ]
-    return Catalogue.of(records, Reporter([]))
+    return Categories.of(records)
 
 
-def open_source(path: Path, references: References, request: Request) -> Source:
+def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
     # Searched as a whole, the dataset's root would give all splits in one output.
-    kinds = [name for name in ("gtFine", "gtCoarse") if (path / name).is_dir()]
+    kinds = [name for name in ("gtFine", "gtCoarse") if is_folder(path / name)]
     if len(kinds) > 1:
         raise PanopticEvalError(f"{path} holds gtFine and gtCoarse. Name one of them as SRC.")
-    folder = folders.split_folder(path.joinpath(*kinds), request.split)
-    pictures = []
-    for name in (name for name in folders.files_in(folder) if name.endswith(_SUFFIX)):
-        city, stem = posixpath.split(name.removesuffix(_SUFFIX))
+    folder = folders.split_folder(path.joinpath(*kinds), reading.split)
+    files, images = dict[ImageId, str](), dict[str, Record]()
+    written: list[str | None] = []
+    for name in (name for name in files_in(folder) if name.endswith(_SUFFIX)):
+        stem = posixpath.basename(name.removesuffix(_SUFFIX))
         image_id = stem.removesuffix("_gtFine").removesuffix("_gtCoarse")
-        # cityscapesscripts' name is not the photograph's, so it could not be found in a folder.
-        photograph = stem if request.image_dir is None else posixpath.join(city, image_id)
-        image = {"file_name": f"{photograph}_leftImg8bit.png"}
-        pictures.append(Picture(image_id, image, f"{folder}/{name}", f"{stem}_panoptic.png"))
-    firsts: dict[Any, str] = {}
-    for picture in pictures:
-        if (first := firsts.setdefault(picture.image_id, picture.content)) != picture.content:
-            raise PanopticEvalError(f"{first} and {picture.content} are two masks of one image.")
-    if not pictures:
+        if files.setdefault(image_id, name) != name:
+            raise PanopticEvalError(f"{files[image_id]} and {name} are two masks of one image.")
+        images[image_id] = {"file_name": f"{stem}_leftImg8bit.png"}  # as cityscapesscripts has it
+        written.append(f"{stem}_panoptic.png")
+    if not files:
         raise PanopticEvalError(f"{folder} holds no *{_SUFFIX} files.")
-    labels = catalogue(LABELS, range(_FIRST_THING, _LAST_LABEL + 1))
-    inputs = mask_folders(picture.content for picture in pictures)
-    return Source(
-        folder,
-        pictures,
-        _read,
-        labels,
-        merge_stuff=False,
-        inputs=inputs,
-        split=folders.split_name(folder),
-    )
+    source = Source(folder, each_image(_read), [*files], [*files.values()], written, folder, images)
+    source.categories = categories(LABELS, range(_FIRST_THING, _LAST_LABEL + 1))
+    source.merges_stuff, source.split = False, folders.split_name(folder)
+    return source
 
 
-def _read(picture: Picture, plan: Plan, ledger: Ledger) -> Panoptic:
-    runs = folders.read_labels(picture.content, ledger)
+def _read(file: str, image: Record, plan: Plan, journal: Journal) -> tuple[Runs, list[Record]]:
+    runs = folders.read_labels(file, journal)
     areas = folders.areas_of(runs)
     entries: dict[int, Record] = {}
     for value, area in areas.items():
         label = value if value < 1000 else value // 1000
         if label > _LAST_LABEL:
             message = f"holds {value}, which is not a Cityscapes label id or instance id."
-            raise ledger.refusal(rules.WRONG_PIXELS, message, picture.content)
+            raise journal.refusal(rules.WRONG_PIXELS, message, file)
         if label in LABELS:
             is_crowd = _FIRST_THING <= value < 1000
             entries[value] = {"id": value, "category_id": label, "iscrowd": int(is_crowd)}
         elif label:
-            ledger.lose("not_evaluated", 1, area)
-    return folders.panoptic_of(runs, areas, entries)
+            journal.lose("not_evaluated", 1, area)
+    return folders.segments_of(runs, entries)

@@ -19,7 +19,7 @@ from panopticeval.core.painting import unite
 from panopticeval.core.rle import BadRleError, decode_spans
 from panopticeval.core.runs import MAX_PIXELS, runs_from_array
 from panopticeval.core.tables import Ragged
-from panopticeval.formats.source import Ledger
+from panopticeval.formats.journal import Journal
 from panopticeval.io.arrays import as_array
 from panopticeval.io.png.container import MAX_SIDE
 from panopticeval.typedefs import Array, Record
@@ -31,7 +31,7 @@ _LONGEST_OUTLINE = 2_000_000  # pixels; pycocotools takes 80 bytes for each
 _FARTHEST_VERTEX = 2 * MAX_SIDE
 
 
-def image_shape(image: Record, masks: Sequence[Mask], ledger: Ledger) -> Shape:
+def image_shape(image: Record, masks: Sequence[Mask], journal: Journal) -> Shape:
     """The image's height and width, or else those of its first RLE."""
     sizes = (value.get("size") for _, value in masks if isinstance(value, dict))
     size: Any = [image.get("height"), image.get("width")]
@@ -42,10 +42,10 @@ def image_shape(image: Record, masks: Sequence[Mask], ledger: Ledger) -> Shape:
         message = f"its size, {size[1]}x{size[0]}, is not between 1 and {MAX_PIXELS:,} pixels."
     else:
         return size[0], size[1]
-    raise ledger.refusal(rules.WRONG_SIZE, message)
+    raise journal.refusal(rules.WRONG_SIZE, message)
 
 
-def read_spans(masks: Sequence[Mask], shape: Shape, ledger: Ledger) -> Ragged:
+def read_spans(masks: Sequence[Mask], shape: Shape, journal: Journal) -> Ragged:
     """Polygons, both forms of RLE and boolean arrays. An absent mask has no spans."""
     texts: list[bytes] = []
     owners: list[int] = []  # the mask of each text
@@ -54,7 +54,7 @@ def read_spans(masks: Sequence[Mask], shape: Shape, ledger: Ledger) -> Ragged:
         try:
             parts = _texts_or_spans(value, shape)
         except PanopticEvalError as error:
-            raise ledger.refusal(rules.BAD_MASK, f"{name} {error}") from None
+            raise journal.refusal(rules.BAD_MASK, f"{name} {error}") from None
         if isinstance(parts, list):
             texts += parts
             owners += [at] * len(parts)
@@ -64,7 +64,7 @@ def read_spans(masks: Sequence[Mask], shape: Shape, ledger: Ledger) -> Ragged:
         decoded = decode_spans(texts, shape[0] * shape[1])
     except BadRleError as error:
         name = masks[owners[error.args[0]]][0]
-        raise ledger.refusal(rules.BAD_MASK, f"{name} {_bad_counts(shape)}") from None
+        raise journal.refusal(rules.BAD_MASK, f"{name} {_bad_counts(shape)}") from None
     if owners == list(range(len(masks))):
         return decoded
     if others:

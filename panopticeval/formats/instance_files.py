@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import NotRequired, TypedDict
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Reporter, refuse
-from panopticeval.data.references import Catalogue, read_images
-from panopticeval.formats.source import Picture, top_level_extras
-from panopticeval.io.files import collector_paused, fatal, read_json
-from panopticeval.schema.coco import CategoryId, problems
+from panopticeval.checks.findings import Refused, Reporter, fatal, refuse
+from panopticeval.formats.source import Source, top_level_extras
+from panopticeval.io.files import collector_paused, read_json
+from panopticeval.schema.categories import Categories, read_categories
+from panopticeval.schema.coco import CategoryId, ImageEntry, problems
 from panopticeval.text import counted, place, some
 from panopticeval.typedefs import Record
 
@@ -33,17 +34,6 @@ INSTANCE, _ANNOTATION = TypeAdapter(Instance), TypeAdapter(_Annotation)
 Placed = tuple[str, Record]  # an annotation, after its place in the file
 
 
-class InstanceFile(NamedTuple):
-    annotations: dict[str, list[Placed]]  # by str(image id)
-    images: dict[str, Record] | None
-    catalogue: Catalogue | None
-    extra: Record
-
-    @property
-    def used_categories(self) -> set[int]:
-        return {record["category_id"] for group in self.annotations.values() for _, record in group}
-
-
 def validated(
     records: Iterable[Any], adapter: TypeAdapter[Any], name: str, report: Reporter
 ) -> list[Placed]:
@@ -60,40 +50,55 @@ def validated(
     return placed
 
 
-def read_instance_file(path: Path) -> InstanceFile:
-    report = Reporter([], "gt", path)
+def read_instance_file(path: Path, about_source: Reporter) -> Source:
+    """An image for each of `images`, or else for each annotated one, whose content is its
+    annotations. The caller says how to read them."""
+    report = Reporter([], about_source.side, path)
     document = read_json(path, report)
     document = {"annotations": document} if isinstance(document, list) else document
     records = document.get("annotations") if isinstance(document, dict) else None
     if not isinstance(records, list):
         raise fatal(report, rules.WRONG_STRUCTURE, "has no list of annotations.")
     if records and isinstance(records[0], dict) and "segments_info" in records[0]:
-        raise fatal(report, rules.WRONG_STRUCTURE, "is panoptic JSON, not a list of instances.")
-    catalogue = Catalogue.of(document["categories"], report) if document.get("categories") else None
-    images = read_images(document["images"], report) if document.get("images") else None
-    annotations: dict[str, list[Placed]] = {}
+        option = "--from" if report.side == "gt" else "--pred-from"
+        report(
+            rules.WRONG_STRUCTURE, "is panoptic JSON.", remedy=f"Read it with {option} panoptic."
+        )
+        raise Refused(report.findings)
+    categories = Categories.from_records(read_categories(document.get("categories") or [], report))
+    images = read_images(document["images"], report) if document.get("images") else {}
+    groups: dict[str, list[Placed]] = {key: [] for key in images}
     with collector_paused():
         for placed in validated(records, _ANNOTATION, "annotations", report):
-            annotations.setdefault(str(placed[1]["image_id"]), []).append(placed)
-    return InstanceFile(annotations, images, catalogue, top_level_extras(document))
-
-
-def pictures_of(
-    annotations: Mapping[str, list[Placed]], images: Mapping[str, Record] | None, report: Reporter
-) -> list[Picture]:
-    """A picture for each of `images`, or else for each annotated image. Its content is its
-    annotations."""
-    if images is None:
-        report(rules.IMAGES_UNKNOWN, "only images that have a result are written.")
-        return [Picture(group[0][1]["image_id"], {}, group) for group in annotations.values()]
-    report_unlisted_images(annotations, images, report)
-    return [Picture(image["id"], image, annotations.get(key, [])) for key, image in images.items()]
-
-
-def report_unlisted_images(
-    annotations: Mapping[str, list[Placed]], listed: Iterable[str], report: Reporter
-) -> None:
-    if unlisted := sorted(annotations.keys() - set(listed)):
-        count = counted(sum(len(annotations[key]) for key in unlisted), "annotation")
+            groups.setdefault(str(placed[1]["image_id"]), []).append(placed)
+    if unlisted := sorted(groups.keys() - images.keys()) if images else []:
+        count = counted(sum(len(groups.pop(key)) for key in unlisted), "annotation")
         message = f"{count} left out, since the list of images lacks {some(unlisted)}."
-        report(rules.INPUT_UNUSED, message)
+        about_source(rules.INPUT_UNUSED, message)
+    return Source(
+        path,
+        None,
+        [images[key]["id"] if images else group[0][1]["image_id"] for key, group in groups.items()],
+        list(groups.values()),
+        [None] * len(groups),
+        images=images,
+        categories=categories,
+        used_categories={r["category_id"] for group in groups.values() for _, r in group},
+        empty=[],
+        extra=top_level_extras(document),
+    )
+
+
+def read_images(values: Any, report: Reporter) -> dict[str, Record]:
+    """An `images` list by str(image id), with all its keys; or raise Refused."""
+    try:
+        valid = TypeAdapter(list[ImageEntry]).validate_python(values)
+    except ValidationError as error:
+        for path, problem in problems(error):
+            report(rules.WRONG_STRUCTURE, f"{place('images', *path)} {problem}")
+        refuse(report.findings)
+    images = {str(v["id"]): {**given, **v} for given, v in zip(values, valid, strict=True)}
+    if len(images) < len(valid):
+        repeated = [key for key, n in Counter(str(v["id"]) for v in valid).items() if n > 1]
+        raise fatal(report, rules.WRONG_STRUCTURE, f"images repeats the id {some(repeated)}.")
+    return images

@@ -1,131 +1,165 @@
-"""What a format provides: a `Source` to read it, and a `Sink` to write it."""
+"""The one model of a dataset or of predictions, and what a format provides to read or write it."""
 
 from __future__ import annotations
 
+import functools
 import ntpath
+import os
 import posixpath
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from panopticeval.checks import rules
-from panopticeval.checks.findings import Finding, Refused, Reporter, Rule
-from panopticeval.data.panoptic import Panoptic
+import numpy as np
+
+from panopticeval.checks.findings import Finding, Refused, Reporter, Side
+from panopticeval.core.runs import Runs
+from panopticeval.core.tables import Listing, Ragged
+from panopticeval.formats.journal import Journal
+from panopticeval.formats.plan import Plan
 from panopticeval.io.files import inside_folder
-from panopticeval.typedefs import ImageId, Record, StrPath
+from panopticeval.schema.categories import Categories
+from panopticeval.typedefs import Array, ImageId, Record, StrPath
 
 if TYPE_CHECKING:
-    from panopticeval.data.planning import Plan
-    from panopticeval.data.references import Catalogue
+    from panopticeval.data.panoptic import Panoptic
+    from panopticeval.data.photographs import Photographs
+    from panopticeval.formats.coco_panoptic.json_file import PanopticFile
 
-# The keys of a segment that follow from a mask and its class.
-PLAIN_KEYS = frozenset({"id", "category_id", "iscrowd", "area", "bbox"})
-
-
-class Picture(NamedTuple):
-    """One image of a source. For a frame, the id and the mask's name begin with "<video>/"."""
-
-    image_id: ImageId
-    image: Record  # its `images` entry, as far as it is known
-    content: Any  # what its reader needs
-    mask_name: str | None = None
-    video: ImageId | None = None
-    extra: Mapping[str, Any] = {}  # further keys of its annotation
-
-    @property
-    def stem(self) -> str:
-        """What its files are called, without an extension; safe to use within a folder."""
-        name = self.mask_name or self.image.get("file_name")
-        if not isinstance(name, str) or not name:
-            name = f"{self.image_id}.png"
-        name = inside_folder(name) or ntpath.basename(name)
-        return posixpath.splitext(name)[0]
-
-    def entry(self, shape: Sequence[int]) -> Record:
-        """Its whole `images` entry, in a layout without videos."""
-        name = self.image.get("file_name")
-        if not isinstance(name, str):
-            name = f"{self.stem}.jpg"
-        elif self.video is not None:
-            name = f"{self.video}/{name}"
-        size = {"height": shape[0], "width": shape[1]}
-        return {**self.image, "id": self.image_id, "file_name": name, **size}
-
-
-class Loss(NamedTuple):
-    segments: int = 0
-    pixels: int = 0
-
-
-@dataclass
-class Ledger:
-    """What some images lost, and what is wrong with them."""
-
-    report: Reporter
-    image_id: ImageId | None = None  # the one in hand
-    losses: dict[str, Loss] = field(default_factory=dict)
-    unstored: set[str] = field(default_factory=set)
-
-    def note(self, rule: Rule, message: str, file: StrPath | None = None) -> None:
-        self.report.about(file or self.report.file)(rule, message, self.image_id)
-
-    def refusal(self, rule: Rule, message: str, file: StrPath | None = None) -> Refused:
-        self.note(rule, message, file)
-        return Refused(self.report.findings[-1:])
-
-    def lose(self, cause: str, segments: int = 0, pixels: int = 0) -> None:
-        if segments or pixels:
-            before = self.losses.get(cause, Loss())
-            self.losses[cause] = Loss(before.segments + segments, before.pixels + pixels)
-
-    def add(self, other: Ledger) -> None:
-        self.report.findings.extend(other.report.findings)
-        self.unstored |= other.unstored
-        for cause, loss in other.losses.items():
-            self.lose(cause, *loss)
-
-    def store_only_classes(self, picture: Picture, entries: Iterable[Record]) -> None:
-        """Note what a folder of PNGs has no place for."""
-        self.unstored.update(
-            {key for entry in entries for key in entry} - PLAIN_KEYS, picture.extra
-        )
-        if picture.video is not None:
-            self.unstored.add("tracks")
-
-    def check_size(self, image: Record, shape: Sequence[int], file: StrPath | None = None) -> None:
-        height, width = image.get("height"), image.get("width")
-        sides = zip((height, width), shape, strict=True)
-        if any(given not in (None, side, str(side)) for given, side in sides):
-            declared = "x".join("?" if side is None else str(side) for side in (width, height))
-            message = f"the mask is {shape[1]}x{shape[0]}, but the image {declared}."
-            raise self.refusal(rules.WRONG_SIZE, message, file)
+# Gives each image of a batch with its categories placed; or None, which a finding explains.
+Reader = Callable[["Source", Journal], Iterator[Listing | None]]
+# From a mask's path or content and its `images` entry, to runs and entries in the source's ids.
+ImageReader = Callable[[Any, Record, Plan, Journal], tuple[Runs, list[Record]]]
 
 
 @dataclass
 class Source:
-    """An opened input. `read` is called from several threads, and gives the source's own
-    category ids; the plan says which of them are things, and which will be dropped."""
+    """Images with masks. For a frame, the id and the mask's name begin with "<video>/".
+
+    A format fills the first fields, and `data.opening` the last. Predictions follow their truth
+    image for image. A batch is a slice of a source, and can be sent to another machine.
+    """
 
     path: Path
-    pictures: list[Picture]
-    read: Callable[[Picture, Plan, Ledger], Panoptic]
-    catalogue: Catalogue | None = None
+    read: Reader | None  # None until the one who opens it knows
+    image_ids: list[ImageId]
+    contents: list[Any]  # a file's name in `folder`, or else what `read` takes; None for no mask
+    mask_names: list[str | None]  # what to call each mask when it is written
+    folder: Path | None = None
+    images: dict[str, Record] = field(default_factory=dict)  # by str(image id)
+    videos: list[Any] | None = None
+    categories: Categories = field(default_factory=lambda: Categories.from_records([]))
     used_categories: Collection[int] | None = None  # None where only the pixels tell
-    merge_stuff: bool = True  # the default: the format does not say which pieces are one segment
-    track_ids: Collection[int] = ()  # of videos: ids that no new segment may take
+    empty: Any = None  # the content of an image without objects, where files leave those out
+    merges_stuff: bool = True  # the default: the format does not say which pieces are one segment
+    has_background: bool = False  # class 0 is background, unless it is a category
     extra: Record = field(default_factory=dict)  # further top-level keys, such as `info`
-    inputs: list[Path] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    image_folder: Path | None = None
+    image_folders: list[Path] = field(default_factory=list)
     split: str | None = None
+    inputs: list[StrPath] = field(default_factory=list)  # further files and folders that it names
+    # Of a panoptic JSON: the file as read, its entries, and with `keep_document` its annotations.
+    file: PanopticFile | None = None
+    segments: Ragged | None = None
+    annotations: list[Any] | None = None
+
+    side: Side = "gt"
+    plan: Plan = None  # type: ignore[assignment]
+    places: Array = None  # type: ignore[assignment]  # of each image in the files; -1 if absent
+    photographs: Photographs | None = None
+    id_reading: str | None = None  # of predictions: raw, names or categories
+    start: int = 0  # of a batch: its first image's position
+    cwd: str = ""  # of a batch: another process may have another working directory
+
+    def __post_init__(self) -> None:
+        if self.places is None:
+            self.places = np.arange(len(self.image_ids))
+
+    def __len__(self) -> int:
+        return len(self.image_ids)
+
+    def take(self, chosen: Array, **changes: Any) -> Source:
+        """These images, in this order. Image -1 has no mask."""
+        picks = chosen.tolist()
+
+        def picked(values: list[Any] | None) -> Any:
+            return None if values is None else [values[at] if at >= 0 else None for at in picks]
+
+        lists = ("image_ids", "contents", "mask_names", "videos", "annotations")
+        taken = {name: picked(getattr(self, name)) for name in lists}
+        taken["segments"] = self.segments and self.segments.take(chosen)
+        taken["places"] = np.append(self.places, -1)[chosen] if -1 in picks else self.places[chosen]
+        return replace(self, **taken | changes)
+
+    def reporter(self, findings: list[Finding]) -> Reporter:
+        return Reporter(findings, self.side, self.path)
+
+    def mask_path(self, at: int) -> str | None:
+        name = self.contents[at]
+        return None if name is None or self.folder is None else f"{self.folder}{os.sep}{name}"
+
+    def image(self, at: int) -> Record:
+        """Its `images` entry, as far as it is known."""
+        return self.images.get(str(self.image_ids[at]), {})
+
+    def image_path(self, at: int) -> Path | None:
+        """Where the photograph is, or should be; None where nothing says."""
+        return None if self.photographs is None else self.photographs.path(self, at)
+
+    def names(self, at: int) -> list[str]:
+        """The names of its mask and its photograph, as far as they are known, without extension."""
+        given = (self.mask_names[at], self.image(at).get("file_name"))
+        safe = (inside_folder(n) or ntpath.basename(n) for n in given if n and isinstance(n, str))
+        return [posixpath.splitext(name)[0] for name in safe]
+
+    def stem(self, at: int) -> str:
+        """What its files are called when written; safe to use within a folder."""
+        own = str(self.image_ids[at])
+        return (self.names(at) or [inside_folder(own) or ntpath.basename(own)])[0]
+
+    def entry(self, at: int, shape: Sequence[int]) -> Record:
+        """Its whole `images` entry, in a layout without videos."""
+        name = self.image(at).get("file_name")
+        if not isinstance(name, str):
+            name = f"{self.stem(at)}.jpg"
+        elif self.videos:
+            name = f"{self.videos[at]}/{name}"
+        size = {"height": shape[0], "width": shape[1]}
+        return {**self.image(at), "id": self.image_ids[at], "file_name": name, **size}
+
+    def annotation_keys(self, at: int) -> Record:
+        """Further keys of its annotation."""
+        known = ("image_id", "file_name", "segments_info")
+        return other_keys(self.annotations[at], known) if self.annotations else {}
+
+    def files(self) -> Iterator[StrPath]:
+        """The files and folders that it names, which no output may replace."""
+        yield from (self.path, *self.inputs, *self.image_folders)
+        for at in range(len(self)):
+            yield from filter(None, (self.mask_path(at), self.image_path(at)))
+
+
+def each_image(read: ImageReader) -> Reader:
+    return functools.partial(_read_each, read)
+
+
+def _read_each(read: ImageReader, batch: Source, journal: Journal) -> Iterator[Listing | None]:
+    for at, content in enumerate(batch.contents):
+        journal.image_id, listing = batch.image_ids[at], None
+        try:
+            if content is not None:
+                found = read(batch.mask_path(at) or content, batch.image(at), batch.plan, journal)
+                listing = batch.plan.listing(*found, journal)
+        except Refused as error:  # go on, so that one run lists every defective image
+            journal.report.findings += error.findings
+        yield listing
 
 
 class Sink(NamedTuple):
-    """An open output. Threads call `write` with an image's position; `collect` is then given
-    what it returned, in order."""
+    """An open output. Threads call `write` with a batch and an image's place in it; `collect` is
+    then given what it returned, in order."""
 
-    write: Callable[[Picture, Panoptic, int, Ledger], Any]
+    write: Callable[[Source, int, Panoptic, Journal], Any]
     collect: Callable[[Iterable[Any]], None] | None = None
     void: int | None = None
 

@@ -1,32 +1,32 @@
-"""Reading JSON within stated limits, and keeping file names inside their folder."""
+"""Files and folders, on disk or in a ZIP, read within stated limits."""
 
 from __future__ import annotations
 
 import contextlib
 import gc
+import io
 import json
 import ntpath
 import os
 import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+from panopticeval.calls import note_inputs
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Refused, Reporter, Rule
+from panopticeval.checks.findings import PanopticEvalError, Reporter, fatal
+from panopticeval.io.archives import in_archive
 from panopticeval.typedefs import StrPath
 
 MAX_JSON_BYTES = 2 << 30  # COCO's train2017 panoptic JSON is under a tenth of this
 
 
-def fatal(report: Reporter, rule: Rule, message: str) -> Refused:
-    """Report a defect that leaves nothing more to read, and return the exception to raise."""
-    report(rule, message)
-    return Refused(report.findings[-1:])
-
-
 def read_limited(path: StrPath, limit: int, report: Reporter) -> bytes:
+    note_inputs(lambda: [path])
     try:
+        if (place := in_archive(path)) is not None and place.name:
+            return place.read(limit)
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             problem = "is a folder." if stat.S_ISDIR(status.st_mode) else "is not a regular file."
@@ -34,6 +34,8 @@ def read_limited(path: StrPath, limit: int, report: Reporter) -> bytes:
             problem = f"has {status.st_size:,} bytes; the limit is {limit:,}."
         else:
             return Path(path).read_bytes()
+    except PanopticEvalError:
+        raise
     except (OSError, ValueError) as error:
         problem = f"cannot be read: {getattr(error, 'strerror', None) or error}."
     raise fatal(report, rules.UNREADABLE_FILE, problem)
@@ -45,7 +47,7 @@ def read_json(
     """Parse a JSON file in any Unicode encoding, or report why not and raise Refused."""
     data = read_limited(path, MAX_JSON_BYTES, report)
     if data.startswith(b"PK\3\4"):
-        raise fatal(report, rules.UNREADABLE_FILE, "is a ZIP archive; unpack it and name its JSON.")
+        raise fatal(report, rules.UNREADABLE_FILE, "is a ZIP archive; its name must end in .zip.")
     try:
         with collector_paused():
             return json.loads(data, object_hook=object_hook)
@@ -80,3 +82,63 @@ def inside_folder(file_name: str) -> str | None:
             return None
         return "/".join(part for part in parts if part not in ("", "."))
     return name
+
+
+def files_in(folder: Path) -> list[str]:
+    """The sorted relative names of the files below a folder, without hidden ones."""
+    if not is_folder(folder):
+        raise PanopticEvalError(f"{folder} is not a folder.")
+    if (place := in_archive(folder)) is not None:
+        prefix = place.name and f"{place.name}/"
+        names = [name[len(prefix) :] for name in place.members if name.startswith(prefix)]
+        return sorted(name for name in names if all(map(_is_visible, name.split("/"))))
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    names, seen = [], set()
+    for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            raise PanopticEvalError(f"{parent} leads to {real}, which was already read.")
+        seen.add(real)
+        folders[:] = filter(_is_visible, folders)
+        prefix = Path(parent).relative_to(folder).as_posix() + "/"
+        names += [(prefix + name).removeprefix("./") for name in files if _is_visible(name)]
+    return sorted(names)
+
+
+def _is_visible(name: str) -> bool:
+    return name[:1] != "." and name not in ("__MACOSX", "Thumbs.db")
+
+
+def is_folder(path: StrPath) -> bool:
+    place = in_archive(path)
+    return os.path.isdir(path) if place is None else place.name in place.folders
+
+
+def is_file(path: StrPath) -> bool:
+    place = in_archive(path)
+    return os.path.isfile(path) if place is None else place.name in place.members
+
+
+def open_binary(path: StrPath) -> BinaryIO:
+    """For reading. Raises OSError."""
+    place = in_archive(path)
+    return open(path, "rb") if place is None else io.BytesIO(place.read())
+
+
+def is_yaml(path: StrPath) -> bool:
+    return Path(path).suffix.lower() in (".yaml", ".yml")
+
+
+def read_lines(path: StrPath) -> list[str]:
+    """A list in a text file, without quotes, blank lines and comments."""
+    data = read_limited(path, MAX_JSON_BYTES, Reporter([], "gt", path))
+    try:
+        lines = data.decode(json.detect_encoding(data)).splitlines()
+    except UnicodeDecodeError as error:
+        raise PanopticEvalError(
+            f"{path} is not Unicode text (byte {error.start}); save it as UTF-8."
+        ) from None
+    words = (line.strip().strip("\"'") for line in lines if not line.lstrip().startswith("#"))
+    return [word for word in words if word]

@@ -10,20 +10,19 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from panopticeval.calls import noted_inputs
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.typedefs import StrPath
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def check_free(
-    targets: Iterable[StrPath], *, overwrite: bool, inputs: Iterable[StrPath | None] = ()
-) -> None:
+def check_free(targets: Iterable[StrPath], *, overwrite: bool) -> None:
     """Refuse targets that hold data, unless `overwrite`; and any that is or holds an input."""
-    sources = [Path(source).resolve() for source in inputs if source is not None]
     for target in map(Path, targets):
         real = target.resolve()
-        if any(source.is_relative_to(real) for source in sources):
+        named = (Path(path).resolve() for inputs in noted_inputs() for path in inputs())
+        if os.path.lexists(target) and any(source.is_relative_to(real) for source in named):
             raise PanopticEvalError(
                 f"{target} would be replaced, but is, or holds, an input. Choose another output."
             )
@@ -47,16 +46,14 @@ def _is_replaceable(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def staged(
-    targets: Sequence[StrPath], *, overwrite: bool, inputs: Iterable[StrPath | None] = ()
-) -> Iterator[list[Path]]:
+def staged(targets: Sequence[StrPath], *, overwrite: bool) -> Iterator[list[Path]]:
     """Yield a hidden stand-in path for each target, and move them into place on a clean exit.
 
     The targets share a folder. The last is the one that makes the set look complete, such as a
     dataset's JSON: an old one leaves first, and the new one arrives last.
     """
-    paths, sources = [Path(target) for target in targets], list(inputs)
-    check_free(paths, overwrite=overwrite, inputs=sources)
+    paths = [Path(target) for target in targets]
+    check_free(paths, overwrite=overwrite)
     folder = paths[-1].absolute().parent
     folder.mkdir(parents=True, exist_ok=True)
     staging = Path(tempfile.mkdtemp(prefix=f".{paths[-1].name[:40]}.partial-", dir=folder))
@@ -64,7 +61,7 @@ def staged(
     try:
         stand_ins = [staging / f"new{at}" for at in range(len(paths))]
         yield stand_ins
-        check_free(paths, overwrite=overwrite, inputs=sources)
+        check_free(paths, overwrite=overwrite)
         if len(paths) == 1 and stand_ins[0].is_file():
             stand_ins[0].replace(paths[0])
         else:
@@ -84,10 +81,8 @@ def staged(
     shutil.rmtree(staging, ignore_errors=True)
 
 
-def write_text(
-    path: StrPath, text: str, *, overwrite: bool, inputs: Iterable[StrPath | None] = ()
-) -> None:
-    with staged([path], overwrite=overwrite, inputs=inputs) as (stand_in,):
+def write_text(path: StrPath, text: str, *, overwrite: bool) -> None:
+    with staged([path], overwrite=overwrite) as (stand_in,):
         write_durably(stand_in, text.encode(errors="backslashreplace"))
 
 
@@ -97,3 +92,19 @@ def write_durably(path: Path, data: bytes) -> None:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
+
+
+def save_mask(folder: Path, name: str, png: bytes) -> None:
+    """Write a file at a relative name, whole or not at all."""
+    path = f"{folder}/{name}"
+    try:
+        if "/" in name:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "wb", buffering=1 << 16) as file:
+            file.write(png)
+    except ValueError:  # a null character, or half a surrogate pair
+        raise PanopticEvalError(f"No file can have the name {name!r}.") from None
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(path)
+        raise

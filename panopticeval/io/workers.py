@@ -7,12 +7,14 @@ import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.typedefs import Progress
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -75,7 +77,7 @@ def run_jobs(
     jobs: Iterable[Job],
     workers: int | None = None,
     executor: Executor | None = None,
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
     """Yield `work(job)` in order. On our own threads only a few jobs are held at a time.
 
     A given executor gets all jobs at once, since its size is unknown, and is not shut down.
@@ -102,3 +104,13 @@ def run_jobs(
             future.cancel()
         if executor is None:
             pool.shutdown()
+
+
+def progress_parts(progress: Progress | None, sizes: Sequence[int]) -> list[Progress | None]:
+    """A callback for each of several passes, which together count up to the sum of their sizes."""
+
+    def advance(before: int, done: int, _: int) -> None:
+        if progress is not None:
+            progress(before + done, sum(sizes))
+
+    return [partial(advance, before) for before in itertools.accumulate(sizes[:-1], initial=0)]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from typing_extensions import TypedDict
 
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.runs import Runs
@@ -30,6 +31,14 @@ class Region(NamedTuple):
 
 
 VOID = Region((38, 40, 44), stripes=(88, 91, 98))
+
+
+class StyleKeywords(TypedDict, total=False):
+    opacity: float
+    labels: bool
+    outlines: bool
+    font: StrPath | None
+    font_size: int | None
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ from imagecodecs import zlib_encode
 from PIL import Image, ImageOps
 
 from panopticeval.core.runs import Runs, runs_from_array
-from panopticeval.data.opening import Truth
-from panopticeval.data.panoptic import Listing
+from panopticeval.core.tables import Listing
+from panopticeval.data.batches import read_image
+from panopticeval.formats.source import Source
 from panopticeval.metrics.causes import CAUSES, OUTLINE, UNSCORED
 from panopticeval.report import pictures
 from panopticeval.report.colours import CAUSE_COLOURS, NEUTRAL
@@ -28,7 +29,11 @@ from panopticeval.typedefs import Array, ImageId
 _LONGEST_SIDE = 560
 _FAULTS_NAMED = 4
 _OUTCOMES = {"tp": "matched", "fn": "false negative", "fp": "false positive"}
-_UNSCORED = {"crowd": "crowd, not scored", "ignored": "ignored: mostly on void or a crowd"}
+_UNSCORED = {
+    "background": "background, not scored",
+    "crowd": "crowd, not scored",
+    "ignored": "ignored: mostly on void or a crowd",
+}
 _AGREED = Region(NEUTRAL, edge=(160, 165, 173), strength=0.5)
 _OFF_OUTLINE = Region(CAUSE_COLOURS["outline"], edge=CAUSE_COLOURS["outline"], strength=1.5)
 
@@ -64,9 +69,9 @@ class _Judged(NamedTuple):
     area: Array
 
 
-def case_of(truth: Truth, models: Sequence[Scored], image: int, style: Style) -> Case:
-    image_id, styles = truth.file.image_ids[image], pictures.truth_styles(truth)
-    listing = pictures.read_listing(truth, image)
+def case_of(truth: Source, models: Sequence[Scored], image: int, style: Style) -> Case:
+    image_id, styles = truth.image_ids[image], pictures.truth_styles(truth)
+    listing = read_image(truth, image)
     assert listing is not None  # scoring has read it
     shrink = min(1, _LONGEST_SIDE / max(listing.runs.shape))
     height, width = (max(1, round(side * shrink)) for side in listing.runs.shape)
@@ -103,9 +108,7 @@ def case_of(truth: Truth, models: Sequence[Scored], image: int, style: Style) ->
         for row, record in enumerate(judged.records, 1):
             segments[place[row]]["lines"] += _lines(record, name if row <= gt_count else "")
             segments[place[row]]["partners"] += filter(None, [int(place[judged.partner[row]])])
-        runs, regions, pred = masked(
-            pictures.read_listing(predictions, image), overlaps.pred.part(at)
-        )
+        runs, regions, pred = masked(read_image(predictions, image), overlaps.pred.part(at))
         pred = np.where(pred > 0, pred + gt_count, 0)
         add("prediction", model, runs, regions, place[pred])
         shown, pointed = _errors(judged, gt, pred)
@@ -114,7 +117,7 @@ def case_of(truth: Truth, models: Sequence[Scored], image: int, style: Style) ->
 
 
 def _scored_runs(
-    listing: Listing | None, rows: Array, truth: Truth, shape: tuple[int, int]
+    listing: Listing | None, rows: Array, truth: Source, shape: tuple[int, int]
 ) -> Runs:
     """The mask at `shape`, numbered by the `rows` that were scored."""
     if listing is None:

@@ -7,23 +7,22 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
+from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.runs import Runs
-from panopticeval.data.opening import Predictions, Truth
-from panopticeval.data.panoptic import Listing, Panoptic
+from panopticeval.data.panoptic import Panoptic
+from panopticeval.formats.source import Source
 from panopticeval.io.arrays import as_array
-from panopticeval.io.png.decoding import read_mask
+from panopticeval.io.files import is_file, open_binary
 from panopticeval.report.colours import Colour, category_styles, instance_colour, named_colour
 from panopticeval.report.drawing import VOID, Region, Style, draw
 from panopticeval.schema.categories import Categories
 from panopticeval.text import printable
-from panopticeval.typedefs import Array, StrPath
+from panopticeval.typedefs import Array
 
 log = logging.getLogger("panopticeval")
 
@@ -38,12 +37,17 @@ def render_panoptic(
         raise PanopticEvalError(f"Only a 2-D mask can be drawn, not shape {panoptic.shape}.")
     chosen = style_of(style)
     records = Categories.of([] if categories is None else categories).coco_records(in_memory=True)
+    photograph = None if image is None else fitted(image, panoptic.shape, panoptic.shape)
+    return draw_panoptic(panoptic, category_styles(records), photograph, chosen)
+
+
+def draw_panoptic(
+    panoptic: Panoptic, styles: Styles, photograph: Image.Image | None, style: Style
+) -> Image.Image:
     entries = [(e["id"], e["category_id"], e["iscrowd"]) for e in panoptic.full_records()]
     ids, category, crowd = np.array(entries, np.int64).reshape(-1, 3).T
     runs = numbered(panoptic.runs, ids)
-    photograph = None if image is None else fitted(image, runs.shape, runs.shape)
-    regions = segment_regions(runs, category, crowd, category_styles(records))
-    return draw(runs, regions, photograph, chosen)
+    return draw(runs, segment_regions(runs, category, crowd, styles), photograph, style)
 
 
 def style_of(keywords: Mapping[str, Any]) -> Style:
@@ -53,9 +57,9 @@ def style_of(keywords: Mapping[str, Any]) -> Style:
     return Style(**keywords)
 
 
-def truth_styles(truth: Truth) -> Styles:
+def truth_styles(truth: Source) -> Styles:
     """By position among the categories."""
-    by_id = category_styles(truth.file.categories or ())
+    by_id = category_styles(truth.categories.records)
     return {at: by_id[category_id] for at, category_id in enumerate(truth.categories.ids)}
 
 
@@ -84,34 +88,12 @@ def segment_regions(runs: Runs, category: Array, crowd: Array, styles: Styles) -
     return regions
 
 
-def read_listing(masks: Truth | Predictions, image: int) -> Listing | None:
-    """The mask of the truth's image number `image`; None where it has no prediction."""
-    annotation = int(masks.annotations[image]) if isinstance(masks, Predictions) else image
-    path = masks.mask_path(annotation) if annotation >= 0 else None
-    if path is None:
-        return None
-    report = Reporter([], "pred" if isinstance(masks, Predictions) else "gt")
-    segments = masks.segments.part(image)
-    runs = read_mask(path, segments, report, masks.file.image_ids[annotation])
-    if runs is None:
-        raise Refused(report.findings)
-    return Listing(runs.copy(), segments)
-
-
-def with_photographs(truth: Truth, folder: StrPath | None, *, wanted: bool = True) -> Truth:
-    if not wanted:
-        return dataclasses.replace(truth, image_folder=None)
-    if folder is not None and not os.path.isdir(folder):
-        raise PanopticEvalError(f"There is no folder {folder} to hold the photographs.")
-    return truth if folder is None else dataclasses.replace(truth, image_folder=Path(folder))
-
-
 def photograph_of(
-    truth: Truth, image: int, mask_shape: tuple[int, ...], shape: tuple[int, ...]
+    truth: Source, image: int, mask_shape: tuple[int, ...], shape: tuple[int, ...]
 ) -> Image.Image | None:
     """The image's photograph at `shape`, or None where there is no usable one."""
     path = truth.image_path(image)
-    if path is None or not os.path.isfile(path):
+    if path is None or not is_file(path):
         return None
     try:
         return fitted(path, mask_shape, shape)
@@ -125,7 +107,7 @@ def fitted(image: Any, mask_shape: tuple[int, ...], shape: tuple[int, ...]) -> I
     name = str(image) if isinstance(image, (str, os.PathLike)) else "The image"
     try:
         if isinstance(image, (str, os.PathLike)):
-            with Image.open(image) as opened:
+            with open_binary(image) as file, Image.open(file) as opened:
                 photograph = _upright(opened, mask_shape)
         else:
             photograph = _as_rgb(image)

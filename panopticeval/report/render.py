@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from imagecodecs import PNG, png_encode
+from PIL import Image
+from typing_extensions import Unpack
 
-from panopticeval.checks.findings import PanopticEvalError, Reporter, refuse
-from panopticeval.checks.segments import reconcile
-from panopticeval.core.counting import measure
-from panopticeval.core.tables import Ragged
-from panopticeval.data.dataset import PanopticDataset, found_rows
-from panopticeval.data.opening import Predictions, Truth, input_files, open_predictions
+from panopticeval.calls import public
+from panopticeval.checks.findings import Finding, PanopticEvalError, refuse
+from panopticeval.core.runs import Runs
+from panopticeval.core.tables import Listing
+from panopticeval.data.batches import as_checked_panoptic, map_batches, read_batch, read_image
+from panopticeval.data.opening import all_refusals, open_predictions, open_truth
+from panopticeval.formats.journal import Journal
+from panopticeval.formats.source import Source
 from panopticeval.io.outputs import staged
-from panopticeval.io.workers import chunks, run_jobs, until_stopped
 from panopticeval.report import pictures
-from panopticeval.report.drawing import Style, draw
-from panopticeval.schema.options import PredIds
+from panopticeval.report.drawing import StyleKeywords
+from panopticeval.schema.reading import ImagesKeyword, PairKeywords, Reading
 from panopticeval.typedefs import ImageId, Progress, StrPath
 
 
@@ -29,6 +33,11 @@ class Rendered(NamedTuple):
     photographs: int  # how many of the pictures lie over one
 
 
+class RenderKeywords(PairKeywords, ImagesKeyword, StyleKeywords, total=False):
+    pass
+
+
+@public
 def render_dataset(
     dataset: StrPath,
     output: StrPath,
@@ -36,92 +45,83 @@ def render_dataset(
     pred: StrPath | None = None,
     image_ids: Iterable[ImageId] | None = None,
     limit: int | None = None,
-    split: str | None = None,
-    gt_dir: StrPath | None = None,
-    pred_dir: StrPath | None = None,
-    pred_ids: PredIds | None = None,
-    image_dir: StrPath | None = None,
     overwrite: bool = False,
     workers: int | None = None,
     progress: Progress | None = None,
-    **style: Any,
+    **options: Unpack[RenderKeywords],
 ) -> Rendered:
     """Fill the folder `output` with one PNG for each image, named as its truth mask is.
 
-    With `pred`, the predictions are drawn instead. `style` is as in `Panoptic.render`.
+    With `pred`, the predictions are drawn instead. `options` say how to read, as for `score`, and
+    how to draw, as for `Panoptic.render`.
     """
-    chosen = pictures.style_of(style)
+    style = pictures.style_of(
+        {k: v for k, v in options.items() if k in StyleKeywords.__annotations__}
+    )
     if limit is not None and (not isinstance(limit, int) or limit < 1):
         raise PanopticEvalError(f"limit must be a whole number from 1 up, not {limit!r}.")
-    opened = PanopticDataset(dataset, split, panoptic_dir=gt_dir)
-    truth = pictures.with_photographs(opened.truth, image_dir)
-    images = list(range(len(opened)))
-    if image_ids is not None:
-        wanted = [image_ids] if isinstance(image_ids, (int, str)) else image_ids
-        images = list(dict.fromkeys(map(opened.index_of, wanted)))
-    masks: Truth | Predictions = truth
-    if pred is not None:
-        report = Reporter([])
-        predictions = masks = open_predictions(
-            pred, truth, report.findings, folder=pred_dir, pred_ids=pred_ids, missing="skip"
-        )
-        refuse(report.findings)
-        images = [image for image in images if predictions.annotations[image] >= 0]
-    images = images[:limit]
+    reading, findings = Reading.parse(options), list[Finding]()
+    with all_refusals(findings):
+        truth = masks = open_truth(dataset, reading, findings, with_predictions=pred is not None)
+        if pred is not None:
+            masks = open_predictions(pred, truth, reading, findings, "skip")
+    refuse(findings)
+    images = [at for at in _chosen(truth, image_ids) if masks.places[at] >= 0][:limit]
     if not images:
         raise PanopticEvalError("None of the chosen images has a mask to draw.")
-    names = _file_names(truth, images)
-    styles = pictures.truth_styles(truth)
-    inputs = [*input_files(dataset, masks.file.path), truth.folder, masks.folder, image_dir]
-    done = photographs = 0
-    with staged([output], overwrite=overwrite, inputs=inputs) as (folder,):
+    truth, masks = truth.take(np.array(images)), masks.take(np.array(images))
+    names, styles = _file_names(truth), pictures.truth_styles(truth)
+    with staged([output], overwrite=overwrite) as (folder,):
         for parent in {name.parent for name in names}:
             (folder / parent).mkdir(parents=True, exist_ok=True)
 
-        def work(span: range) -> list[bool]:
-            return [
-                _render(truth, masks, images[at], styles, chosen, folder / names[at])
-                for at in until_stopped(span)
-            ]
+        def work(batch: Source) -> int:
+            report, photographs = batch.reporter([]), 0
+            for at, listing in enumerate(read_batch(batch, Journal(report)), batch.start):
+                refuse(report.findings)
+                listing = listing or _blank(truth, at)
+                panoptic = as_checked_panoptic(masks, at, listing, range(len(styles)), report)
+                photograph = pictures.photograph_of(truth, at, panoptic.shape, panoptic.shape)
+                _save(
+                    pictures.draw_panoptic(panoptic, styles, photograph, style), folder / names[at]
+                )
+                photographs += photograph is not None
+            return photographs
 
-        for had_photograph in run_jobs(work, chunks(len(images), workers), workers):
-            done, photographs = done + len(had_photograph), photographs + sum(had_photograph)
-            if progress is not None:
-                progress(done, len(images))
-    return Rendered(done, photographs)
+        parts = map_batches(work, masks, workers=workers, progress=progress)
+        with contextlib.closing(parts):
+            return Rendered(len(images), sum(parts))
 
 
-def _file_names(truth: Truth, images: list[int]) -> list[Path]:
-    given = (truth.file.mask_names[image] or "" for image in images)
+def _chosen(truth: Source, image_ids: Iterable[ImageId] | None) -> list[int]:
+    if image_ids is None:
+        return list(range(len(truth)))
+    places = {str(image_id): at for at, image_id in enumerate(truth.image_ids)}
+    wanted = [image_ids] if isinstance(image_ids, (int, str)) else list(image_ids)
+    if unknown := [image_id for image_id in wanted if str(image_id) not in places]:
+        raise PanopticEvalError(f"{truth.path} has no image {unknown[0]!r}.")
+    return list(dict.fromkeys(places[str(image_id)] for image_id in wanted))
+
+
+def _blank(truth: Source, at: int) -> Listing:
+    """A prediction without objects, at the truth's size."""
+    listing = read_image(truth, at)
+    assert listing is not None
+    return Listing(Runs.filled(listing.runs.shape), listing.segments[:0])
+
+
+def _file_names(truth: Source) -> list[Path]:
+    given = (name or truth.stem(at) for at, name in enumerate(truth.mask_names))
     names = [Path(name if name.lower().endswith(".png") else f"{name}.png") for name in given]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise PanopticEvalError(
-            f"{truth.file.path} gives {count} images the mask {name}, so their pictures would "
+            f"{truth.path} gives {count} images the mask {name}, so their pictures would "
             "replace each other. Give each image its own file_name."
         )
     return names
 
 
-def _render(
-    truth: Truth,
-    masks: Truth | Predictions,
-    image: int,
-    styles: pictures.Styles,
-    style: Style,
-    path: Path,
-) -> bool:
-    listing = pictures.read_listing(masks, image)
-    assert listing is not None  # images without a mask were left out
-    report = Reporter([], "gt" if masks is truth else "pred", masks.file.path)
-    listed, found = Ragged.of([listing.segments]), Ragged.of([found_rows(measure(listing.runs))])
-    image_ids, is_stuff = [truth.file.image_ids[image]], truth.categories.is_stuff
-    segments = reconcile(listed, found, 0, image_ids, is_stuff, report).segments.rows
-    refuse(report.findings)
-    runs = pictures.numbered(listing.runs, segments["id"])
-    regions = pictures.segment_regions(runs, segments["category"], segments["crowd"], styles)
-    photograph = pictures.photograph_of(truth, image, runs.shape, runs.shape)
-    pixels = np.asarray(draw(runs, regions, photograph, style))
+def _save(picture: Image.Image, path: Path) -> None:
     # One filter and the lightest compression: a third of the time of Pillow's defaults.
-    path.write_bytes(png_encode(pixels, level=1, filter=PNG.FILTER.UP))
-    return photograph is not None
+    path.write_bytes(png_encode(np.asarray(picture), level=1, filter=PNG.FILTER.UP))

@@ -40,8 +40,8 @@ class Categories:
     @classmethod
     def of(cls, given: Any) -> Categories:
         """From COCO category dicts, a dataset, {id: name} or a list of names; or raise."""
-        if hasattr(given, "truth"):
-            given = given.truth.categories
+        if hasattr(given, "source"):
+            given = given.source.categories
         if isinstance(given, Categories):
             return given
         if isinstance(given, Mapping) and "categories" not in given:
@@ -231,11 +231,11 @@ def place_categories(
     labels: Mapping[int, str] | None = None,
 ) -> Ragged:
     """A copy of `listed` with category ids turned into positions; unknown ones are reported and
-    become -1. `labels` names ids that may be unknown."""
+    become -1, as dropped ones do. `labels` names ids that may be unknown."""
     distinct = category_ids(listed)
-    placed = np.array([position_of.get(i, -1) for i in distinct], np.int64)
+    placed = np.array([position_of.get(i, -2) for i in distinct], np.int64)
     placed = placed[np.searchsorted(distinct, listed.rows["category"])]
-    unknown = np.flatnonzero(placed < 0)
+    unknown = np.flatnonzero(placed < -1)
     if len(unknown):
         lacking = "the truth lacks"
         if position_of:
@@ -247,5 +247,5 @@ def place_categories(
             message = f"id {segment_id} has category_id {raw}{label}, which {lacking}."
             report(rules.UNKNOWN_CATEGORY, message, image_ids[image], segment_id)
     copy = listed.copy()
-    copy.rows["category"] = placed
+    copy.rows["category"] = np.maximum(placed, -1)
     return copy

@@ -13,6 +13,7 @@ from panopticeval.text import shown
 _INT64 = 2**63 - 1
 SegmentId = Annotated[int, Field(ge=0, lt=_INT64)]
 CategoryId = Annotated[int, Field(ge=-_INT64, le=_INT64)]
+_Length = Annotated[int, Field(gt=0, lt=2**31)]
 UNREADABLE_CATEGORY = -_INT64 - 1  # stands in for a category_id whose fault is already reported
 
 
@@ -23,6 +24,13 @@ class Segment(TypedDict):
     area: NotRequired[float | None]
     score: NotRequired[float | None]
     was_fused: NotRequired[bool | None]
+
+
+class ImageEntry(TypedDict):
+    id: int | str
+    file_name: NotRequired[str | None]
+    height: NotRequired[_Length | None]
+    width: NotRequired[_Length | None]
 
 
 class Annotation(TypedDict):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -12,7 +12,6 @@ from panopticeval.checks.findings import PanopticEvalError, Protocol
 from panopticeval.schema.metric_table import METRICS
 
 Missing = Literal["error", "empty", "skip"]
-PredIds = Literal["raw", "names"]
 
 
 class ScoringKeywords(TypedDict, total=False):
@@ -51,6 +50,11 @@ class Options(BaseModel):
         except ValidationError as error:
             problems = (f"{e['loc'][0]}={e['input']!r}: {e['msg']}" for e in error.errors())
             raise PanopticEvalError("Bad option " + "; ".join(problems) + ".") from None
+
+    @classmethod
+    def among(cls, keywords: Mapping[str, Any]) -> Options:
+        """As `parse`, leaving keywords that are not about scoring."""
+        return cls.parse(**{k: v for k, v in keywords.items() if k in cls.model_fields})
 
     @field_validator("metrics", "iou", "size_edges", "windows", mode="before")
     @classmethod

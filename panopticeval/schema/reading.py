@@ -1,102 +1,161 @@
-"""The keywords of `convert`, and the formats to which each applies."""
+"""The options that say how files are read, and how `convert` writes them."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from typing_extensions import Self, TypedDict
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.data.opening import is_yaml
 from panopticeval.text import shown
+from panopticeval.typedefs import StrPath
 
 Ids = Literal["raw", "contiguous"]
-Names = str | list[str | int]
-Model = TypeVar("Model", bound=BaseModel)
-
-# Option: the formats that it can be read from, and written to. One of the two must fit.
-_APPLIES = {
-    "mask_dir": (("panoptic",), ()),
-    "overlap": (("instances",), ()),
-    "images": (("panoptic", "instances", "two-channel", "label-maps"), ()),
-    "from_ids": (("panoptic", "instances", "two-channel", "label-maps"), ()),
-    "category": (("label-maps",), ()),
-    "class_dir": (("label-maps",), ()),
-    "divisor": (("label-maps",), ()),
-    "instance_zero": (("label-maps",), ()),
-    "void": (("two-channel", "label-maps"), ("two-channel", "semantic")),
-    "results": ((), ("instances",)),
-    "data_yaml": ((), ("panoptic",)),
-}
+PredIds = Literal["raw", "names"]
+Names = str | Sequence[str | int]
+Overlap = Literal["smaller", "score", "order", "fail"]
+InstanceZero = Literal["crowd", "object", "void"]
+Zero = Literal["background", "void"]
+_Name = Annotated[str, Field(min_length=1)]
 
 
-class Request(BaseModel):
+class ImagesKeyword(TypedDict, total=False):
+    """Apart, since `report` has an `images` of its own."""
+
+    images: StrPath | None
+
+
+class CategoryKeywords(TypedDict, total=False):
+    categories: Any  # a file, or what `Categories.of` takes
+    things: Names | None
+    stuff: Names | None
+    from_ids: Ids | None
+    void: int | None
+
+
+class FormatKeywords(CategoryKeywords, total=False):
+    image_dir: StrPath | None
+    keep_images: StrPath | Sequence[int | str] | None
+    mapping: StrPath | Mapping[Any, str | int | None] | None
+    background: str | None
+    suffix: str | None
+    overlap: Overlap | None
+    category: str | None
+    class_dir: StrPath | None
+    divisor: int | None
+    instance_zero: InstanceZero | None
+    zero: Zero | None
+
+
+class ReadingKeywords(FormatKeywords, total=False):
+    """How to read a dataset; the fields of `Reading`, as callers give them."""
+
+    from_format: str | None
+    split: str | None
+    gt_dir: StrPath | None
+
+
+class DatasetKeywords(ReadingKeywords, ImagesKeyword, total=False):
+    pass
+
+
+class PairKeywords(ReadingKeywords, total=False):
+    """The same for a truth and predictions, which are read alike but for these."""
+
+    pred_from: str | None
+    pred_dir: StrPath | None
+    pred_ids: PredIds | None
+    pred_suffix: str | None
+    pred_class_dir: StrPath | None
+
+
+class Keywords(BaseModel):
+    """Options whose faults are told in a sentence. None stands for the default."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
-    from_format: Literal[
-        "panoptic", "instances", "two-channel", "cityscapes", "label-maps", "step"
-    ] = "panoptic"
-    to_format: Literal["panoptic", "instances", "semantic", "two-channel"] = "panoptic"
+    @classmethod
+    def parse(cls, keywords: Mapping[str, Any], **more: Any) -> Self:
+        """Take this model's own from among `keywords`."""
+        own = {k: v for k, v in {**keywords, **more}.items() if k in cls.model_fields}
+        own = {name: value for name, value in own.items() if value is not None}
+        try:
+            # Building a validator takes longer than scoring ten images.
+            return cls(**own) if own else cls.model_construct()
+        except ValidationError as error:
+            detail = error.errors(include_url=False)[-1]
+            name, wanted = detail["loc"][0], detail["msg"].removeprefix("Input ")
+            raise PanopticEvalError(f"{name} {wanted}, not {shown(detail['input'])}.") from None
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Reading(Keywords):
+    from_format: str = "panoptic"
     split: str | None = None
-    mask_dir: Path | None = None
-    categories: Path | list[Any] | None = None
+    gt_dir: Path | None = None
     images: Path | None = None
     image_dir: Path | None = None
     keep_images: Path | list[int | str] | None = None
+    categories: Annotated[Path | Any, Field(union_mode="left_to_right")] = None
     mapping: Path | dict[str | int, str | int | None] | None = None
     from_ids: Ids | None = None
-    to_ids: Ids = "raw"
     things: Names | None = None
     stuff: Names | None = None
-    background: Annotated[str, Field(min_length=1)] | None = None
-    things_only: bool = False
-    merge_stuff: bool | None = None
-    overlap: Literal["smaller", "score", "order", "fail"] = "smaller"
-    results: bool = False
+    background: _Name | None = None
+    suffix: _Name | None = None
+    overlap: Overlap | None = None
     void: Annotated[int, Field(ge=0, le=65535)] | None = None
-    category: Annotated[str, Field(min_length=1)] | None = None
+    category: _Name | None = None
     class_dir: Path | None = None
     divisor: Annotated[int, Field(ge=1)] | None = None
-    instance_zero: Literal["crowd", "object", "void"] | None = None
-    data_yaml: Path | None = None
-    overwrite: bool = False
+    instance_zero: InstanceZero | None = None
+    zero: Zero | None = None
 
-    def check(self, src: Path) -> None:
-        """Refuse an option that would do nothing, and a source of the wrong kind."""
-        for name, (sources, targets) in _APPLIES.items():
-            is_given = getattr(self, name) != Request.model_fields[name].default
-            if is_given and self.from_format not in sources and self.to_format not in targets:
-                fitting = [*(f"--from {s}" for s in sources), *(f"--to {t}" for t in targets)]
-                raise PanopticEvalError(f"{flag(name)} needs {' or '.join(fitting)}.")
-        if self.from_format in ("panoptic", "instances") and src.is_dir():
-            raise PanopticEvalError(
-                f"{src} is a folder. Name the JSON, or say what the folder holds: --from "
-                "two-channel, cityscapes, label-maps or step."
-            )
-        files = (src, self.categories, self.images, self.data_yaml)
-        has_splits = any(isinstance(file, Path) and is_yaml(file) for file in files)
-        if self.split and not has_splits and self.from_format not in ("cityscapes", "step"):
-            raise PanopticEvalError("--split needs a data.yaml, or --from cityscapes or step.")
+    pred_from: str | None = None
+    pred_dir: Path | None = None
+    pred_ids: PredIds | None = None
+    pred_suffix: _Name | None = None
+    pred_class_dir: Path | None = None
+
+    # Set by `convert`.
+    to_ids: Ids = "raw"
+    things_only: bool = False
+    join_stuff: bool | None = None
+    needs_isthing: bool | None = None  # by default, unless the format has it
+    is_prediction: bool = False
+    # Set by commands that need more of a panoptic JSON than scoring does.
+    keep_document: bool = False
+    detailed: bool = False
+    unannotated: bool = False  # a list of images will do, as for a test set
 
     @property
-    def inputs(self) -> list[Path]:
-        values = (getattr(self, name) for name in Request.model_fields if name != "data_yaml")
-        return [value for value in values if isinstance(value, Path)]
+    def alters_categories(self) -> bool:
+        asked = (self.categories, self.images, self.mapping, self.from_ids, self.background)
+        asked += (self.things, self.stuff, self.join_stuff, self.needs_isthing)  # type: ignore[assignment]
+        return any(a is not None for a in asked) or self.things_only or self.to_ids != "raw"
+
+    def of_predictions(self) -> Reading:
+        return self.but(
+            from_format=self.pred_from or self.from_format,
+            gt_dir=self.pred_dir,
+            suffix=self.pred_suffix or self.suffix,
+            class_dir=self.pred_class_dir,
+            unannotated=False,
+        )
+
+
+class Writing(Keywords):
+    to_format: str = "panoptic"
+    results: bool = False
+    void: Annotated[int, Field(ge=0, le=65535)] | None = None
+    data_yaml: Path | None = None
+    overwrite: bool = False
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
-
-
-def parse(model: type[Model], keywords: dict[str, Any]) -> Model:
-    try:
-        return model(**keywords)
-    except ValidationError as error:
-        detail = error.errors(include_url=False)[-1]
-        name = detail["loc"][0]
-        if detail["type"] == "extra_forbidden":
-            known = ", ".join(model.model_fields)
-            raise PanopticEvalError(f"There is no option {name!r}. Options: {known}.") from None
-        wanted = detail["msg"].removeprefix("Input ")
-        raise PanopticEvalError(f"{name} {wanted}, not {shown(detail['input'])}.") from None

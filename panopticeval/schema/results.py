@@ -8,8 +8,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Finding, Reporter
-from panopticeval.io.files import fatal
+from panopticeval.checks.findings import Finding, Reporter, fatal
 from panopticeval.schema.coco import problems
 from panopticeval.text import place
 

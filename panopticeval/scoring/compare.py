@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import Unpack
 
+from panopticeval.calls import public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import (
     Finding,
@@ -22,14 +25,17 @@ from panopticeval.checks.findings import (
     ordered,
     refuse,
 )
-from panopticeval.data.opening import Predictions, Truth, open_predictions, open_truth
+from panopticeval.data.opening import all_refusals, open_predictions, open_truth
+from panopticeval.formats.source import Source
 from panopticeval.io.outputs import write_text
 from panopticeval.io.spreadsheet import Table, null_if_nan
+from panopticeval.io.workers import progress_parts
 from panopticeval.metrics.bootstrap import FEWEST_UNITS, LEVEL, Spread, paired_bootstrap
 from panopticeval.metrics.evaluation import UNNAMED, Evaluation, id_ranks
-from panopticeval.schema.options import Options, PredIds
+from panopticeval.schema.options import Options
+from panopticeval.schema.reading import Reading
 from panopticeval.scoring.result import FORMAT_VERSION, Displayed, Result, output_suffix
-from panopticeval.scoring.score import score_opened
+from panopticeval.scoring.score import ScoreKeywords, score_opened
 from panopticeval.text import some
 from panopticeval.typedefs import Array, Progress, StrPath
 
@@ -167,6 +173,13 @@ class Comparison(Displayed):
         return "Comparison(pq={:+.4f}, low={:+.4f}, high={:+.4f}, p={:.3f})".format(*self.pq)
 
 
+class CompareKeywords(ScoreKeywords, total=False):
+    workers: int | None
+    executor: Executor | None
+    progress: Progress | None
+
+
+@public
 def compare(
     gt: StrPath,
     a: StrPath,
@@ -176,17 +189,18 @@ def compare(
     seed: int = 0,
     a_dir: StrPath | None = None,
     b_dir: StrPath | None = None,
-    **keywords: Any,
+    **keywords: Unpack[CompareKeywords],
 ) -> Comparison:
-    """Score the panoptic JSON files `a` and `b` against `gt`, and test B minus A.
+    """Score the predictions `a` and `b` against `gt`, and test B minus A.
 
     `a_dir` and `b_dir` are their PNG folders; other keywords are those of `score`.
     """
     check_resampling(resamples, seed)
-    _, scored = score_each(gt, [(a, a_dir), (b, b_dir)], **keywords)
+    _, scored = score_each(gt, [(a, a_dir), (b, b_dir)], keywords)
     return compare_results(scored[0].result, scored[1].result, resamples=resamples, seed=seed)
 
 
+@public
 def compare_results(
     a: Result, b: Result, *, resamples: int = RESAMPLES, seed: int = 0
 ) -> Comparison:
@@ -206,52 +220,34 @@ def check_resampling(resamples: int, seed: int) -> None:
 
 
 class Scored(NamedTuple):
-    predictions: Predictions
+    predictions: Source
     result: Result
 
 
 def score_each(
     gt: StrPath,
     sources: Sequence[tuple[StrPath, StrPath | None]],
-    *,
-    split: str | None = None,
-    gt_dir: StrPath | None = None,
-    pred_ids: PredIds | None = None,
-    workers: int | None = None,
-    executor: Executor | None = None,
-    progress: Progress | None = None,
+    keywords: Mapping[str, Any],
     also: Sequence[str] = (),
-    **options: Any,
-) -> tuple[Truth, list[Scored]]:
-    """Score each (JSON, PNG folder) against one reading of the truth, with the metric `errors`
-    and those in `also`. One refusal lists the defects of them all."""
-    asked = Options.parse(**options).metrics
-    chosen = Options.parse(**options | {"metrics": (*asked, *also, "errors")})
+) -> tuple[Source, list[Scored]]:
+    """Score each (predictions, PNG folder) against one reading of the truth, with the metric
+    `errors` and those in `also`. One refusal lists the defects of them all."""
+    asked, reading = Options.among(keywords).metrics, Reading.parse(keywords)
+    chosen = Options.among({**keywords, "metrics": (*asked, *also, "errors")})
     about_truth: list[Finding] = []
-    try:
-        truth = open_truth(gt, about_truth, split=split, folder=gt_dir)
-    except Refused:
-        refuse(about_truth, chosen.protocol)
-        raise
-    scored: list[Scored] = []
-    defects: list[Finding] = []
-
-    def advance(done: int, total: int) -> None:
-        if progress is not None:
-            progress(len(scored) * total + done, len(sources) * total)
-
-    for source, folder in sources:
-        found = about_truth.copy()
+    with all_refusals(about_truth, chosen.protocol):
+        truth = open_truth(gt, reading, about_truth, with_predictions=True)
+    scored, defects = list[Scored](), list[Finding]()
+    where = {name: keywords.get(name) for name in ("workers", "executor")}
+    parts = progress_parts(keywords.get("progress"), [len(truth)] * len(sources))
+    for (source, folder), progress in zip(sources, parts, strict=True):
+        found, own = about_truth.copy(), reading.but(pred_dir=Path(folder)) if folder else reading
         try:
-            opened = open_predictions(
-                source, truth, found, folder=folder, pred_ids=pred_ids, missing=chosen.missing
-            )
-            result = score_opened(
-                truth, opened, found, chosen, workers=workers, executor=executor, progress=advance
-            )
+            opened = open_predictions(source, truth, own, found, chosen.missing)
+            result = score_opened(truth, opened, found, chosen, progress=progress, **where)
             scored.append(Scored(opened, result))
-        except Refused:
-            defects += found
+        except Refused as error:
+            defects += found + error.findings
     refuse(defects, chosen.protocol)
     return truth, scored
 
@@ -272,7 +268,7 @@ def _check_paired(a: Evaluation, b: Evaluation) -> None:
     if in_a != in_b:
         raise PanopticEvalError(
             f"A and B must cover the same images, but only one has {some(sorted(in_a ^ in_b))}. "
-            "Predict every image, or pass --missing empty."
+            "Predict every image. Or pass --missing empty."
         )
     if not np.array_equal(_truth_rows(a), _truth_rows(b)):
         raise PanopticEvalError(

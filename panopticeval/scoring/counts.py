@@ -13,8 +13,7 @@ from panopticeval.checks.segments import reconcile
 from panopticeval.core.bands import band_width, bands
 from panopticeval.core.counting import count_pairs, locate, measure
 from panopticeval.core.runs import Runs
-from panopticeval.core.tables import Overlaps, Pairs, Ragged
-from panopticeval.data.panoptic import Listing
+from panopticeval.core.tables import Listing, Overlaps, Pairs, Ragged
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Options
 from panopticeval.typedefs import Array, ImageId

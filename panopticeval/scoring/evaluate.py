@@ -10,15 +10,19 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from typing_extensions import Unpack
 
+from panopticeval.calls import note_inputs, public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, ordered
 from panopticeval.core.counting import measure
 from panopticeval.core.runs import Runs, runs_from_array
 from panopticeval.data.dataset import PanopticDataset
-from panopticeval.data.opening import Truth, input_files
 from panopticeval.data.panoptic import Panoptic, as_panoptic
+from panopticeval.data.photographs import Photographs
 from panopticeval.data.writer import PanopticWriter
+from panopticeval.formats.source import Source
+from panopticeval.schema.options import ScoringKeywords
 from panopticeval.scoring.counts import report_sizes
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.streaming.image_metric import PanopticQuality
@@ -26,6 +30,7 @@ from panopticeval.text import some
 from panopticeval.typedefs import ImageId, Progress, StrPath
 
 
+@public
 def evaluate(
     model: Callable[[Image.Image], Any],
     data: StrPath | PanopticDataset,
@@ -35,7 +40,7 @@ def evaluate(
     save: StrPath | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[ScoringKeywords],
 ) -> Result:
     """Call `model` on each photograph of a data.yaml's split, as an RGB Pillow image, and score
     the Panoptics that it returns, at the truth's size.
@@ -49,20 +54,19 @@ def evaluate(
     if isinstance(data, PanopticDataset) and split is not None:
         raise PanopticEvalError("A dataset has its split already; leave out split.")
     dataset = data if isinstance(data, PanopticDataset) else PanopticDataset(data, split)
-    truth = dataset.truth
+    truth = dataset.source
+    note_inputs(truth.files)
     if image_dir is not None:
-        truth = replace(truth, image_folder=Path(image_dir))
+        truth = replace(truth, image_folders=[Path(image_dir)])
+        truth.photographs = Photographs(truth)
+        note_inputs(truth.files)
     metric, photographs = PanopticQuality(dataset, **options), find_photographs(truth)
     writer = None
     if save is not None:
-        sources = input_files(truth.file.path if isinstance(data, PanopticDataset) else data)
-        inputs = [*sources, truth.folder, truth.image_folder]
-        writer = PanopticWriter(
-            save, truth.file.categories or (), overwrite=overwrite, inputs=inputs
-        )
+        writer = PanopticWriter(save, truth.categories.coco_records(), overwrite=overwrite)
     resized: list[ImageId] = []
     with writer or contextlib.nullcontext():
-        for index, image_id in enumerate(truth.file.image_ids):
+        for index, image_id in enumerate(truth.image_ids):
             runs = dataset.listing(index).runs
             pred = _predict(model, photographs[index], image_id)
             if pred.shape != runs.shape:
@@ -83,21 +87,21 @@ def evaluate(
     return replace(result, notices=ordered(result.notices + report.findings))
 
 
-def find_photographs(truth: Truth) -> list[Path]:
+def find_photographs(truth: Source) -> list[Path]:
     """Each image's photograph. All are sought first, so that a long run does not fail late."""
-    if truth.image_folder is None:
+    if not truth.image_folders:
         raise PanopticEvalError(
-            f"No folder of photographs is known for {truth.file.path}. Name it in data.yaml, as "
-            f"'{truth.split or 'val'}: images', or pass --image-dir."
+            f"No folder of photographs is known for {truth.path}. Name it in data.yaml, as "
+            f"'{truth.split or 'val'}: images'. Or pass --image-dir DIR."
         )
-    paths = [truth.image_path(index) for index in range(len(truth.file.image_ids))]
+    paths = [truth.image_path(index) for index in range(len(truth.image_ids))]
     found = [path for path in paths if path is not None and path.is_file()]
     if len(found) < len(paths):
         index = next(at for at, path in enumerate(paths) if path is None or not path.is_file())
-        where = paths[index] or f"the JSON's images has no file_name for it in {truth.image_folder}"
+        where = paths[index] or "the JSON's images has no file_name for it"
         raise PanopticEvalError(
             f"{len(paths) - len(found):,} of {len(paths):,} photographs are absent, such as that "
-            f"of image {truth.file.image_ids[index]!r}: {where}."
+            f"of image {truth.image_ids[index]!r}: {where}."
         )
     return found
 
@@ -118,7 +122,7 @@ def _predict(model: Callable[[Image.Image], Any], path: Path, image_id: ImageId)
 
 
 def _check_entries(
-    pred: Panoptic, dataset: PanopticDataset, options: dict[str, Any], image_id: ImageId
+    pred: Panoptic, dataset: PanopticDataset, options: ScoringKeywords, image_id: ImageId
 ) -> None:
     void = Panoptic.from_runs(Runs.filled(pred.shape), [])
     PanopticQuality(dataset, **options).update(pred=pred, gt=void, image_id=image_id)
@@ -139,13 +143,13 @@ def _resized(pred: Panoptic, truth: Runs, image_id: ImageId) -> Panoptic:
     return Panoptic.from_runs(runs, [e for e in pred.segments_info if e["id"] in present])
 
 
-def _save(writer: PanopticWriter, pred: Panoptic, truth: Truth, index: int) -> None:
+def _save(writer: PanopticWriter, pred: Panoptic, truth: Source, index: int) -> None:
     raw = dict(zip(truth.categories.memory_ids, truth.categories.ids, strict=True))
     entries = [{**entry, "category_id": raw[entry["category_id"]]} for entry in pred.segments_info]
-    image_id = truth.file.image_ids[index]
+    image_id = truth.image_ids[index]
     writer.add(
         Panoptic.from_runs(pred.runs, entries),
         image_id,
-        file_name=truth.file.mask_names[index],
-        image=truth.file.images.get(str(image_id)),
+        file_name=f"{truth.stem(index)}.png",
+        image=truth.images.get(str(image_id)),
     )

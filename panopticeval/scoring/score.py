@@ -1,70 +1,65 @@
-"""Score a prediction JSON against a truth JSON or data.yaml."""
+"""Score predictions against a truth, both in files."""
 
 from __future__ import annotations
 
 import contextlib
-import os
-from collections.abc import Generator, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
+from typing_extensions import Unpack
 
-from panopticeval.checks.findings import Finding, PanopticEvalError, Refused, Reporter, refuse
+from panopticeval.calls import public
+from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse
 from panopticeval.core.counting import count_pairs
 from panopticeval.core.runs import Runs
-from panopticeval.core.tables import Overlaps, Ragged
-from panopticeval.data.opening import Predictions, Truth, open_predictions, open_truth
-from panopticeval.data.panoptic import Listing
-from panopticeval.io.png.decoding import read_masks
-from panopticeval.io.workers import chunks, run_jobs, until_stopped
+from panopticeval.core.tables import Listing, Overlaps, Ragged
+from panopticeval.data.batches import listed_rows, map_batches, read_batch
+from panopticeval.data.opening import all_refusals, open_predictions, open_truth
+from panopticeval.formats.journal import Journal
+from panopticeval.formats.source import Source
 from panopticeval.metrics.evaluation import Evaluation
-from panopticeval.schema.categories import Categories
-from panopticeval.schema.options import Options, PredIds
+from panopticeval.schema.options import Options, ScoringKeywords
+from panopticeval.schema.reading import ImagesKeyword, PairKeywords, Reading
 from panopticeval.scoring.counts import NO_PAIRS, Counts, count_image, link, report_sizes
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.summary import check_options, summarise
-from panopticeval.typedefs import Array, ImageId, Progress, StrPath
+from panopticeval.typedefs import Array, Progress, StrPath
 
 
+class ScoreKeywords(PairKeywords, ImagesKeyword, ScoringKeywords, total=False):
+    pass
+
+
+@public
 def score(
     gt: StrPath,
     pred: StrPath,
     *,
-    split: str | None = None,
-    gt_dir: StrPath | None = None,
-    pred_dir: StrPath | None = None,
-    pred_ids: PredIds | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[ScoreKeywords],
 ) -> Result:
-    """Score the panoptic JSON `pred` against `gt`, a panoptic JSON or a data.yaml.
+    """Score the predictions `pred` against the truth `gt`, each in any format.
 
-    `options` are `protocol`, `missing`, `merge_stuff`, `metrics`, `iou`, `size_edges`,
-    `dilation_ratio` and `windows`. Images are read on `workers` threads, or by `executor`.
+    `options` are those of the command. Images are read on `workers` threads, or by `executor`.
     Raises `Refused`, listing every defect, where the files would give a wrong number.
     """
-    chosen = Options.parse(**options)
+    reading, chosen = Reading.parse(options), Options.among(options)
     findings: list[Finding] = []
-    try:
-        truth = open_truth(gt, findings, split=split, folder=gt_dir)
-        predictions = open_predictions(
-            pred, truth, findings, folder=pred_dir, pred_ids=pred_ids, missing=chosen.missing
-        )
-    except Refused:
-        refuse(findings, chosen.protocol)
-        raise
+    with all_refusals(findings, chosen.protocol):
+        truth = open_truth(gt, reading, findings, with_predictions=True)
+        predictions = open_predictions(pred, truth, reading, findings, chosen.missing)
     return score_opened(
         truth, predictions, findings, chosen, workers=workers, executor=executor, progress=progress
     )
 
 
 def score_opened(
-    truth: Truth,
-    predictions: Predictions,
+    truth: Source,
+    pred: Source,
     findings: list[Finding],
     options: Options,
     *,
@@ -74,116 +69,58 @@ def score_opened(
 ) -> Result:
     """As `score`, for files already opened; `findings` holds what opening them found."""
     check_options(options, truth.categories)
-    images = np.arange(len(truth.file.image_ids))
     if options.missing == "skip":
-        images = images[predictions.annotations >= 0]
-    if not len(images):
+        predicted = np.flatnonzero(pred.places >= 0)
+        truth, pred = truth.take(predicted), pred.take(predicted)
+    if not len(truth):
         refuse(findings, options.protocol)
-        raise PanopticEvalError(f"{predictions.file.path} predicts none of the truth's images.")
-    jobs = _jobs(truth, predictions, images, options, workers, remote=executor is not None)
+        raise PanopticEvalError(f"{pred.path} predicts none of the truth's images.")
 
-    def parts() -> Generator[Overlaps, None, None]:
-        done = 0
-        for part, found in run_jobs(_run, jobs, workers, executor):
+    def gathered(parts: Iterable[tuple[Overlaps, list[Finding]]]) -> Iterator[Overlaps]:
+        for part, found in parts:
             findings.extend(found)
-            done += len(part.image_ids)
-            if progress is not None:
-                progress(done, len(images))
             yield part
 
-    # Closing stops the workers at once, also where Ctrl-C falls between two parts.
-    with contextlib.closing(parts()) as arriving:
-        overlaps = Overlaps.join(arriving)
-    videos = truth.file.videos and [truth.file.videos[image] for image in images]
-    return summarise(
-        Evaluation(overlaps, truth.categories, options, videos),
-        Reporter(findings, "gt", truth.file.path),
-        Reporter(findings, "pred", predictions.file.path),
-        {"pred_ids": predictions.reading},
-    )
+    work = partial(_overlaps, options)
+    parts = map_batches(work, truth, pred, workers=workers, executor=executor, progress=progress)
+    with contextlib.closing(parts):  # also where Ctrl-C falls between two parts
+        overlaps = Overlaps.join(gathered(parts))
+    evaluation = Evaluation(overlaps, truth.categories, options, truth.videos)
+    details = {"pred_ids": pred.id_reading}
+    return summarise(evaluation, truth.reporter(findings), pred.reporter(findings), details)
 
 
-@dataclass(frozen=True)
-class _Side:
-    json_path: str
-    mask_paths: list[str | None]
-    segments: Ragged
-
-
-@dataclass(frozen=True)
-class _Job:
-    """All that a worker on another machine needs for some images."""
-
-    image_ids: list[ImageId]
-    gt: _Side
-    pred: _Side
-    categories: Categories
-    options: Options
-
-
-def _jobs(
-    truth: Truth,
-    predictions: Predictions,
-    images: Array,
-    options: Options,
-    workers: int | None,
-    *,
-    remote: bool,
-) -> Iterator[_Job]:
-    def side(masks: Truth | Predictions, part: Array, annotations: Array) -> _Side:
-        paths = [masks.mask_path(at) if at >= 0 else None for at in annotations.tolist()]
-        if remote:  # another process may have another working directory
-            paths = [path and os.path.join(os.getcwd(), path) for path in paths]
-        return _Side(str(masks.file.path), paths, masks.segments.take(part))
-
-    for span in chunks(len(images), workers):
-        part = images[span.start : span.stop]
-        yield _Job(
-            [truth.file.image_ids[image] for image in part.tolist()],
-            side(truth, part, part),
-            side(predictions, part, predictions.annotations[part]),
-            truth.categories,
-            options,
-        )
-
-
-def _run(job: _Job) -> tuple[Overlaps, list[Finding]]:
+def _overlaps(options: Options, truth: Source, pred: Source) -> tuple[Overlaps, list[Finding]]:
     findings: list[Finding] = []
-    gt_report = Reporter(findings, "gt", job.gt.json_path)
-    pred_report = Reporter(findings, "pred", job.pred.json_path)
-    pairs, bands, readable = [], [], []
-    masks = zip(_read(job, job.gt, gt_report), _read(job, job.pred, pred_report), strict=True)
-    for image, (gt, pred) in enumerate(until_stopped(masks)):
-        readable.append((gt is not None, pred is not None))
-        counted, banded = _count(job, gt, pred, image, pred_report)
+    reports = truth.reporter(findings), pred.reporter(findings)
+    pairs, bands, gt_parts, pred_parts = [], [], [], []
+    sides = read_batch(truth, Journal(reports[0])), read_batch(pred, Journal(reports[1]))
+    for at, (gt, guess) in enumerate(zip(*sides, strict=True)):
+        gt_parts.append(None if gt is None else gt.segments)
+        pred_parts.append(None if guess is None else guess.segments)
+        counted, banded = _count(gt, guess, pred, at, options, reports[1])
         pairs.append(counted)
         bands.append(banded)
-    # The entries of a mask that could not be read are left out, or each would be a finding too.
-    gt_rows, pred_rows = (
-        side.segments.take(np.where(read, np.arange(len(read)), -1))
-        for side, read in zip((job.gt, job.pred), np.array(readable).T, strict=True)
-    )
-    counts = Counts(job.image_ids, gt_rows, pred_rows, Ragged.of(pairs), Ragged.of(bands))
-    return link(counts, job.categories, job.options, gt_report, pred_report), findings
-
-
-def _read(job: _Job, side: _Side, report: Reporter) -> Iterator[Listing | None]:
-    for runs, entries in read_masks(
-        side.mask_paths, side.segments, report, job.image_ids, report.side
-    ):
-        yield None if runs is None else Listing(runs, entries)
+    rows = listed_rows(truth, gt_parts), listed_rows(pred, pred_parts)
+    counts = Counts(truth.image_ids, *rows, Ragged.of(pairs), Ragged.of(bands))
+    return link(counts, truth.categories, options, *reports), findings
 
 
 def _count(
-    job: _Job, gt: Listing | None, pred: Listing | None, image: int, pred_report: Reporter
+    gt: Listing | None,
+    pred: Listing | None,
+    batch: Source,
+    at: int,
+    options: Options,
+    pred_report: Reporter,
 ) -> tuple[Array, Array]:
     if gt is not None and pred is None:
         pred = Listing(Runs.filled(gt.runs.shape), gt.segments[:0])
     if gt is not None and pred is not None:
         if gt.runs.shape == pred.runs.shape:
-            return count_image(gt, pred, job.categories, job.options)
-        about_mask = pred_report.about(job.pred.mask_paths[image])
-        report_sizes(gt.runs, pred.runs, job.image_ids[image], about_mask)
+            return count_image(gt, pred, batch.categories, options)
+        about_mask = pred_report.about(batch.mask_path(at) or batch.path)
+        report_sizes(gt.runs, pred.runs, batch.image_ids[at], about_mask)
     # The image is refused, but each mask's ids can still be checked on their own.
     alone = [NO_PAIRS]
     if gt is not None:

@@ -7,13 +7,16 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import Unpack
 
-from panopticeval.checks.findings import Finding, Refused, Reporter, refuse, settle
+from panopticeval.calls import public
+from panopticeval.checks.findings import Finding, settle
 from panopticeval.core.tables import Ragged, codes_of
-from panopticeval.data.batches import Batch, batches, check_batch, measure_mask
-from panopticeval.data.opening import open_truth
-from panopticeval.io.workers import run_jobs
+from panopticeval.data.batches import map_batches, measure_batch
+from panopticeval.data.opening import all_refusals, open_truth
+from panopticeval.formats.source import Source
 from panopticeval.schema.categories import Categories
+from panopticeval.schema.reading import DatasetKeywords, Reading
 from panopticeval.typedefs import Array, Progress, StrPath
 
 
@@ -59,34 +62,26 @@ class Stats:
         return f"Stats(images={self.images}, segments={self.segments})"
 
 
+@public
 def stats(
     dataset: StrPath,
     *,
-    split: str | None = None,
-    gt_dir: StrPath | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
+    **options: Unpack[DatasetKeywords],
 ) -> Stats:
-    """Count a panoptic JSON, or one split of a data.yaml. Refuses a truth that `score` would."""
+    """Count a dataset, or one split of a data.yaml. Refuses a truth that `score` would."""
     findings: list[Finding] = []
-    try:
-        truth = open_truth(dataset, findings, split=split, folder=gt_dir)
-    except Refused:
-        refuse(findings)
-        raise
-    images, parts, done = len(truth.file.image_ids), [], 0
-    for part in run_jobs(_count, batches(truth, None, workers), workers):
-        parts.append(part)
-        findings += part.findings
-        done += len(part.segments.offsets) - 1
-        if progress is not None:
-            progress(done, images)
+    with all_refusals(findings):
+        truth = open_truth(dataset, Reading.parse(options), findings)
+    parts = list(map_batches(_count, truth, workers=workers, progress=progress))
+    findings += [finding for part in parts for finding in part.findings]
     notices = settle(findings)
     per_class = _per_class(Ragged.join([part.segments for part in parts]), truth.categories)
     pixels = sum(part.pixels for part in parts)
     return Stats(
-        images=images,
-        videos=len(set(map(str, truth.file.videos))) if truth.file.videos else None,
+        images=len(truth),
+        videos=len(set(map(str, truth.videos))) if truth.videos else None,
         segments=sum(row.segments for row in per_class),
         things=sum(row.segments for row in per_class if row.isthing),
         stuff=sum(row.segments for row in per_class if row.isthing is False),
@@ -104,9 +99,9 @@ class _Part(NamedTuple):
     findings: list[Finding]
 
 
-def _count(batch: Batch) -> _Part:
-    report = Reporter([], "gt", batch.json_path)
-    measured = check_batch(batch, list(map(measure_mask, batch.masks(report))), report)
+def _count(batch: Source) -> _Part:
+    report = batch.reporter([])
+    measured = measure_batch(batch, report)
     return _Part(measured.segments, int(measured.found.rows[:, 2].sum()), report.findings)
 
 

@@ -75,7 +75,7 @@ def test_output_equals_panopticapis_sample(shared, tmp_path):
 def test_panopticapis_sample_is_read_given_its_categories(shared, tmp_path):
     folder = shared / "converters"
     source = folder / "panoptic_coco_detection_format.json"
-    with pytest.raises(pe.PanopticEvalError, match="--things"):
+    with pytest.raises(pe.PanopticEvalError, match="things="):
         pe.convert(source, tmp_path / "p.json", "instances")
     categories = folder / "panoptic_coco_categories.json"
     result = pe.convert(source, tmp_path / "p.json", "instances", categories=categories)
@@ -232,11 +232,11 @@ def test_malformed_masks_are_refused(tmp_path, segmentation):
         (lambda d: d["annotations"].append(3), r"annotations\[1\] should be"),
         (lambda d: d["images"].append(d["images"][0]), "repeats the id"),
         (lambda d: d["images"][0].update(height=10**6, width=10**6), "is not between"),
-        (lambda d: d["images"][0].update(height=0), "is not between"),
+        (lambda d: d["images"][0].update(height=0), "should be greater than 0"),
         (lambda d: d["images"][0].pop("id"), r"images\[0\].id is missing"),
         (lambda d: d["images"][0].update(id=2), "list of images lacks '1'"),
         (lambda d: d.pop("annotations"), "no list of annotations"),
-        (lambda d: d.pop("categories"), "--categories"),
+        (lambda d: d.pop("categories"), "categories="),
     ],
 )
 def test_malformed_files_are_explained(tmp_path, change, words):

@@ -57,7 +57,7 @@ def test_ids_past_16_bits_need_contiguous_ones(tmp_path):
     source = write_json(
         tmp_path / "gt.json", [([[1]], [seg(1, 70000)])], [{"id": 70000, "isthing": 0}]
     )
-    with pytest.raises(pe.PanopticEvalError, match="--to-ids contiguous"):
+    with pytest.raises(pe.PanopticEvalError, match='to_ids="contiguous"'):
         pe.convert(source, tmp_path / "maps", to_format="semantic")
     pe.convert(source, tmp_path / "maps", to_format="semantic", to_ids="contiguous")
     assert pixels(tmp_path / "maps/1.png").tolist() == [[0]]
@@ -147,7 +147,7 @@ def test_cityscapes_equals_its_own_converter(tmp_path, train_ids):
     with contextlib.redirect_stdout(io.StringIO()):
         theirs.convert2panoptic(str(tmp_path / "gtFine"), str(tmp_path), train_ids, ["val"])
     wanted = next(tmp_path.glob("*.json"))
-    with pytest.raises(pe.PanopticEvalError, match="--split"):
+    with pytest.raises(pe.PanopticEvalError, match="split="):
         pe.convert(tmp_path / "gtFine", tmp_path / "p.json", "cityscapes")
     options = {"split": "val", "to_ids": "contiguous" if train_ids else "raw"}
     result = pe.convert(tmp_path / "gtFine", tmp_path / "p.json", "cityscapes", **options)
@@ -164,7 +164,9 @@ def test_cityscapes_refuses_other_values(tmp_path):
 
 
 def test_real_nuclei_keep_their_pixels_and_ids(shared, tmp_path):
-    result = pe.convert(shared / "nuclei", tmp_path / "p.json", "label-maps", category="nucleus")
+    result = pe.convert(
+        shared / "nuclei", tmp_path / "p.json", "label-maps", category="nucleus", zero="void"
+    )
     images = checked(result)
     assert (len(images), result.losses) == (41, {})
     for name, (ids, _) in images.items():
@@ -186,7 +188,7 @@ def test_label_maps_of_every_kind_give_the_same(tmp_path, name, dtype, channels)
     folder = save(tmp_path / "in" / name, np.dstack([ids] * channels).squeeze(), dtype)
     (folder / "._1.png").write_bytes(b"resource fork")
     (folder / "2.jpg").write_bytes(b"")
-    result = pe.convert(folder, tmp_path / "p.json", "label-maps", category="cell")
+    result = pe.convert(folder, tmp_path / "p.json", "label-maps", category="cell", zero="void")
     assert np.array_equal(checked(result)[1][0], ids)
     assert "2.jpg" in result.notices[0].message
 
@@ -195,7 +197,7 @@ def test_label_maps_of_every_kind_give_the_same(tmp_path, name, dtype, channels)
 def test_a_tiff_must_hold_labels(tmp_path, value):
     folder = save(tmp_path / "in/1.tif", [[1, value]], np.float32)
     with pytest.raises(pe.Refused, match="whole numbers"):
-        pe.convert(folder, tmp_path / "p.json", "label-maps", category="cell")
+        pe.convert(folder, tmp_path / "p.json", "label-maps", category="cell", zero="void")
 
 
 def tiff(ids, white_is_zero=False):
@@ -221,7 +223,12 @@ def test_tiffs_are_read_as_stored_and_whole(tmp_path):
     def convert(data):
         path.write_bytes(data)
         return pe.convert(
-            path.parent, tmp_path / "p.json", "label-maps", category="a", overwrite=True
+            path.parent,
+            tmp_path / "p.json",
+            "label-maps",
+            category="a",
+            zero="void",
+            overwrite=True,
         )
 
     for data in (tiff(ids.astype("<u8")), tiff(ids.astype("u1"), white_is_zero=True)):
@@ -235,7 +242,7 @@ def test_tiffs_are_read_as_stored_and_whole(tmp_path):
 
 def test_a_binary_mask_earns_a_notice(tmp_path):
     folder = save(tmp_path / "in/1.png", [[255, 0, 255]])
-    result = pe.convert(folder, tmp_path / "p.json", "label-maps", category="cell")
+    result = pe.convert(folder, tmp_path / "p.json", "label-maps", category="cell", zero="void")
     assert "binary mask" in result.notices[0].message
 
 
@@ -259,6 +266,7 @@ def test_classes_come_from_a_second_map_or_a_divisor(tmp_path, packed, zero, wan
         folder,
         tmp_path / "p.json",
         "label-maps",
+        zero="void",
         categories=CATEGORIES,
         instance_zero=zero,
         **options,
@@ -351,7 +359,7 @@ def test_the_root_of_cityscapes_gives_one_split_under_its_own_name(tmp_path):
     root, out = tmp_path / "cityscapes", tmp_path / "p.json"
     for split in ("train", "val"):
         save(root / f"gtFine/{split}/ulm/{split}_gtFine_instanceIds.png", [[7]])
-    with pytest.raises(pe.PanopticEvalError, match="--split"):
+    with pytest.raises(pe.PanopticEvalError, match="split="):
         pe.convert(root, out, "cityscapes")
     assert list(checked(pe.convert(root, out, "cityscapes", split="val"))) == ["val"]
     config = tmp_path / "data.yaml"
@@ -371,7 +379,9 @@ def test_two_cityscapes_masks_of_one_image_are_refused(tmp_path):
 
 def test_an_earlier_output_among_the_maps_is_not_read_as_more_maps(tmp_path):
     folder = save(tmp_path / "maps/a.png", [[1, 2]])
-    pe.convert(folder, folder / "first.json", "label-maps", category="cell")
-    result = pe.convert(folder, tmp_path / "second.json", "label-maps", category="cell")
+    pe.convert(folder, folder / "first.json", "label-maps", category="cell", zero="void")
+    result = pe.convert(
+        folder, tmp_path / "second.json", "label-maps", category="cell", zero="void"
+    )
     assert list(checked(result)) == ["a"]
     assert "first/a.png" in result.notices[0].message

@@ -10,7 +10,7 @@ import panopticeval as pe
 from panopticeval.core.runs import Runs
 from panopticeval.io.files import MAX_JSON_BYTES
 from panopticeval.io.png.encoding import encode
-from panopticeval.schema.data_yaml import MAX_YAML_BYTES
+from panopticeval.io.yaml_files import MAX_YAML_BYTES
 from tests.sample import Sample
 from tests.support import run
 

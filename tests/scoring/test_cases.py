@@ -15,7 +15,7 @@ def test_case(name, monkeypatch):
     monkeypatch.chdir(CASES / name)  # or the case's name would be in every message
     done = run("score", expected["gt"], "pred.json", "--json")
     if "refused_naming" in expected:
-        assert (done.exit_code, done.stdout) == (2, "")
+        assert done.exit_code == 2 and json.loads(done.stdout)["error"] in done.stderr
         assert [word for word in expected["refused_naming"] if word not in done.stderr] == []
         return
     assert done.exit_code == 0, done.stderr

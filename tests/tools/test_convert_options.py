@@ -97,23 +97,23 @@ def test_a_mapping_drops(source, nothing):
         ({"mapping": {"catt": "dog"}}, "Did you mean 'cat'"),
         ({"mapping": {"cat": "dog", "dog": "pet"}}, "final name"),
         ({"mapping": {CAT: DOG, DOG: CAT}}, "final name"),
-        ({"split": "train"}, "needs a data.yaml"),
+        ({"split": "train"}, "only in a data.yaml"),
         ({"mapping": {"cat": ""}}, "one name, or to null"),
         ({"mapping": {"cat": 5}}, "no category's id"),
         ({"mapping": {"cat": "a", CAT: "b"}}, "twice"),
         ({"mapping": {"sky": "cat"}}, "things or stuff: 'cat'"),
         ({"mapping": dict.fromkeys(["cat", "dog", "sky", "road"])}, "Every category"),
         ({"things": "cat,bird"}, "'bird'"),
-        ({"things": "cat", "stuff": "sky"}, "--things or --stuff"),
+        ({"things": "cat", "stuff": "sky"}, "things= or stuff="),
         ({"keep_images": [1, 9]}, "'9'"),
         ({"keep_images": []}, "empty"),
         ({"categories": CATEGORIES[1:]}, "lacks 'cat'"),
-        ({"overlap": "score"}, "--overlap needs --from instances"),
-        ({"to_format": "voc"}, "should be 'panoptic'"),
+        ({"overlap": "score"}, 'overlap= needs from_format="instances"'),
+        ({"to_format": "voc"}, "Written: 'panoptic'"),
         ({"thing": "cat"}, "no option 'thing'"),
         ({"to_format": "semantic"}, "folder of PNG"),
         ({"from_format": "instances"}, "is panoptic JSON"),
-        ({"from_format": "label-maps"}, "--category NAME"),
+        ({"from_format": "label-maps"}, "category=NAME"),
         ({"from_format": "step"}, "not a folder"),
     ],
 )
@@ -174,7 +174,7 @@ def test_ids_go_to_contiguous_and_back(tmp_path):
 
 def test_ids_that_fit_both_readings_are_refused(tmp_path):
     source = write_json(tmp_path / "pred.json", [([[1]], [seg(1, 1)])])
-    with pytest.raises(pe.PanopticEvalError, match="--from-ids raw or"):
+    with pytest.raises(pe.PanopticEvalError, match='from_ids="raw" or'):
         convert(source, categories=DEMO / "data.yaml")
     assert classes(convert(source, categories=DEMO / "data.yaml", from_ids="raw")) == ["person"]
 
@@ -189,14 +189,15 @@ def test_a_data_yaml_finds_the_result_and_the_photographs(tmp_path):
     }
     pe.convert(masks.parent, tmp_path / "out/p.json", "label-maps", category="no", **options)
     dataset = pe.PanopticDataset(tmp_path / "data.yaml")
-    assert (dataset.names, dataset[0].image_path) == ({0: "no"}, tmp_path / "photos/plate 1/a.tif")
+    assert dataset.names == {0: "no", 1: "background"}
+    assert dataset[0].image_path == tmp_path / "photos/plate 1/a.tif"
     assert pe.validate(tmp_path / "data.yaml").passed(strict=True)
 
 
 def test_predictions_as_models_write_them_become_a_submission(source, tmp_path):
     entries = [seg(0, CAT, score=0.5), seg(1, SKY), seg(1, SKY), seg(9, DOG)]
     pred = write_json(tmp_path / "pred.json", [([[0, 1, 1, 0, 0]], entries)] * 2)
-    with pytest.raises(pe.PanopticEvalError, match="--categories"):
+    with pytest.raises(pe.PanopticEvalError, match="categories="):
         pe.convert(pred, tmp_path / "s.zip")
     result = pe.convert(pred, tmp_path / "s.zip", images=source)
     assert names_of(result.notices) == [

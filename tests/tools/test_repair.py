@@ -84,7 +84,8 @@ def test_a_harmless_defect_is_undone_and_listed(sample, out, code):
 def test_split_stuff_is_joined(sample, out):
     sound = sample.document()
     split_sky(sample)
-    assert codes(pe.repair(sample.gt, out).changes) == {"PE209"}
+    assert codes(pe.repair(sample.gt, out.with_name("apart.json")).remaining) == {"PE209"}
+    assert codes(pe.repair(sample.gt, out, merge_stuff=True).changes) == {"PE209"}
     assert json.loads(out.read_text()) == sound
     assert (read_images(out)[1][0] == FIRST).all()
 
@@ -94,7 +95,7 @@ def test_unknown_keys_are_kept_at_every_level(sample, out):
     sample.set_entry(4, note={"of": "the piece that is joined"})
     for path in ((), ("images", 0), ("categories", 0), ("annotations", 0)):
         sample.set(*path, mine=["é", None])
-    pe.repair(sample.gt, out)
+    pe.repair(sample.gt, out, merge_stuff=True)
     document = json.loads(out.read_text())
     holders = [document, *(document[key][0] for key in ("images", "categories", "annotations"))]
     assert [holder["mine"] for holder in holders] == [["é", None]] * 4
@@ -198,7 +199,7 @@ def test_the_copy_scores_as_the_original_does_with_stuff_merged(tmp_path_factory
     folder = tmp_path_factory.mktemp("repair")
     gt, pred = write_pair(folder, [pair[0]], [pair[1]])
     edit_json(gt, lambda d: [e.update(area=1) for e in d["annotations"][0]["segments_info"]])
-    result = pe.repair(gt, folder / "out.json", workers=1)
+    result = pe.repair(gt, folder / "out.json", merge_stuff=True, workers=1)
     assert codes(result.remaining) <= {"PE208"}
     before, after = (pe.score(g, pred, merge_stuff=True, workers=1) for g in (gt, result.path))
     np.testing.assert_equal(after.metrics, before.metrics)
@@ -255,7 +256,7 @@ def test_pixels_made_void_never_join_a_listed_zero(
 def test_a_value_lost_in_joining_stuff_is_named(tmp_path, out):
     entries = [seg(1, SKY, note="left"), seg(2, SKY, note="right", seen=True)]
     gt = write_json(tmp_path / "gt.json", [([[1, 2]], entries)], CATEGORIES)
-    joined = pe.repair(gt, out).changes[0]
+    joined = pe.repair(gt, out, merge_stuff=True).changes[0]
     assert joined.message == "id 2 joined to 1. Only the first value of 'note' is kept."
     assert read_images(out)[1][1][0].items() >= {"note": "left", "seen": True}.items()
 

@@ -188,7 +188,7 @@ def test_any_junk_in_the_json_is_reported_or_mended_without_a_crash(tmp_path_fac
     try:
         pe.score(sample.dataset, sample.pred, workers=1)
     except pe.Refused:
-        assert result.errors
+        assert result.errors or "annotations" not in sample.document()  # a list of images
     assert run("repair", sample.gt, sample.folder / "out.json", "--workers=1").exit_code in (
         0,
         1,

@@ -18,7 +18,9 @@ INSTANCES_JSON = refusal(
     "PE103",
     "instances-json",
     summary="The file is COCO instances (detection) JSON, not panoptic JSON.",
-    remedy="Use the panoptic JSON, or make one: panopticeval convert SRC DST --from instances.",
+    remedy="Use the panoptic JSON, or convert this one as it is read. "
+    "For a truth, pass --from instances. "
+    "For predictions, pass --pred-from instances.",
 )
 NO_ANNOTATIONS = Rule(
     "PE104",
@@ -44,8 +46,8 @@ UNKNOWN_CATEGORY = refusal(
     "PE107",
     "unknown-category",
     summary="A segment's category is not among the truth's categories.",
-    remedy="Use the truth's category ids. A file of class indices, counted from 0, needs "
-    "--pred-ids names; in memory, ids are those of the categories that the metric was given.",
+    remedy="Use the truth's category ids; in memory, those that the metric was given. "
+    "A file of class indices, counted from 0, needs --pred-ids names.",
 )
 ISTHING_ABSENT = Rule(
     "PE108",

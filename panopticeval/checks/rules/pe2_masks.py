@@ -72,7 +72,8 @@ SPLIT_STUFF = Rule(
     "warning",
     "One stuff category lies in several segments of an image. They are scored apart, as "
     "leaderboards do.",
-    "Join them (panopticeval repair does so in a truth), or score with --merge-stuff.",
+    "If they are separate objects, set isthing to 1 on their category. "
+    "To join them, pass --merge-stuff. In a truth, panopticeval repair --merge-stuff joins them.",
     gt="notice",
     pred="notice",
 )
@@ -87,8 +88,8 @@ PNG_ABSENT = refusal(
     "PE211",
     "png-absent",
     summary="A mask, or the folder of masks, is absent or cannot be opened.",
-    remedy="The masks of X.json are sought in X/; name another folder with --gt-dir, --pred-dir "
-    "or panoptic_dir.",
+    remedy="The masks of X.json are sought in X/. Name the truth's folder with --gt-dir DIR. "
+    "Name the predictions' with --pred-dir DIR. Name their folder with --mask-dir DIR.",
 )
 PNG_DAMAGED = refusal(
     "PE212",

@@ -26,7 +26,7 @@ SPLIT_ABSENT = refusal(
     "PE304",
     "split-absent",
     summary="data.yaml has no annotations or masks for the split.",
-    remedy="Choose a split with --split, or add it to data.yaml.",
+    remedy="Add the split to data.yaml. Or choose another with --split NAME.",
 )
 CATEGORIES_DIFFER = Rule(
     "PE305",

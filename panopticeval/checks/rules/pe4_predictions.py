@@ -6,7 +6,7 @@ PREDICTION_ABSENT = refusal(
     "PE401",
     "prediction-absent",
     summary="An image of the truth has no prediction.",
-    remedy="Predict every image, or pass --missing empty (count it as empty) or --missing skip.",
+    remedy="Predict every image. Or pass --missing empty, to count it as empty, or --missing skip.",
 )
 EXTRA_PREDICTION = Rule(
     "PE402",

@@ -36,7 +36,7 @@ SEGMENTS_JOINED = notice(
     "PE606",
     "segments-joined",
     summary="Several stuff segments, or several crowds, of one category became one.",
-    remedy="--no-merge-stuff keeps them apart.",
+    remedy="Nothing to do if they are pieces of one region. --no-merge-stuff keeps them apart.",
 )
 INPUT_UNUSED = notice(
     "PE607",
@@ -66,7 +66,7 @@ MASKS_OVERLAP = refusal(
     "PE622",
     "masks-overlap",
     summary="Masks overlap, and `--overlap fail` was asked for.",
-    remedy="Separate them, or pass --overlap smaller, score or order.",
+    remedy="Separate them, or choose another --overlap.",
 )
 SCORE_ABSENT = refusal(
     "PE623",
@@ -90,7 +90,8 @@ UNKNOWN_LABEL = refusal(
     "PE626",
     "unknown-label",
     summary="A mask or annotation has a class that is not among the categories.",
-    remedy="Check --categories, --void and --from-ids (contiguous for class indices).",
+    remedy="Check the categories. If that class is unlabelled, pass --void N. "
+    "For class indices, pass --from-ids contiguous. In predictions, pass --pred-ids names.",
 )
 WRONG_PIXELS = refusal(
     "PE627",

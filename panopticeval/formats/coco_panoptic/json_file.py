@@ -12,12 +12,13 @@ import numpy as np
 from pydantic import ValidationError
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Reporter, Rule
+from panopticeval.checks.findings import Reporter, Rule, fatal
 from panopticeval.core.tables import SEGMENT, Ragged, offsets_of, pack_segments
 from panopticeval.formats.coco_panoptic.details import DETAIL, pack_details
-from panopticeval.io.files import collector_paused, fatal, inside_folder, read_json
+from panopticeval.io.files import collector_paused, inside_folder, read_json
 from panopticeval.schema.categories import read_categories
 from panopticeval.schema.coco import ANNOTATION, IMAGE_ID, SEGMENTS, UNREADABLE_CATEGORY, problems
+from panopticeval.schema.reading import Reading
 from panopticeval.text import place, shown
 from panopticeval.typedefs import ImageId, StrPath
 
@@ -43,6 +44,7 @@ class PanopticFile:
     categories: list[dict[str, Any]] | None = None
     images: dict[str, dict[str, Any]] = field(default_factory=dict)  # by str(image id)
     videos: list[ImageId] | None = None  # of each annotation, in VIPSeg's layout
+    is_annotated: bool = True
     # With keep_document: the JSON as parsed, and each annotation's own object in it.
     document: Any = None
     records: list[Any] = field(default_factory=list)
@@ -62,24 +64,39 @@ class _Entry(NamedTuple):
     faults: tuple[tuple[Rule, JsonPath, str], ...] = ()
 
 
-def read_panoptic_json(
-    path: StrPath, report: Reporter, *, keep_document: bool = False, detailed: bool = False
-) -> PanopticFile:
+def read_panoptic_json(path: StrPath, reading: Reading, report: Reporter) -> PanopticFile:
     """Read a truth or prediction JSON, reporting its defects. Raises Refused only where nothing
     can be read."""
-    file = PanopticFile(Path(path))
+    file, keep_document, detailed = (
+        PanopticFile(Path(path)),
+        reading.keep_document,
+        reading.detailed,
+    )
     with collector_paused():
         document = read_json(path, report, None if keep_document else _compactor(detailed))
         if keep_document or detailed:
             file.document = document
         if isinstance(document, list):
             document = {"annotations": document}
-        _read_annotations(file, _annotation_list(document, report), report, keep_document, detailed)
+        is_list = reading.unannotated and isinstance(document, dict) and document.get("images")
+        if is_list and "annotations" not in document:
+            _take_images(file, document)
+        else:
+            annotations = _annotation_list(document, report)
+            _read_annotations(file, annotations, report, keep_document, detailed)
         if document.get("categories") is not None:
             file.categories = read_categories(document["categories"], report)
         file.images = dict(usable_images(document))
     _check_repeats(file, report)
     return file
+
+
+def _take_images(file: PanopticFile, document: dict[str, Any]) -> None:
+    """A test set lists its images, and has no masks."""
+    file.image_ids = [image["id"] for _, image in usable_images(document)]
+    file.mask_names = file.written_names = [None] * len(file.image_ids)
+    file.segments = Ragged(np.empty(0, SEGMENT), np.zeros(len(file.image_ids) + 1, np.int64))
+    file.details, file.is_annotated = Ragged(np.empty(0, DETAIL), file.segments.offsets), False
 
 
 def _compactor(detailed: bool) -> Callable[[dict[str, Any]], Any]:

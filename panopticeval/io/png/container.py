@@ -12,6 +12,7 @@ from typing import NamedTuple
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Rule
 from panopticeval.core.runs import MAX_PIXELS
+from panopticeval.io.archives import in_archive
 from panopticeval.typedefs import StrPath
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -106,6 +107,8 @@ def assemble(header: Header, stream: bytes, palette: bytes = b"") -> bytes:
 
 def _read(path: StrPath) -> bytes:
     try:
+        if (place := in_archive(path)) is not None:
+            return place.read()
         descriptor = os.open(path, _OPEN_FLAGS)
         try:
             data = os.read(descriptor, _FIRST_READ)

@@ -13,7 +13,7 @@ from panopticeval.calls import public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
 from panopticeval.data.dataset import PanopticDataset
-from panopticeval.data.opening import report_missing
+from panopticeval.data.pairing import report_missing
 from panopticeval.data.panoptic import Panoptic, as_panoptic
 from panopticeval.metrics.evaluation import UNNAMED
 from panopticeval.schema.categories import Categories
@@ -42,9 +42,9 @@ class StreamingMetric:
             raise PanopticEvalError("A metric needs at least one category.")
         chosen = Options.parse(**options)
         check_options(chosen, known)
-        if self._kind == "video" and dataset is not None and dataset.truth.file.videos is None:
+        if self._kind == "video" and dataset is not None and dataset.source.videos is None:
             raise PanopticEvalError(
-                f"{dataset.truth.file.path} holds no videos. Pass dataset.categories instead."
+                f"{dataset.source.path} holds no videos. Pass dataset.categories instead."
             )
         self._recorder, self._ledger = Recorder(known, chosen, dataset), Ledger()
 
@@ -117,7 +117,7 @@ class StreamingMetric:
         if dataset is None:
             return Named(image_id, video, self._record(pred, gt, image_id))
         index = dataset.index_of(image_id)
-        image_id, video = dataset.truth.file.image_ids[index], _video(dataset, index)
+        image_id, video = dataset.source.image_ids[index], _video(dataset, index)
         truth = dataset.listing(index) if gt is None else as_panoptic(gt)
         return Named(image_id, video, self._recorder.record(truth, pred, image_id))
 
@@ -182,7 +182,7 @@ def _in_dataset_order(ledger: Ledger, recorder: Recorder, report: Reporter) -> l
     """The named images, and what the `missing` option makes of the dataset's others."""
     dataset, missing = recorder.dataset, recorder.options.missing
     assert dataset is not None
-    file = dataset.truth.file
+    file = dataset.source
     if not ledger.unnamed:
         absent = [image_id for image_id in file.image_ids if str(image_id) not in ledger.named]
         report_missing(absent, missing, report)
@@ -190,7 +190,7 @@ def _in_dataset_order(ledger: Ledger, recorder: Recorder, report: Reporter) -> l
         message = f"{len(ledger):,} images were counted, but the dataset has {len(dataset):,}."
         if len(ledger) < len(dataset) and missing != "skip":
             raise PanopticEvalError(
-                f"{message} Pass image_id to update, or missing='skip' to score only these."
+                f"{message} Pass image_id to update. To score only these, pass --missing skip."
             )
         report(rules.UPDATES_WITHOUT_IDS, message)
     named = []
@@ -206,5 +206,5 @@ def _in_dataset_order(ledger: Ledger, recorder: Recorder, report: Reporter) -> l
 
 
 def _video(dataset: PanopticDataset, index: int) -> str | None:
-    videos = dataset.truth.file.videos
+    videos = dataset.source.videos
     return None if videos is None else str(videos[index])

@@ -10,9 +10,9 @@ from imagecodecs import deflate_crc32
 
 from panopticeval.checks.findings import Finding, Refused, Reporter, refuse
 from panopticeval.core.runs import Runs
-from panopticeval.core.tables import SEGMENT, Ragged, offsets_of
+from panopticeval.core.tables import SEGMENT, Listing, Ragged, offsets_of
 from panopticeval.data.dataset import PanopticDataset
-from panopticeval.data.panoptic import Listing, Panoptic
+from panopticeval.data.panoptic import Panoptic
 from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.schema.categories import Categories, place_categories, positions
 from panopticeval.schema.options import Options
@@ -64,7 +64,7 @@ class Recorder:
         self._position_of = positions(categories.memory_ids)
 
     def reporters(self, findings: list[Finding]) -> tuple[Reporter, Reporter]:
-        path = None if self.dataset is None else self.dataset.truth.file.path
+        path = None if self.dataset is None else self.dataset.source.path
         return Reporter(findings, "gt", path), Reporter(findings, "pred")
 
     def record(
@@ -122,7 +122,7 @@ class Recorder:
         return Evaluation(overlaps, self.categories, self.options, videos)
 
     def _placed(self, panoptic: Panoptic, image_id: ImageId | None, report: Reporter) -> Listing:
-        runs, given = panoptic.listing
+        runs, given, _ = panoptic.listing
         placed = [self._position_of.get(raw, -1) for raw in given["category"].tolist()]
         if -1 in placed:
             place_categories(Ragged.of([given]), self._position_of, [image_id], report)  # type: ignore[list-item]

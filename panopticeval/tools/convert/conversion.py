@@ -1,39 +1,53 @@
-"""Convert between formats: a source's images, through one plan for categories, into a sink."""
+"""Convert between formats: an opened source's images, into a sink."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import importlib
 import json
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
+from typing_extensions import Unpack
+
+from panopticeval.calls import public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import (
-    RULES,
     Finding,
     PanopticEvalError,
     Refused,
-    Reporter,
     describe,
     refuse,
     settle,
 )
-from panopticeval.data.image_lists import keep_images, name_masks_apart, name_photographs
-from panopticeval.data.planning import Plan, make_plan
-from panopticeval.data.references import References, read_references
-from panopticeval.formats.source import Ledger, Loss, Sink, Source
+from panopticeval.data.batches import as_checked_panoptic, map_batches, read_batch
+from panopticeval.data.opening import all_refusals, open_truth
+from panopticeval.formats import FORMATS, WRITABLE
+from panopticeval.formats.journal import Journal, Loss
+from panopticeval.formats.plan import BACKGROUND
+from panopticeval.formats.source import Sink, Source
+from panopticeval.io.files import is_yaml
 from panopticeval.io.outputs import staged, write_durably
-from panopticeval.io.workers import chunks, run_jobs, until_stopped
-from panopticeval.schema.reading import Request, parse
+from panopticeval.schema.reading import FormatKeywords, Ids, ImagesKeyword, Reading, Writing
 from panopticeval.text import some
+from panopticeval.tools.convert.naming import name_masks_apart, name_photographs
 from panopticeval.typedefs import Progress, Record, StrPath
 
-_PNG_REMEDY = "The masks of X.json are sought in X/; name another folder with --mask-dir."
+
+class ConvertKeywords(FormatKeywords, ImagesKeyword, total=False):
+    split: str | None
+    mask_dir: StrPath | None
+    predictions: bool
+    to_ids: Ids
+    things_only: bool
+    merge_stuff: bool | None
+    results: bool
+    data_yaml: StrPath | None
+    overwrite: bool
 
 
 @dataclass(frozen=True)
@@ -59,6 +73,7 @@ class Conversion:
         return f"Conversion({str(self.path)!r}, {counts}, losses={self.losses})"
 
 
+@public
 def convert(
     src: StrPath,
     dst: StrPath,
@@ -67,143 +82,126 @@ def convert(
     *,
     workers: int | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[ConvertKeywords],
 ) -> Conversion:
     """Convert the dataset or predictions at `src`, and write `dst` whole or not at all.
 
-    Sources: panoptic, instances, two-channel, cityscapes, label-maps and step. Targets: panoptic,
-    instances, semantic and two-channel. `options` are those of the command, with `overwrite` for
-    --force. Raises `Refused`, listing the defects, where the result would be wrong.
+    The formats and `options` are those of the command, with `overwrite` for --force. Raises
+    `Refused`, listing the defects, where the result would be wrong.
     """
-    request = parse(Request, {**options, "from_format": from_format, "to_format": to_format})
-    request.check(Path(src))
-    with own_remedies():
-        references = read_references(request)
-        source = _format(from_format).open_source(Path(src), references, request)
-        return run_conversion(source, references, Path(dst), request, workers, progress)
+    writing = Writing.parse(options, to_format=to_format)
+    if to_format not in WRITABLE:
+        raise PanopticEvalError(f"There is no format {to_format!r}. Written: {some(WRITABLE, 99)}.")
+    for name, needed in (("results", "instances"), ("data_yaml", "panoptic")):
+        if getattr(writing, name) and to_format != needed:
+            raise PanopticEvalError(f"--{name.replace('_', '-')} needs --to {needed}.")
+    given: dict[str, Any] = {**options, "from_format": from_format}
+    takes = FORMATS[from_format].options if from_format in FORMATS else ()
+    if "zero" in takes and to_format != "panoptic" and not given.get("background"):
+        given["zero"] = given.get("zero") or "void"  # those formats have no category for it
+    if to_format in ("semantic", "two-channel") and ("void" not in takes or given.get("category")):
+        given["void"] = None  # it is the output's
+    if writing.data_yaml and "split" not in takes and not _names_yaml(src, given):
+        given["split"] = None  # it is the output's
+    reading = Reading.parse(
+        given,
+        gt_dir=options.get("mask_dir"),
+        join_stuff=options.get("merge_stuff"),
+        is_prediction=options.get("predictions"),
+        needs_isthing=to_format == "panoptic",
+        keep_document=True,
+    )
+    findings: list[Finding] = []
+    with all_refusals(findings):
+        source = open_truth(src, reading, findings)
+    source.split = options.get("split") or source.split
+    return write_source(source, findings, Path(dst), writing, workers, progress)
 
 
-def run_conversion(
+def _names_yaml(src: StrPath, given: dict[str, Any]) -> bool:
+    files = (src, given.get("categories"), given.get("images"))
+    return any(isinstance(file, (str, Path)) and is_yaml(file) for file in files)
+
+
+def write_source(
     source: Source,
-    references: References,
+    findings: list[Finding],
     path: Path,
-    request: Request,
+    writing: Writing,
     workers: int | None,
     progress: Progress | None,
 ) -> Conversion:
-    """As `convert`, from a source that is open."""
-    _complete(source, references, request)
-    plan = make_plan(source, references, request)
-    total, found, segments, done = Ledger(Reporter(source.findings, "gt", source.path)), 0, 0, 0
+    """As `convert`, from a source that is open; `findings` holds what opening it found."""
+    refuse(findings)
+    if not len(source):
+        raise PanopticEvalError(f"{source.path} holds no images or annotations.")
+    total, found, segments = Journal(source.reporter(findings)), 0, 0
+    source = name_photographs(source, total.report)
+    if writing.to_format != "instances":
+        source = name_masks_apart(source)
+    writer = importlib.import_module(f"panopticeval.{FORMATS[writing.to_format].writer}")
     with (
-        _data_yaml(path, source, plan, request),
-        _format(request.to_format).open_sink(path, source, plan, request) as sink,
+        _data_yaml(path, source, writing),
+        writer.open_sink(path, source, writing, total.report) as sink,
         # Closed first, so that no thread still writes when a failed output is removed.
-        contextlib.closing(_converted(source, plan, sink, workers)) as parts,
+        contextlib.closing(
+            map_batches(partial(_write, sink), source, workers=workers, progress=progress)
+        ) as parts,
     ):
         for part in parts:
-            total.add(part.ledger)
-            found, segments, done = found + part.found, segments + part.segments, done + part.images
+            total.add(part.journal)
+            found, segments = found + part.found, segments + part.segments
             if sink.collect is not None:
                 sink.collect(part.written)
-            if progress is not None:
-                progress(done, len(source.pictures))
         if total.unstored:
             message = f"{some(sorted(total.unstored), 20)} could not be written to {path}."
             total.report(rules.NOT_STORED, message)
-        notices = list(map(_reworded, settle(source.findings)))
+        notices = settle(findings)
         if not found:
             reasons = f"\n{describe(notices)}" if notices else ""
             raise PanopticEvalError(
                 f"No image has any segment, so {path} was not written.{reasons}"
             )
-    losses = dict(sorted(total.losses.items()))
-    return Conversion(path, done, segments, plan.catalogue.records, sink.void, losses, notices)
+    losses, records = dict(sorted(total.losses.items())), source.categories.coco_records()
+    return Conversion(path, len(source), segments, records, sink.void, losses, notices)
 
 
 @contextlib.contextmanager
-def own_remedies() -> Iterator[None]:
-    """Rules that are shared with `score` must not advise its options."""
-    try:
-        yield
-    except Refused as error:
-        raise Refused(list(map(_reworded, error.findings))) from None
-
-
-def _reworded(finding: Finding) -> Finding:
-    rule = RULES[finding.code]
-    if not finding.remedy.startswith(rule.remedy):  # a known cause has its own
-        return finding
-    return dataclasses.replace(
-        finding, remedy=_PNG_REMEDY if rule is rules.PNG_ABSENT else rule.remedy
-    )
-
-
-def _format(name: str) -> ModuleType:
-    module = {"panoptic": "coco_panoptic.reader", "semantic": "semantic_maps"}.get(
-        name, name.replace("-", "_")
-    )
-    return importlib.import_module(f"panopticeval.formats.{module}")
-
-
-def _complete(source: Source, references: References, request: Request) -> None:
-    """Add to a source what the options say about it."""
-    source.inputs += [source.path, *references.inputs, *request.inputs]
-    source.extra = references.extra | source.extra
-    source.image_folder = request.image_dir or source.image_folder
-    source.split = request.split or source.split
-    if not source.pictures:
-        raise PanopticEvalError(f"{source.path} holds no images or annotations.")
-    if request.keep_images is not None:
-        source.pictures = keep_images(source.pictures, request.keep_images)
-    if request.image_dir is not None:
-        report = Reporter(source.findings)
-        source.pictures = name_photographs(source.pictures, request.image_dir, report)
-    if request.to_format != "instances":
-        source.pictures = name_masks_apart(source.pictures)
-    refuse(source.findings)
-
-
-@contextlib.contextmanager
-def _data_yaml(path: Path, source: Source, plan: Plan, request: Request) -> Iterator[None]:
+def _data_yaml(path: Path, source: Source, writing: Writing) -> Iterator[None]:
     """Stage the data.yaml, if one was asked for, to appear after the dataset that it names."""
-    if request.data_yaml is None:
+    if writing.data_yaml is None:
         yield
         return
     from panopticeval.tools.convert.yaml_writing import data_yaml_text
 
-    split = source.split or "val"
-    text = data_yaml_text(request.data_yaml, path, plan.catalogue, split, source.image_folder)
-    with staged([request.data_yaml], overwrite=request.overwrite, inputs=source.inputs) as staging:
+    text = data_yaml_text(writing.data_yaml, path, source)
+    with staged([writing.data_yaml], overwrite=writing.overwrite) as staging:
         write_durably(staging[0], text.encode())
         yield
 
 
 class _Part(NamedTuple):
-    images: int
-    found: int  # segments before any background is added
+    found: int  # segments other than a background
     segments: int
     written: list[Any]
-    ledger: Ledger
+    journal: Journal
 
 
-def _converted(
-    source: Source, plan: Plan, sink: Sink, workers: int | None
-) -> Generator[_Part, None, None]:
-    def work(positions: range) -> _Part:
-        ledger, written, found, segments = Ledger(Reporter([], "gt", source.path)), [], 0, 0
-        for position in until_stopped(positions):
-            picture = source.pictures[position]
-            ledger.image_id = picture.image_id
-            try:
-                panoptic = plan.apply(source.read(picture, plan, ledger), ledger)
-                ledger.check_size(picture.image, panoptic.shape)
-                found += len(panoptic.segment_ids)
-                panoptic = plan.with_background(panoptic)
-                written.append(sink.write(picture, panoptic, position, ledger))
-                segments += len(panoptic.segment_ids)
-            except Refused as error:  # go on, so that one run lists every defective image
-                ledger.report.findings += error.findings
-        return _Part(len(positions), found, segments, written, ledger)
-
-    yield from run_jobs(work, chunks(len(source.pictures), workers), workers)
+def _write(sink: Sink, batch: Source) -> _Part:
+    journal, written, found, segments = Journal(batch.reporter([])), [], 0, 0
+    ids, filled = batch.categories.ids, (batch.plan.background, batch.plan.targets.get(BACKGROUND))
+    is_filled = np.isin(ids, [i for i in filled if i is not None])
+    for at, listing in enumerate(read_batch(batch, journal)):
+        if listing is None:
+            continue
+        journal.image_id = batch.image_ids[at]
+        try:
+            panoptic = as_checked_panoptic(batch, at, listing, ids, journal.report)
+            journal.check_size(batch.image(at), panoptic.shape)
+            written.append(sink.write(batch, at, panoptic, journal))
+        except Refused as error:  # go on, so that one run lists every defective image
+            journal.report.findings += error.findings
+            continue
+        segments += len(panoptic.segment_ids)
+        found += len(panoptic.segment_ids) - int(is_filled[listing.segments["category"]].sum())
+    return _Part(found, segments, written, journal)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections import Counter
 from pathlib import Path
@@ -9,11 +10,13 @@ from typing import Any
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, Reporter, Rule
-from panopticeval.core.runs import Runs
-from panopticeval.data.batches import Batch
-from panopticeval.data.opening import Truth
-from panopticeval.data.writer import save_mask
+from panopticeval.core.tables import Listing
+from panopticeval.data.batches import read_batch
 from panopticeval.formats.coco_panoptic.json_file import image_id_of, image_lists, usable_images
+from panopticeval.formats.journal import Journal
+from panopticeval.formats.source import Source
+from panopticeval.io.files import is_file, open_binary
+from panopticeval.io.outputs import save_mask
 from panopticeval.io.png.encoding import encode
 from panopticeval.schema.categories import read_categories
 from panopticeval.tools.repair.mending import Change, Choices, Mender
@@ -25,9 +28,14 @@ class Copy:
     """Changes the truth's parsed document in place, and writes its masks into `folder`."""
 
     def __init__(
-        self, truth: Truth, findings: list[Finding], choices: Choices, folder: Path
+        self, truth: Source, findings: list[Finding], choices: Choices, folder: Path
     ) -> None:
-        self.truth, self.file, self.choices, self.folder = truth, truth.file, choices, folder
+        assert truth.file is not None
+        self.file, self.folder = truth.file, folder
+        listed = set(self.file.segments.rows["id"].tolist()) if truth.videos else set()
+        lowest = next(i for i in itertools.count(1) if i not in listed)
+        self.choices = choices._replace(is_video=bool(truth.videos), lowest_new_id=lowest)
+        self._is_stuff = truth.categories.is_stuff
         self._faulty = {str(f.image_id) for f in findings if f.code == rules.WRONG_STRUCTURE.code}
         self._copies: set[int] = set()  # annotations that repeat an earlier one exactly
         firsts: dict[str, int] = {}
@@ -70,24 +78,23 @@ class Copy:
                         note(rules.UNPORTABLE_JSON, None, message)
         return changes
 
-    def mend_batch(self, batch: Batch) -> tuple[int, list[Change]]:
+    def mend_batch(self, batch: Source) -> list[Change]:
         changes = []
-        masks = batch.masks(Reporter([]))
-        for at, source, runs in zip(batch.images.tolist(), batch.mask_paths, masks, strict=True):
+        for within, listing in enumerate(read_batch(batch, Journal(Reporter([])))):
+            at, source = batch.start + within, batch.mask_path(within)
             name = self.file.mask_names[at]
-            if name is None or source is None or at in self._copies or not os.path.isfile(source):
+            if name is None or source is None or at in self._copies or not is_file(source):
                 continue
             mendable = str(self.file.image_ids[at]) not in self._faulty
-            if runs is not None and mendable and self._users[name.casefold()] == 1:
-                changes += self._mend(at, runs, source, name)
-            elif os.access(source, os.R_OK):
-                save_mask(self.folder, name, Path(source).read_bytes())
-        return len(batch.images), changes
+            if listing is not None and mendable and self._users[name.casefold()] == 1:
+                changes += self._mend(at, listing, source, name)
+            elif listing is not None or os.access(source, os.R_OK):
+                save_mask(self.folder, name, _bytes_of(source))
+        return changes
 
-    def _mend(self, at: int, runs: Runs, source: str, name: str) -> list[Change]:
-        record, image_id = self.file.records[at], self.file.image_ids[at]
-        rows, is_stuff = self.truth.segments.part(at), self.truth.categories.is_stuff
-        mender = Mender(image_id, record["segments_info"], rows, runs, is_stuff)
+    def _mend(self, at: int, listing: Listing, source: str, name: str) -> list[Change]:
+        record, image_id, runs = self.file.records[at], self.file.image_ids[at], listing.runs
+        mender = Mender(image_id, record["segments_info"], listing.segments, runs, self._is_stuff)
         mender.mend(self.choices)
         if "\\" in record["file_name"]:
             record["file_name"] = record["file_name"].replace("\\", "/")
@@ -99,9 +106,14 @@ class Copy:
                 mender.note(rules.KEY_ABSENT, None, f"{key} set to {length}.")
         if kind := unless_rgb(source):
             mender.note(rules.UNPORTABLE_PNG, None, f"the {kind} PNG written as RGB.")
-        png = encode(mender.runs) if kind or mender.repainted else Path(source).read_bytes()
+        png = encode(mender.runs) if kind or mender.repainted else _bytes_of(source)
         save_mask(self.folder, name, png)
         return mender.changes
+
+
+def _bytes_of(path: str) -> bytes:
+    with open_binary(path) as file:
+        return file.read()
 
 
 def _drop_copies(records: Any) -> list[ImageId]:

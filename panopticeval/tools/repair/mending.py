@@ -35,9 +35,10 @@ class Choices(NamedTuple):
     void_unlisted: bool
     renumber_zero: bool
     swap_red_blue: bool
+    merge_stuff: bool
     # In a video an id is a track, so no frame may change one for itself.
-    is_video: bool
-    lowest_new_id: int
+    is_video: bool = False
+    lowest_new_id: int = 1
 
 
 class Mender:
@@ -72,7 +73,7 @@ class Mender:
         if may_void or not self._unlisted():
             self._drop_empty()
             self._void_unlisted()
-        if not choices.is_video:
+        if choices.merge_stuff and not choices.is_video:
             self._join_stuff()
         self._recompute(add_boxes=not choices.is_video)
         kept = sorted(itertools.chain.from_iterable(self._places.values()))

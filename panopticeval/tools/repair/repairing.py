@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
-import itertools
+import contextlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from typing_extensions import Unpack
+
+from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, PanopticEvalError, refuse
-from panopticeval.data.batches import batches
-from panopticeval.data.opening import Truth, input_files, is_yaml, open_truth
-from panopticeval.data.writer import json_text, mask_folders, staged_dataset
+from panopticeval.data.batches import map_batches
+from panopticeval.data.opening import all_refusals, open_truth
+from panopticeval.data.writer import staged_dataset
+from panopticeval.formats.source import Source
+from panopticeval.io.files import is_yaml
+from panopticeval.io.json_text import json_text
 from panopticeval.io.outputs import write_durably
-from panopticeval.io.workers import run_jobs
+from panopticeval.schema.reading import (
+    DatasetKeywords,
+    Reading,
+    Writing,
+)
+from panopticeval.tools.convert.conversion import write_source
 from panopticeval.tools.repair.copying import Copy
 from panopticeval.tools.repair.mending import Change, Choices
 from panopticeval.tools.validate.validation import validate
@@ -46,45 +57,46 @@ class Repair:
         return f"Repair({str(self.path)!r}, {counts})"
 
 
+@public
 def repair(
     dataset: StrPath,
     output: StrPath,
     *,
-    split: str | None = None,
-    gt_dir: StrPath | None = None,
     void_unlisted: bool = False,
     renumber_zero: bool = False,
     swap_red_blue: bool = False,
+    merge_stuff: bool = False,
     overwrite: bool = False,
     workers: int | None = None,
     progress: Progress | None = None,
+    **options: Unpack[DatasetKeywords],
 ) -> Repair:
-    """Copy a panoptic JSON, or one split of a data.yaml, to `output` and the folder of that name.
+    """Copy a dataset, or one split of a data.yaml, to `output` and the folder of that name.
 
     What the pixels settle is mended. What needs a judgement is mended only on request: unlisted
-    pixels made void, a listed id 0 renumbered, BGR masks turned to RGB. All else is copied as it
-    is, so that no defect is hidden.
+    pixels made void, a listed id 0 renumbered, BGR masks turned to RGB, split stuff joined. All
+    else is copied as it is, so that no defect is hidden. A dataset in another format, or one that
+    `options` alter, is converted instead.
     """
     output = Path(output)
     if output.suffix.lower() != ".json":
         raise PanopticEvalError(f"The output {output} must end in .json.")
-    truth, findings = _open(dataset, split, gt_dir)
-    file = truth.file
-    listed = set(file.segments.rows["id"].tolist()) if file.videos else set()
-    lowest_new_id = next(i for i in itertools.count(1) if i not in listed)
-    choices = Choices(void_unlisted, renumber_zero, swap_red_blue, bool(file.videos), lowest_new_id)
-    masks = map(truth.mask_path, range(len(file.image_ids)))
-    inputs = [*input_files(dataset), truth.folder, *mask_folders(masks)]
-    # Not PanopticWriter itself, which refuses the defects that a copy must keep in view.
-    with staged_dataset(output, overwrite=overwrite, inputs=inputs) as (main, folder):
-        copy = Copy(truth, findings, choices, folder)
-        changes, done = copy.mend_lists(), 0
-        for count, changed in run_jobs(copy.mend_batch, batches(truth, None, workers), workers):
-            changes += changed
-            done += count
-            if progress is not None:
-                progress(done, len(file.image_ids))
-        write_durably(main, json_text(file.document).encode())
+    reading, findings = Reading.parse(options, keep_document=True), list[Finding]()
+    is_copy = reading.from_format == "panoptic" and not reading.alters_categories
+    is_copy &= reading.keep_images is None
+    if not is_copy:
+        if void_unlisted or renumber_zero or swap_red_blue:
+            raise PanopticEvalError("Masks are mended only in a panoptic JSON, read as it is.")
+        reading = reading.but(needs_isthing=True, join_stuff=merge_stuff or None)
+    with all_refusals(findings):
+        truth = open_truth(dataset, reading, findings)
+    if is_copy:
+        choices = Choices(void_unlisted, renumber_zero, swap_red_blue, merge_stuff)
+        changes = _copy(truth, findings, choices, output, overwrite, workers, progress)
+    else:
+        writing = Writing.parse({}, overwrite=overwrite)
+        notices = write_source(truth, findings, output, writing, workers, progress).notices
+        changes = [Change(n.code, n.name, n.image_id, n.segment_id, n.message) for n in notices]
     found = validate(output, workers=workers).findings
     if is_yaml(dataset):  # it is not copied, so its own defects all remain
         found += [finding for finding in findings if finding.file == str(Path(dataset))]
@@ -92,12 +104,24 @@ def repair(
     return Repair(output, changes, remaining, truth.split)
 
 
-def _open(
-    dataset: StrPath, split: str | None, gt_dir: StrPath | None
-) -> tuple[Truth, list[Finding]]:
-    findings: list[Finding] = []
-    truth = open_truth(dataset, findings, split=split, folder=gt_dir, keep_document=True)
+def _copy(
+    truth: Source,
+    findings: list[Finding],
+    choices: Choices,
+    output: Path,
+    overwrite: bool,
+    workers: int | None,
+    progress: Progress | None,
+) -> list[Change]:
     # Without masks or categories there is nothing to mend by.
-    if truth.folder is None or not truth.file.categories or not truth.file.image_ids:
+    if truth.folder is None or not len(truth.categories) or not len(truth):
         refuse(findings)
-    return truth, findings
+    # Not PanopticWriter itself, which refuses the defects that a copy must keep in view.
+    with staged_dataset(output, overwrite=overwrite) as (main, folder):
+        copy = Copy(truth, findings, choices, folder)
+        changes = copy.mend_lists()
+        parts = map_batches(copy.mend_batch, truth, workers=workers, progress=progress)
+        with contextlib.closing(parts):
+            changes += [change for part in parts for change in part]
+        write_durably(main, json_text(copy.file.document).encode())
+    return changes

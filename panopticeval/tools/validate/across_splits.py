@@ -11,7 +11,7 @@ from pathlib import Path
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
-from panopticeval.data.opening import Truth
+from panopticeval.formats.source import Source
 from panopticeval.schema.data_yaml import DataYaml
 from panopticeval.text import some
 from panopticeval.tools.validate.records import check_names, segment_counts
@@ -19,7 +19,7 @@ from panopticeval.tools.validate.records import check_names, segment_counts
 _Place = tuple[int, int]  # a split, and an annotation of it
 
 
-def check_config(config: DataYaml, truths: Sequence[Truth], report: Reporter) -> None:
+def check_config(config: DataYaml, truths: Sequence[Source], report: Reporter) -> None:
     check_names(config.names.items(), "entries of names", report)
     used = {index for truth in truths for index in truth.categories.indices}
     if used and (unused := [name for index, name in config.names.items() if index not in used]):
@@ -29,28 +29,28 @@ def check_config(config: DataYaml, truths: Sequence[Truth], report: Reporter) ->
         report(rules.SPLIT_NOT_ANNOTATED, f"annotations has no entry for {split!r}.")
 
 
-def compare_categories(truths: Sequence[Truth], report: Reporter) -> None:
+def compare_categories(truths: Sequence[Source], report: Reporter) -> None:
     truths = [truth for truth in truths if len(truth.categories)]
     train = next((truth for truth in truths if truth.split == "train"), None)
     for truth in truths:
         if truth is not (first := train or truths[0]):
-            _compare_lists(first, truth, report.about(truth.file.path))
+            _compare_lists(first, truth, report.about(truth.path))
         if train is not None:
             trained = {_key(train, at) for at in segment_counts(train).nonzero()[0].tolist()}
             counts = segment_counts(truth)
             for at in (at for at in counts.nonzero()[0].tolist() if _key(truth, at) not in trained):
                 name = truth.categories.names[at]
                 message = f"{name!r} is in {truth.split} ({counts[at]:,} segments), not in train."
-                report.about(truth.file.path)(rules.CATEGORY_NOT_TRAINED, message)
+                report.about(truth.path)(rules.CATEGORY_NOT_TRAINED, message)
 
 
-def _key(truth: Truth, position: int) -> int | str:
+def _key(truth: Source, position: int) -> int | str:
     """What makes a category the same in two splits: its place in `names`, or else its name."""
     index = truth.categories.indices[position]
-    return index if index in (truth.names or ()) else truth.categories.names[position]
+    return index if index in truth.categories.yaml_names else truth.categories.names[position]
 
 
-def _compare_lists(first: Truth, second: Truth, report: Reporter) -> None:
+def _compare_lists(first: Source, second: Source, report: Reporter) -> None:
     places = [{_key(t, at): at for at in range(len(t.categories))} for t in (first, second)]
     sides = list(zip((first, second), places, strict=True))
     for (has, own), (lacks, others) in (sides, sides[::-1]):
@@ -70,7 +70,7 @@ def _compare_lists(first: Truth, second: Truth, report: Reporter) -> None:
 
 
 def compare_images(
-    truths: Sequence[Truth], fingerprints: Sequence[Sequence[bytes | None]], report: Reporter
+    truths: Sequence[Source], fingerprints: Sequence[Sequence[bytes | None]], report: Reporter
 ) -> None:
     """Report images of one split that an earlier one holds too. `fingerprints` are the masks'."""
     photographs = [_photographs(truth) for truth in truths]
@@ -90,13 +90,13 @@ def compare_images(
         same.setdefault(later, (rules.MASK_IN_TWO_SPLITS, "mask", first))
     for (split, at), (rule, what, (other_split, other_at)) in same.items():
         truth, other = truths[split], truths[other_split]
-        twin = f"image {other.file.image_ids[other_at]} in {other.split}"
+        twin = f"image {other.image_ids[other_at]} in {other.split}"
         message = f"is in {truth.split}, with the same {what} as {twin}."
-        report.about(truth.file.path)(rule, message, truth.file.image_ids[at])
+        report.about(truth.path)(rule, message, truth.image_ids[at])
 
 
-def _photographs(truth: Truth) -> list[Path | None]:
-    paths = map(truth.image_path, range(len(truth.file.image_ids)))
+def _photographs(truth: Source) -> list[Path | None]:
+    paths = map(truth.image_path, range(len(truth.image_ids)))
     return [p if p and os.path.isfile(p) and os.access(p, os.R_OK) else None for p in paths]
 
 
@@ -104,9 +104,9 @@ def _digest(path: Path | None) -> bytes | None:
     return None if path is None else hashlib.sha256(path.read_bytes()).digest()
 
 
-def _names_and_sizes(truth: Truth) -> list[str | None]:
-    images = (truth.file.images.get(str(image_id), {}) for image_id in truth.file.image_ids)
-    videos = truth.file.videos or itertools.repeat(None)
+def _names_and_sizes(truth: Source) -> list[str | None]:
+    images = (truth.images.get(str(image_id), {}) for image_id in truth.image_ids)
+    videos = truth.videos or itertools.repeat(None)
     return [
         repr((video, image["file_name"], image.get("height"), image.get("width")))
         if isinstance(image.get("file_name"), str)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, replace
+import os
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,61 +13,78 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, Reporter
 from panopticeval.core.counting import Measures, locate
 from panopticeval.core.runs import Runs
-from panopticeval.core.tables import codes_of
-from panopticeval.data.batches import Batch, Measured, check_batch, measure_mask
+from panopticeval.core.tables import Listing, Ragged, codes_of
+from panopticeval.data.batches import Measured, measure_batch
+from panopticeval.formats.source import Source
 from panopticeval.tools.validate.photograph_headers import check_photograph
 from panopticeval.tools.validate.portability import check_png
 from panopticeval.typedefs import Array
 
 
-@dataclass(frozen=True)
-class Job:
-    batch: Batch
-    boxes: Array | None = None  # as declared, beside the batch's segments; for a truth
-    photographs: list[str | None] | None = None
-    fingerprints: bool = False
+class Beside(NamedTuple):
+    """What checking a source's masks needs beyond them."""
+
+    is_panoptic: bool
+    details: Ragged | None  # of a truth's entries, where they stay as listed
+    photographs: list[str | None] | None
+
+    @classmethod
+    def of(cls, source: Source, *, photographs: bool) -> Beside:
+        file, is_listed = source.file, source.side == "gt" and source.plan.keeps_segments
+        details = file.details.take(source.places) if file and is_listed else None
+        paths = map(source.image_path, range(len(source))) if photographs else ()
+        return cls(file is not None, details, [str(p) if p else None for p in paths] or None)
+
+    def part(self, span: range) -> Beside:
+        details = self.details and self.details.take(np.arange(span.start, span.stop))
+        return Beside(
+            self.is_panoptic, details, self.photographs and self.photographs[span.start : span.stop]
+        )
 
 
 class Outcome(NamedTuple):
     findings: list[Finding]
     shapes: Array  # height and width of each mask, 0 where it could not be read
     fingerprints: list[bytes | None]
+    listed: Ragged
 
 
-def inspect_batch(job: Job) -> Outcome:
-    batch = job.batch
-    report = Reporter([], batch.side, batch.json_path)
-    shapes, measures, fingerprints = [], [], []
-    for runs in batch.masks(report):
-        shapes.append(None if runs is None else runs.shape)
-        measures.append(measure_mask(runs))
-        if job.fingerprints:
-            fingerprints.append(_fingerprint(runs, measures[-1]))
-    for image, (shape, path) in enumerate(zip(shapes, batch.mask_paths, strict=True)):
-        image_id, ids = batch.image_ids[image], measures[image].ids
-        if shape is not None and path is not None:
-            check_png(batch.absolute(path), shape, image_id, report.about(path))
-            if len(ids) == 1 and ids[0] == 0 and 0 not in batch.segments.part(image)["id"]:
-                report.about(path)(rules.VOID_MASK, "is wholly void.", image_id)
-        if job.photographs and (path := job.photographs[image]):
-            check_photograph(batch.absolute(path), shape, image_id, report.about(path))
-    checked = check_batch(batch, measures, report)
-    if job.boxes is not None:
-        _check_boxes(batch, job.boxes, checked, report)
-    return Outcome(report.findings, np.array([s or (0, 0) for s in shapes]), fingerprints)
+def inspect_batch(with_fingerprints: bool, batch: Source, beside: Beside) -> Outcome:
+    report, shapes = batch.reporter([]), np.zeros((len(batch), 2), np.int64)
+    fingerprints: list[bytes | None] = [None] * (len(batch) * with_fingerprints)
+
+    def look(at: int, listing: Listing, measured: Measures) -> None:
+        shapes[at] = listing.runs.shape
+        if with_fingerprints:
+            fingerprints[at] = _fingerprint(listing.runs, measured)
+        if len(measured.ids) == 1 and measured.ids[0] == 0 and 0 not in listing.segments["id"]:
+            about_mask = report.about(batch.mask_path(at) or batch.path)
+            about_mask(rules.VOID_MASK, "is wholly void.", batch.image_ids[at])
+
+    checked = measure_batch(batch, report, look)
+    for at, (image_id, size) in enumerate(zip(batch.image_ids, shapes.tolist(), strict=True)):
+        shape = tuple(size) if size[0] else None
+        if beside.is_panoptic and shape and (path := batch.mask_path(at)):
+            check_png(os.path.join(batch.cwd, path), shape, image_id, report.about(path))
+        if beside.photographs and (path := beside.photographs[at]):
+            check_photograph(os.path.join(batch.cwd, path), shape, image_id, report.about(path))
+    if beside.details is not None:
+        read = np.where(shapes[:, 0], np.arange(len(batch)), -1)
+        _check_boxes(batch, beside.details.take(read).rows["box"], checked, report)
+    return Outcome(report.findings, shapes, fingerprints, checked.listed)
 
 
-def _fingerprint(runs: Runs | None, measured: Measures) -> bytes | None:
+def _fingerprint(runs: Runs, measured: Measures) -> bytes | None:
     """Equal for masks that differ only in their ids. None for a single colour."""
-    if runs is None or len(measured.ids) < 2:
+    if len(measured.ids) < 2:
         return None
     parts = (runs.ends, measured.areas, measured.boxes)
     return hashlib.sha256(b"".join(part.tobytes() for part in parts)).digest()[:16]
 
 
-def _check_boxes(batch: Batch, declared: Array, checked: Measured, report: Reporter) -> None:
+def _check_boxes(batch: Source, declared: Array, checked: Measured, report: Reporter) -> None:
     """Report wrong boxes, and say which wrong areas are those of boxes."""
-    listed, found = batch.segments, checked.found
+    listed, found = checked.listed, checked.found
     rows, pixels = locate(listed.rows["id"], listed.offsets, found.rows, found.offsets, 0)
     actual = np.zeros((len(pixels), 4), np.int64)
     actual[rows[rows >= 0]] = checked.boxes[rows >= 0]

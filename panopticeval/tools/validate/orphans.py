@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
-from panopticeval.data.opening import Masks, Truth
+from panopticeval.formats.source import Source
 
 
-def check_orphans(masks: Masks, others: Sequence[Masks], report: Reporter) -> None:
+def check_orphans(masks: Source, others: Sequence[Source], report: Reporter) -> None:
     """`others` may keep masks and photographs in the same folder, or below it."""
-    if masks.folder is None or not masks.file.image_ids:
+    if masks.folder is None or masks.file is None or not masks.file.image_ids:
         return
     root = os.path.realpath(masks.folder)
     claimed = {path for owner in (masks, *others) for path in _claimed(owner, root)}
@@ -33,15 +33,15 @@ def check_orphans(masks: Masks, others: Sequence[Masks], report: Reporter) -> No
                 report.about(shown)(rules.ORPHAN_PNG, "belongs to no annotation.")
 
 
-def _claimed(owner: Masks, root: str) -> Iterator[str]:
+def _claimed(owner: Source, root: str) -> Iterator[str]:
     if owner.folder is not None and _overlap(folder := os.path.realpath(owner.folder), root):
-        for name in filter(None, owner.file.mask_names):
+        for name in filter(None, owner.file.mask_names if owner.file else owner.contents):
             yield f"{folder}{os.sep}{name.replace('/', os.sep)}"
-    if isinstance(owner, Truth) and owner.image_folder is not None:
-        folder = os.path.realpath(owner.image_folder)
-        for at in range(len(owner.file.image_ids)) if _overlap(folder, root) else ():
-            if path := owner.image_path(at):
-                yield os.path.join(folder, path.relative_to(owner.image_folder))
+    for given in owner.image_folders:
+        folder = os.path.realpath(given)
+        for at in range(len(owner)) if _overlap(folder, root) else ():
+            if (path := owner.image_path(at)) and path.is_relative_to(given):
+                yield os.path.join(folder, path.relative_to(given))
 
 
 def _overlap(first: str, second: str) -> bool:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
-
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
+from panopticeval.io.files import is_file, open_binary
 from panopticeval.typedefs import ImageId
 
 _ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
@@ -24,11 +23,11 @@ def check_photograph(
     """`shape` is the mask's, or None where that could not be read."""
     from PIL import Image
 
-    if not os.path.isfile(path):
+    if not is_file(path):
         report(rules.PHOTOGRAPH_UNREADABLE, "is absent.", image_id)
         return
     try:
-        with Image.open(path) as photograph:
+        with open_binary(path) as file, Image.open(file) as photograph:
             stored = (photograph.height, photograph.width)
             # Asked for a tag that its header lacks, a PNG would decode all its pixels.
             orientation = "exif" in photograph.info and photograph.getexif().get(_ORIENTATION)

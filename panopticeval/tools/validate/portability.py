@@ -8,11 +8,12 @@ import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
-from panopticeval.data.opening import Predictions, Truth
 from panopticeval.formats.coco_panoptic.json_file import PanopticFile
+from panopticeval.formats.source import Source
+from panopticeval.io.files import open_binary
 from panopticeval.io.png.container import GREY, GREY_ALPHA, PALETTE
 from panopticeval.text import some
-from panopticeval.tools.validate.records import ids_by_image
+from panopticeval.tools.validate.records import ids_by_image, listed
 from panopticeval.typedefs import ImageId
 
 _COLOUR_TYPE_AT = 25
@@ -22,7 +23,7 @@ _MOST_FOR_PILLOW = 178_956_970  # twice its default MAX_IMAGE_PIXELS
 
 def unless_plain_utf8(file: PanopticFile) -> str | None:
     """The JSON's encoding, if it is not UTF-8 without a byte-order mark."""
-    with open(file.path, "rb") as stream:
+    with open_binary(file.path) as stream:
         encoding = json.detect_encoding(stream.read(4))
     named = {"utf-8": None, "utf-8-sig": "UTF-8 with a byte-order mark (BOM)"}
     return named.get(encoding, encoding.upper())
@@ -50,15 +51,15 @@ def check_truth_types(file: PanopticFile, report: Reporter) -> None:
     if quoted:
         report(rules.UNPORTABLE_JSON, f"id or isthing is quoted in the categories {some(quoted)}.")
     for image_id in file.image_ids if file.videos is None else ():
-        listed = file.images.get(str(image_id), {}).get("id", image_id)
-        if listed != image_id:
-            message = f"is {listed!r} in images but {image_id!r} in annotations."
+        own = file.images.get(str(image_id), {}).get("id", image_id)
+        if own != image_id:
+            message = f"is {own!r} in images but {image_id!r} in annotations."
             report(rules.UNPORTABLE_JSON, message, image_id)
 
 
 def unless_rgb(path: str) -> str | None:
     """What a mask is, if not RGB or RGBA. It has been read, so its header is sound."""
-    with open(path, "rb", buffering=0) as file:
+    with open_binary(path) as file:
         return _NOT_RGB.get(file.read(_COLOUR_TYPE_AT + 1)[-1])
 
 
@@ -71,13 +72,15 @@ def check_png(path: str, shape: tuple[int, ...], image_id: ImageId, report: Repo
 
 
 def check_submission(
-    truth: Truth, predictions: Predictions, report: Reporter, *, folder_given: bool
+    truth: Source, predictions: Source, report: Reporter, *, folder_given: bool
 ) -> None:
-    file, videos, previous = predictions.file, truth.file.videos, dict[ImageId, int]()
-    for at, annotation in enumerate(predictions.annotations.tolist()):
+    file, videos, previous = predictions.file, truth.videos, dict[ImageId, int]()
+    if file is None:
+        return
+    for at, annotation in enumerate(predictions.places.tolist()):
         if annotation < 0:
             continue
-        image_id, own = truth.file.image_ids[at], file.image_ids[annotation]
+        image_id, own = truth.image_ids[at], file.image_ids[annotation]
         if own != image_id:
             message = f"image_id is {own!r} here but {image_id!r} in the truth."
             report(rules.UNPORTABLE_SUBMISSION, message, image_id)
@@ -88,14 +91,14 @@ def check_submission(
     if predictions.folder == file.path.parent and not folder_given:
         message = f"its masks lie beside it, not in {file.path.stem}/."
         report(rules.UNPORTABLE_SUBMISSION, message)
-    _check_raw_ids(truth, predictions, report)
+    _check_raw_ids(file, predictions, report)
 
 
-def _check_raw_ids(truth: Truth, predictions: Predictions, report: Reporter) -> None:
-    written = predictions.file.segments.take(predictions.annotations).rows["category"]
+def _check_raw_ids(file: PanopticFile, predictions: Source, report: Reporter) -> None:
+    written = file.segments.take(predictions.places).rows["category"]
     written, first = np.unique(written, return_index=True)
-    categories = truth.categories
-    for own, position in zip(written, predictions.segments.rows["category"][first], strict=True):
+    categories = predictions.categories
+    for own, position in zip(written, listed(predictions).rows["category"][first], strict=True):
         if position >= 0 and own != categories.ids[position]:
             name, raw = categories.names[position], categories.ids[position]
             message = f"its category ids are not the truth's: {name!r} is {own} here, not {raw}."

@@ -4,33 +4,22 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import Field, TypeAdapter, ValidationError
-from typing_extensions import NotRequired, TypedDict
+from pydantic import TypeAdapter, ValidationError
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
 from panopticeval.core.tables import Ragged
-from panopticeval.data.opening import Truth
 from panopticeval.formats.coco_panoptic.json_file import PanopticFile, image_id_of, image_lists
+from panopticeval.formats.source import Source
 from panopticeval.schema.categories import Categories
-from panopticeval.schema.coco import problems
+from panopticeval.schema.coco import ImageEntry, problems
 from panopticeval.text import place, shown, some
 from panopticeval.typedefs import Array, ImageId
 
-_Side = Annotated[int, Field(gt=0, lt=2**31)]
-
-
-class _Image(TypedDict):
-    id: int | str
-    file_name: NotRequired[str | None]
-    height: NotRequired[_Side | None]
-    width: NotRequired[_Side | None]
-
-
-_IMAGE = TypeAdapter(_Image)
+_IMAGE = TypeAdapter(ImageEntry)
 
 
 def check_images(file: PanopticFile, report: Reporter) -> Array:
@@ -79,12 +68,12 @@ def _sound_part(
     return image
 
 
-def check_categories(truth: Truth, report: Reporter) -> None:
-    categories, records = truth.categories, truth.file.categories or ()
+def check_categories(truth: Source, report: Reporter) -> None:
+    categories, records = truth.categories, truth.categories.records
     if unnamed := [record["id"] for record in records if record.get("name") is None]:
         report(rules.KEY_ABSENT, f"name is absent from the categories {some(unnamed)}.")
     check_names(zip(categories.ids, categories.names, strict=True), "categories", report)
-    if not len(categories) or not truth.file.image_ids:
+    if not len(categories) or not len(truth):
         return
     used = segment_counts(truth) > 0
     for position in np.flatnonzero(~used):
@@ -105,27 +94,29 @@ def check_names(named: Iterable[tuple[int, str]], what: str, report: Reporter) -
             report(rules.REPEATED_CATEGORY_NAME, f"{what} {some(sharing)} are all named {name!r}.")
 
 
-def segment_counts(truth: Truth) -> Array:
+def listed(source: Source) -> Ragged:
+    assert source.segments is not None  # once the masks have been read
+    return source.segments
+
+
+def segment_counts(truth: Source) -> Array:
     """The number of entries of each category."""
-    return np.bincount(truth.segments.rows["category"] + 1, minlength=len(truth.categories) + 1)[1:]
+    return np.bincount(listed(truth).rows["category"] + 1, minlength=len(truth.categories) + 1)[1:]
 
 
-def check_truth_entries(truth: Truth, report: Reporter) -> None:
-    segments, details, file = truth.segments, truth.file.details.rows, truth.file
-    absent = {"area": ~details["has_area"], "iscrowd": ~details["has_crowd"]}
-    if file.videos is None:  # VIPSeg's layout has no boxes
-        absent["bbox"] = np.isnan(details["box"]).all(axis=1)
+def check_truth_entries(truth: Source, report: Reporter) -> None:
+    segments, absent = listed(truth), {}
+    if truth.file is not None:
+        details = truth.file.details.take(truth.places).rows
+        absent = {"area": ~details["has_area"], "iscrowd": ~details["has_crowd"]}
+        if truth.videos is None:  # VIPSeg's layout has no boxes
+            absent["bbox"] = np.isnan(details["box"]).all(axis=1)
     for key, lacking in absent.items():
-        for image_id, ids in ids_by_image(segments, lacking, file.image_ids):
+        for image_id, ids in ids_by_image(segments, lacking, truth.image_ids):
             only = ids[0] if len(ids) == 1 else None
-            report(
-                rules.KEY_ABSENT,
-                f"{key} is absent for id {some(ids)}.",
-                image_id,
-                only,
-            )
+            report(rules.KEY_ABSENT, f"{key} is absent for id {some(ids)}.", image_id, only)
     crowded = segments.rows["crowd"] & truth.categories.is_stuff[segments.rows["category"]]
-    for image_id, segment_id, category in _entries(segments, crowded, file.image_ids):
+    for image_id, segment_id, category in _entries(segments, crowded, truth.image_ids):
         message = f"id {segment_id} is a crowd, but {truth.categories.names[category]!r} is stuff."
         report(rules.CROWD_ON_STUFF, message, image_id, segment_id)
 

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from typing_extensions import Unpack
 
+from panopticeval.calls import public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import (
     Finding,
     PanopticEvalError,
-    Refused,
     Reporter,
     Severity,
     ordered,
@@ -24,14 +25,17 @@ from panopticeval.checks.findings import (
 from panopticeval.checks.rules import every_rule
 from panopticeval.checks.tracks import check_tracks
 from panopticeval.core.runs import Runs
-from panopticeval.data.batches import batches
-from panopticeval.data.opening import Masks, Predictions, Truth, open_predictions
-from panopticeval.io.workers import run_jobs
-from panopticeval.schema.options import PredIds
+from panopticeval.core.tables import SEGMENT, Ragged
+from panopticeval.data.batches import map_batches
+from panopticeval.data.opening import open_predictions
+from panopticeval.formats.source import Source
+from panopticeval.io.files import is_file, is_folder
+from panopticeval.io.workers import progress_parts
+from panopticeval.schema.reading import ImagesKeyword, PairKeywords, Reading
 from panopticeval.scoring.counts import report_sizes
 from panopticeval.tools.validate import portability, records
-from panopticeval.tools.validate.every_split import open_splits, stand_in_truth
-from panopticeval.tools.validate.masks import Job, inspect_batch
+from panopticeval.tools.validate.every_split import collected, open_splits, stand_in_truth
+from panopticeval.tools.validate.masks import Beside, inspect_batch
 from panopticeval.tools.validate.orphans import check_orphans
 from panopticeval.tools.validate.photograph_headers import size_against
 from panopticeval.typedefs import Array, Progress, StrPath
@@ -67,58 +71,57 @@ class Validation:
         return f"Validation(masks={self.masks}, {counts})"
 
 
+class ValidateKeywords(PairKeywords, ImagesKeyword, total=False):
+    pass
+
+
+@public
 def validate(
     dataset: StrPath,
     pred: StrPath | None = None,
     *,
-    split: str | None = None,
-    gt_dir: StrPath | None = None,
-    image_dir: StrPath | None = None,
-    pred_dir: StrPath | None = None,
-    pred_ids: PredIds | None = None,
     ignore: str | Iterable[str] = (),
     workers: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
+    **options: Unpack[ValidateKeywords],
 ) -> Validation:
-    """Check a panoptic JSON, or every split of a data.yaml, and any predictions against it.
+    """Check a dataset in any format, or every split of a data.yaml, and any predictions against it.
 
     Defects are returned, not raised. `split` limits the check to one split, as `gt_dir` and
     `image_dir` do. `ignore` holds codes or names of rules. Masks are read on `workers` threads,
     or by `executor`.
     """
-    ignored = _codes(ignore)
+    ignored, findings = _codes(ignore), list[Finding]()
+    reading = Reading.parse(options, detailed=True, unannotated=pred is not None)
     for path in (dataset,) if pred is None else (dataset, pred):
-        if not os.path.isfile(path):
+        if not (is_file(path) or is_folder(path)):
             raise PanopticEvalError(f"There is no file {path}.")
-    if image_dir is not None and not os.path.isdir(image_dir):  # a typo must not pass as sound
-        raise PanopticEvalError(f"There is no folder {image_dir}.")
-    if pred is None and (pred_dir or pred_ids):
-        raise PanopticEvalError("--pred-dir and --pred-ids describe predictions; add --pred.")
-    findings: list[Finding] = []
-    opened = open_splits(
-        Path(dataset), findings, split, gt_dir, image_dir, needs_scored=pred is not None
-    )
-    splits = [_Pass(truth, None, findings) for truth in opened.truths]
+    opened = open_splits(Path(dataset), reading, findings, with_predictions=pred is not None)
+    splits = [_Pass(truth, findings) for truth in opened.truths]
     passes = list(splits)
     if pred is not None:
-        with contextlib.suppress(Refused):
-            truth = opened.scored or stand_in_truth(pred, findings)
-            predictions = open_predictions(
-                pred, truth, findings, folder=pred_dir, pred_ids=pred_ids, detailed=True
+        with collected(findings):
+            truth = stand_in_truth(pred, reading) if opened.scored is None else opened.scored
+            predictions = open_predictions(pred, truth, reading, findings)
+            passes.append(_Pass(predictions, findings))
+            is_given = reading.pred_dir is not None
+            portability.check_submission(
+                truth, predictions, passes[-1].report, folder_given=is_given
             )
-            passes.append(_Pass(truth, predictions, findings))
-            report = passes[-1].report
-            portability.check_submission(truth, predictions, report, folder_given=bool(pred_dir))
-    _read_masks(passes, len(splits) > 1, workers, executor, progress)
+    sizes = [len(one.source) for one in passes]
+    for one, advance in zip(passes, progress_parts(progress, sizes), strict=False):
+        one.read_masks(len(splits) > 1, workers, executor, advance)
     for one in passes:
+        source = one.source
         one.check_entries()
-        if one.predictions is None:
+        if source.side == "gt":
             _check_truth(one)
-        elif scored := next((other for other in splits if other.truth is one.truth), None):
+        elif scored := next((other for other in splits if other.source is opened.scored), None):
             _compare_sizes(scored, one)
-        if one.masks.folder and os.path.realpath(one.masks.folder) not in opened.unopened_folders:
-            check_orphans(one.masks, [each.masks for each in passes if each is not one], one.report)
+        is_whole = source.file is not None and reading.keep_images is None
+        if is_whole and os.path.realpath(source.folder or "") not in opened.unopened_folders:
+            check_orphans(source, [each.source for each in passes if each is not one], one.report)
     if len(splits) > 1:
         from panopticeval.tools.validate.across_splits import compare_categories, compare_images
 
@@ -134,91 +137,89 @@ def _codes(ignore: str | Iterable[str]) -> set[str]:
     candidates = every_rule() if keys else ()
     known = {key: rule.code for rule in candidates for key in (rule.code.lower(), rule.name)}
     if unknown := [key for key in keys if key.lower() not in known]:
-        raise PanopticEvalError(f"There is no rule {unknown[0]!r}. validate --rules lists them.")
+        raise PanopticEvalError(
+            f"There is no rule {unknown[0]!r}. panopticeval validate --rules lists them."
+        )
     return {known[key.lower()] for key in keys}
 
 
-@dataclass
 class _Pass:
     """The masks of a truth, or of predictions against it, and what reading them showed."""
 
-    truth: Truth
-    predictions: Predictions | None
-    findings: list[Finding]
-    shapes: Array = field(init=False)  # of each of the truth's images; 0 where not read
-    fingerprints: list[bytes | None] = field(default_factory=list)
+    def __init__(self, source: Source, findings: list[Finding]) -> None:
+        self.source, self.report = source, source.reporter(findings)
+        self.shapes = np.zeros((0, 2), np.int64)  # of each image; 0 where it was not read
+        self.fingerprints: list[bytes | None] = []
 
-    def __post_init__(self) -> None:
-        self.masks: Masks = self.predictions or self.truth
-        is_truth = self.predictions is None
-        self.report = Reporter(self.findings, "gt" if is_truth else "pred", self.masks.file.path)
-        self.shapes = np.zeros((len(self.truth.file.image_ids), 2), np.int64)
-
-    def jobs(self, workers: int | None, fingerprints: bool) -> Iterator[Job]:
-        truth = self.truth
-        if self.predictions is not None:
-            yield from map(Job, batches(truth, self.predictions, workers))
-            return
-        has_photographs = truth.image_folder is not None and os.path.isdir(truth.image_folder)
-        if truth.image_folder is not None and not has_photographs:
-            self.report.about(truth.image_folder)(rules.NO_PHOTOGRAPHS, "there is no such folder.")
-        for batch in batches(truth, None, workers):
-            paths = map(truth.image_path, batch.images.tolist()) if has_photographs else ()
-            boxes = truth.file.details.take(batch.images).rows["box"]
-            yield Job(batch, boxes, [str(path) if path else None for path in paths], fingerprints)
+    def read_masks(
+        self,
+        fingerprints: bool,
+        workers: int | None,
+        executor: Executor | None,
+        progress: Progress | None,
+    ) -> None:
+        source, report = self.source, self.report
+        present = list(filter(is_folder, source.image_folders))
+        for folder in set(source.image_folders) - set(present):
+            report.about(folder)(rules.NO_PHOTOGRAPHS, "there is no such folder.")
+        beside = Beside.of(source, photographs=bool(present))
+        work = partial(inspect_batch, fingerprints and source.side == "gt")
+        outcomes = list(
+            map_batches(
+                work,
+                source,
+                beside=beside.part,
+                workers=workers,
+                executor=executor,
+                progress=progress,
+            )
+        )
+        for outcome in outcomes:
+            report.findings += outcome.findings
+            self.fingerprints += outcome.fingerprints
+        self.shapes = np.concatenate([self.shapes, *(outcome.shapes for outcome in outcomes)])
+        if source.segments is None:  # only the pixels told
+            none = Ragged(np.empty(0, SEGMENT), np.zeros(1, np.int64))
+            source.segments = Ragged.join([none, *(outcome.listed for outcome in outcomes)])
 
     def check_entries(self) -> None:
-        masks, truth, details = self.masks, self.truth, self.masks.file.details
-        if self.predictions is not None:
-            details = details.take(self.predictions.annotations)
-        image_ids, categories = truth.file.image_ids, truth.categories
-        portability.check_json(masks.file, self.report)
-        records.check_segment_kinds(
-            masks.segments, details.rows, image_ids, categories, self.report
-        )
-        if truth.file.videos is not None:
-            check_tracks(
-                masks.segments, image_ids, truth.file.videos, categories.names, self.report
+        source, report, segments = self.source, self.report, records.listed(self.source)
+        if source.file is not None:
+            portability.check_json(source.file, report)
+            details = source.file.details.take(source.places).rows
+            records.check_segment_kinds(
+                segments, details, source.image_ids, source.categories, report
             )
-
-
-def _read_masks(
-    passes: Sequence[_Pass],
-    fingerprints: bool,
-    workers: int | None,
-    executor: Executor | None,
-    progress: Progress | None,
-) -> None:
-    done, total = 0, sum(len(one.shapes) for one in passes)
-    for one in passes:
-        start = 0
-        for outcome in run_jobs(inspect_batch, one.jobs(workers, fingerprints), workers, executor):
-            one.findings += outcome.findings
-            one.fingerprints += outcome.fingerprints
-            one.shapes[start : start + len(outcome.shapes)] = outcome.shapes
-            start += len(outcome.shapes)
-            if progress is not None:
-                progress(done + start, total)
-        done += start
+        if source.videos is not None:
+            check_tracks(segments, source.image_ids, source.videos, source.categories.names, report)
 
 
 def _check_truth(one: _Pass) -> None:
-    truth, report, shapes = one.truth, one.report, one.shapes
+    truth, report, shapes = one.source, one.report, one.shapes
+    if truth.file is not None and not truth.file.is_annotated:
+        one.shapes = records.check_images(truth.file, report)[truth.places]
+        return
     records.check_categories(truth, report)
     records.check_truth_entries(truth, report)
-    portability.check_truth_types(truth.file, report)
-    declared = records.check_images(truth.file, report)
+    if truth.file is None:
+        sizes = [
+            [truth.image(at).get(k) or 0 for k in ("height", "width")] for at in range(len(truth))
+        ]
+        declared = np.array(sizes, np.int64).reshape(-1, 2)
+    else:
+        portability.check_truth_types(truth.file, report)
+        declared = records.check_images(truth.file, report)[truth.places]
     for at in _differing(shapes, declared):
         message = size_against(tuple(shapes[at]), tuple(declared[at]), "images says")
-        report.about(truth.mask_path(at))(rules.WRONG_IMAGE_SIZE, message, truth.file.image_ids[at])
+        about_mask = report.about(truth.mask_path(at) or truth.path)
+        about_mask(rules.WRONG_IMAGE_SIZE, message, truth.image_ids[at])
 
 
 def _compare_sizes(gt: _Pass, pred: _Pass) -> None:
-    assert pred.predictions is not None
     for at in _differing(gt.shapes, pred.shapes):
         blanks = (Runs.filled(tuple(one.shapes[at].tolist())) for one in (gt, pred))
-        report = pred.report.about(pred.masks.mask_path(pred.predictions.annotations[at]))
-        report_sizes(next(blanks), next(blanks), gt.truth.file.image_ids[at], report)
+        report = pred.report.about(pred.source.mask_path(at) or pred.source.path)
+        report_sizes(next(blanks), next(blanks), gt.source.image_ids[at], report)
 
 
 def _differing(shapes: Array, others: Array) -> list[int]:

@@ -1,0 +1,86 @@
+"""The options that say how to read a dataset, which every command shares."""
+
+from __future__ import annotations
+
+import click
+
+from panopticeval.cli._shared import Decorator, combined, section
+from panopticeval.formats import READABLE
+
+IDS = click.Choice(["raw", "contiguous"])
+_FORMAT = click.Choice(READABLE)
+
+split = click.option("--split", metavar="NAME", help="Split of a data.yaml.  [default: val]")
+images = click.option(
+    "--images", metavar="FILE", help="JSON or data.yaml with the images' ids and sizes."
+)
+categories = combined(
+    click.option("--categories", metavar="FILE", help="The categories, if not the files' own."),
+    click.option("--things", multiple=True, metavar="LIST", help="Names or ids of things, or all."),
+    click.option(
+        "--stuff", multiple=True, metavar="LIST", help="Or of stuff; the rest are things."
+    ),
+    click.option("--from-ids", type=IDS, help="Whether the files hold category ids or indices."),
+    click.option(
+        "--void", type=int, metavar="N", help="The class, or value, of unlabelled pixels."
+    ),
+)
+_choosing = combined(
+    click.option("--mapping", metavar="FILE", help="YAML of 'old: new', or 'old: null' to drop."),
+    click.option("--background", metavar="NAME", help="Make all void pixels this stuff category."),
+    click.option("--keep-images", metavar="FILE", help="Text with an id or file name a line."),
+)
+_particular = section(
+    "Particular formats",
+    click.option(
+        "--overlap",
+        type=click.Choice(["smaller", "score", "order", "fail"]),
+        help="instances: which mask lies on top.  [default: smaller]",
+    ),
+    click.option("--suffix", metavar="TEXT", help="Read only files named so, such as _masks."),
+    click.option("--category", metavar="NAME", help="label-maps: the category of every object."),
+    click.option("--class-dir", metavar="DIR", help="label-maps: class maps, named alike."),
+    click.option("--divisor", type=int, metavar="N", help="label-maps: class*N + instance."),
+    click.option(
+        "--zero",
+        type=click.Choice(["background", "void"]),
+        help="label-maps: what 0 is.  [default: background]",
+    ),
+    click.option(
+        "--instance-zero",
+        type=click.Choice(["crowd", "object", "void"]),
+        help="label-maps: what instance 0 of a thing is.  [default: crowd]",
+    ),
+)
+_predictions = section(
+    "Reading predictions",
+    click.option("--pred-from", type=_FORMAT, metavar="FORMAT", help="[default: as --from]"),
+    click.option("--pred-dir", metavar="DIR", help="Their PNGs.  [default: X/ for X.json]"),
+    click.option(
+        "--pred-ids",
+        type=click.Choice(["raw", "names"]),
+        help="Whether their category ids are the truth's raw ids or indices of names.",
+    ),
+    click.option("--pred-suffix", metavar="TEXT", help="[default: as --suffix]"),
+    click.option("--pred-class-dir", metavar="DIR", help="label-maps: their class maps."),
+)
+
+
+def options(
+    *, predictions: bool = False, masks: str = "--gt-dir", with_images: bool = True
+) -> Decorator:
+    formats = f"One of {', '.join(READABLE)}.  [default: panoptic]"
+    return combined(
+        section(
+            "Reading",
+            click.option("--from", "from_format", type=_FORMAT, metavar="FORMAT", help=formats),
+            split,
+            click.option(masks, metavar="DIR", help="The PNGs.  [default: X/ for X.json]"),
+            click.option("--image-dir", metavar="DIR", help="The photographs."),
+            *[images] * with_images,
+            categories,
+            _choosing,
+        ),
+        *[_predictions] * predictions,
+        _particular,
+    )

@@ -1,0 +1,148 @@
+"""The steps by which options change a source's categories."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from panopticeval.checks.findings import PanopticEvalError, Reporter, refuse
+from panopticeval.data.category_names import chosen_ids, read_mapping
+from panopticeval.formats.plan import Targets
+from panopticeval.schema.categories import BACKGROUND_KEY, Categories, match_names, positions
+from panopticeval.schema.reading import Reading
+from panopticeval.text import some
+from panopticeval.typedefs import Record
+
+
+@dataclass
+class Changing:
+    """The categories so far, and where each of the source's ids leads among them."""
+
+    categories: Categories
+    targets: Targets
+    retired: dict[int, tuple[str, int | None]] = field(default_factory=dict)
+
+    def map(self, mapping: Path | Mapping[Any, Any]) -> None:
+        """Categories that end up with one name merge into the one that had it, or the lowest id."""
+        names = self.categories.name_by_id
+        renamed = read_mapping(mapping, names)
+        groups: dict[str | int, list[Record]] = {}
+        new_names = set(renamed.values())
+        for record in self.categories.coco_records():
+            if (name := renamed.get(record["id"], record["name"])) is not None:
+                # Namesakes that the mapping does not touch stay apart.
+                groups.setdefault(name if name in new_names else record["id"], []).append(record)
+        step: Targets = dict.fromkeys(names)
+        records = []
+        for key, group in groups.items():
+            leader = min(
+                group, key=lambda r: (r["name"].casefold() != str(key).casefold(), r["id"])
+            )
+            record = {**leader, "name": key if isinstance(key, str) else leader["name"]}
+            if len({member.get("isthing") for member in group}) > 1:
+                record["isthing"] = None  # for --things to settle
+            records.append(record)
+            step |= {member["id"]: leader["id"] for member in group}
+        self.retired = {i: (names[i], step[i]) for i in renamed}
+        self._keep(records)
+        self._then(step)
+
+    def match(self, given: Categories, used: Collection[int] | None) -> None:
+        """Take other categories, by name."""
+        names, offered, report = self.categories.name_by_id, given.name_by_id, Reporter([])
+        needed = {self.targets.get(i) for i in used or self.targets}
+        step: Targets = {i: i for i, name in names.items() if offered.get(i) == name}
+        others = {i: name for i, name in names.items() if i in needed and i not in step}
+        found = match_names(others.values(), offered, report)
+        refuse(report.findings)
+        if missing := [name for name in others.values() if name not in found]:
+            raise PanopticEvalError(
+                f"--categories lacks {some(missing, 50)}. Rename or drop them with --mapping FILE. "
+                "To go by id and not by name, pass --from-ids raw."
+            )
+        step |= {i: found[name] for i, name in others.items()}
+        # A bare list of names does not say which are things; the source may.
+        flags = dict(zip(self.categories.ids, self.categories.isthing, strict=True))
+        own = {name: flags[i] for i, name in names.items()}
+        known = {new: flags[old] for old, new in step.items()}
+        self.categories, self.retired = given, {}
+        self._keep(
+            [
+                {**r, "isthing": r.get("isthing", known.get(r["id"], own.get(r["name"])))}
+                for r in given.coco_records()
+            ]
+        )
+        self._then(step)
+
+    def find_things(self, reading: Reading, *, is_needed: bool) -> None:
+        if reading.things is not None and reading.stuff is not None:
+            raise PanopticEvalError("Give --things or --stuff: the rest are the other kind.")
+        records, names = self.categories.coco_records(), self.categories.name_by_id
+        for option, named in (("--things", reading.things), ("--stuff", reading.stuff)):
+            if named is not None:
+                chosen = chosen_ids(named, names, option)
+                for record in (r for r in records if r["id"] not in self.categories.backgrounds):
+                    record["isthing"] = int((record["id"] in chosen) == (option == "--things"))
+        undecided = [record["name"] for record in records if "isthing" not in record]
+        if undecided and (is_needed or reading.things_only):
+            raise PanopticEvalError(
+                f"Nothing says whether these are things or stuff: {some(undecided)}. Name the "
+                "things with --things LIST, which may be all, or the stuff with --stuff LIST."
+            )
+        if reading.things_only:
+            records = [record for record in records if record["isthing"]]
+            self._then(dict.fromkeys(names) | {record["id"]: record["id"] for record in records})
+        self._keep(records)
+
+    def add_background(self, name: str, always_marked: bool) -> int:
+        """The id of the stuff category of this name, added after the others if there is none."""
+        known, report = self.categories, Reporter([])
+        if always_marked and known.backgrounds:
+            return known.backgrounds[0]
+        found = match_names([name], known.name_by_id, report).get(name)
+        refuse(report.findings)
+        records, indices, yaml_names = known.coco_records(), known.index_by_id, known.yaml_names
+        if found is None:
+            found, index = max(known.ids) + 1, max([*known.indices, *yaml_names]) + 1
+            records.append({"id": found, "name": name, "isthing": 0, BACKGROUND_KEY: 1})
+            indices, yaml_names = (
+                indices | {found: index},
+                yaml_names and {**yaml_names, index: name},
+            )
+        elif known.isthing[known.ids.index(found)]:
+            raise PanopticEvalError(
+                f"The background must be stuff, but {name!r} is a thing. "
+                "Give it another name with --background NAME."
+            )
+        elif always_marked:
+            records = [r | {BACKGROUND_KEY: 1} if r["id"] == found else r for r in records]
+        self.categories = Categories.from_records(records, indices, yaml_names)
+        return found
+
+    def number_by_index(self) -> None:
+        known = self.categories
+        records = [{**r, "id": known.index_by_id[r["id"]]} for r in known.coco_records()]
+        records.sort(key=lambda record: record["id"])
+        self._then({**known.index_by_id})
+        same = {index: index for index in known.indices}
+        self.categories = Categories.from_records(records, same, known.yaml_names)
+
+    def _then(self, step: Targets) -> None:
+        """An id that `step` lacks becomes unknown."""
+        self.targets = {
+            old: None if middle is None else step[middle]
+            for old, middle in self.targets.items()
+            if middle is None or middle in step
+        }
+
+    def _keep(self, records: list[Record]) -> None:
+        """Where some categories are gone, the rest close ranks."""
+        if not records:
+            raise PanopticEvalError("Every category would be dropped.")
+        indices, yaml_names = self.categories.index_by_id, self.categories.yaml_names
+        if len(records) < len(indices):
+            indices = positions(sorted((r["id"] for r in records), key=indices.__getitem__))
+            yaml_names = yaml_names and {indices[r["id"]]: r["name"] for r in records}
+        self.categories = Categories.from_records(records, indices, yaml_names)

@@ -6,17 +6,16 @@ import math
 import threading
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from panopticeval.core.jit import at, inlined, kernel, prefetch, trailing_zeros
+from panopticeval.core.jit import at, differences, kernel, trailing_zeros
 from panopticeval.core.scratch import LARGEST_KEPT
 from panopticeval.typedefs import Array
 
 MAX_PIXELS = 1 << 30  # 32768 × 32768; keeps positions and areas within int32
 _FIRST_CAPACITY = 1 << 15
-_AHEAD = 4096  # bytes; the processor's own fetching stops at the end of each page
 _buffers = threading.local()
 
 
@@ -122,16 +121,6 @@ def _scanned(flat: Array, shape: tuple[int, ...], shift: int) -> Runs:
     return collect_runs(shape, "array", partial(_scan, flat, shape[-1], shift)).copy()
 
 
-@inlined
-def _changes(values: Array, start: int, lag: int, length: int) -> Any:
-    """Bit i says whether the value at `start + i` differs from the one `lag` further on."""
-    bits = np.uint64(0)
-    for step in range(length):
-        differs = values[at(start + step)] != values[at(start + step + lag)]
-        bits |= np.uint64(differs) << np.uint64(step)
-    return bits
-
-
 @kernel
 def _scan(values: Array, width: int, shift: int, ends: Array, ids: Array) -> int:
     """A pixel is 1 << `shift` values, one or two. Comparing 64 at a time vectorises, and leaves
@@ -139,12 +128,12 @@ def _scan(values: Array, width: int, shift: int, ends: Array, ids: Array) -> int
     one, lag = np.uint64(1), 1 << shift
     count, row_last = 0, (width - 1) << shift
     for start in range(0, len(values), 64):
-        for ahead in range(0, 64, 64 // values.itemsize):
-            prefetch(values, start + _AHEAD // values.itemsize + ahead)
         if start + 64 + lag <= len(values):
-            bits = _changes(values, start, lag, 64)
+            bits = differences(values, start, lag)
         else:
-            bits = _changes(values, start, lag, len(values) - lag - start)
+            bits = np.uint64(0)
+            for step in range(min(64, len(values) - lag - start)):
+                bits |= np.uint64(values[start + step] != values[start + step + lag]) << at(step)
         if shift:
             bits = (bits | bits >> one) & np.uint64(0x5555555555555555)
         while row_last < min(start + 64, len(values)):

@@ -5,7 +5,7 @@ and returns an int. It neither allocates nor raises, so its machine code needs n
 Numba's runtime and later processes load it without importing Numba (see `loader.py`).
 
 The cache key covers the kernel's own file, so a kernel calls only `inlined` functions of that
-file, `trailing_zeros` and `prefetch`.
+file, `trailing_zeros` and `differences`.
 """
 
 from __future__ import annotations
@@ -48,8 +48,11 @@ def trailing_zeros(word: Any) -> int:
     return (int(word) & -int(word)).bit_length() - 1
 
 
-def prefetch(values: Any, index: Any) -> Any:
-    """Start to load this item of an array into the cache. It may lie past the end."""
+def differences(values: Any, start: Any, lag: Any) -> Any:
+    """A uint64 whose bit i says whether the integer at `start + i` differs from the one `lag`
+    further on. All 64 pairs must lie within the array."""
+    differs = values[start : start + 64] != values[start + lag : start + lag + 64]
+    return np.packbits(differs, bitorder="little").view("<u8")[0]
 
 
 def inlined(function: Function) -> Function:

@@ -17,6 +17,7 @@ from panopticeval.core import jit
 
 # Without reference counts and Python's division errors, no call into Numba's runtime is left.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+_AHEAD = 4096  # bytes to fetch early; the processor's own fetching stops at the end of each page
 
 
 @intrinsic
@@ -61,26 +62,37 @@ def _trailing_zeros(word: Any) -> Any:
     return count
 
 
+def _prefetch(builder: Any, pointer: Any, ahead: int) -> None:
+    address = builder.gep(builder.bitcast(pointer, cgutils.voidptr_t), [cgutils.intp_t(ahead)])
+    hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]  # to read, into all caches, data
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, *hints])
+
+
 @intrinsic
-def _fetch(typing_context: Any, values: Any, index: Any) -> Any:
+def _compare(typing_context: Any, values: Any, start: Any, lag: Any) -> Any:
+    """As one comparison of vectors; LLVM makes far slower code of the same loop."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(values)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]  # to read, into all caches, data
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *(hint.type for hint in hints)])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *hints])
-        return context.get_dummy_value()
+        first, size = builder.gep(data, [arguments[1]]), values.dtype.bitwidth // 8
+        for line in range(size):
+            _prefetch(builder, first, _AHEAD + 64 * line)
+        vector = ir.VectorType(ir.IntType(8 * size), 64).as_pointer()
+        places = first, builder.gep(first, [arguments[2]])
+        sides = (builder.load(builder.bitcast(place, vector), align=1) for place in places)
+        return builder.bitcast(builder.icmp_unsigned("!=", *sides), ir.IntType(64))
 
-    return types.none(values, types.intp), generate
+    return types.uint64(values, types.intp, types.intp), generate
 
 
-@overload(jit.prefetch, jit_options={**_OPTIONS, "forceinline": True})
-def _prefetch(values: Any, index: Any) -> Any:
-    def fetch(values: Any, index: Any) -> Any:
-        _fetch(values, index)
+@overload(jit.differences, jit_options={**_OPTIONS, "forceinline": True})
+def _differences(values: Any, start: Any, lag: Any) -> Any:
+    def compare(values: Any, start: Any, lag: Any) -> Any:
+        return _compare(values, start, lag)
 
-    return fetch
+    return compare
 
 
 def _jit(function: Callable[..., Any], **options: Any) -> Any:

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, describe
 from panopticeval.data.opening import open_predictions, open_truth
 from panopticeval.io.arrays import MAX_RGB_ID, ids_to_rgb, rgb_to_ids
@@ -76,6 +77,7 @@ class PQStat:
         return group | {"n": int(np.count_nonzero(counts.weight))}, per_class
 
 
+@public
 def pq_compute(
     gt_json_file: StrPath,
     pred_json_file: StrPath,
@@ -165,6 +167,7 @@ class IdGenerator:
         return rgb2id(colour), colour
 
 
+@public
 def save_json(d: Any, file: StrPath) -> None:
     write_text(file, json.dumps(d), overwrite=True)
 

@@ -45,7 +45,7 @@ class Checkpoint(Model):
         labels: LabelRule | StrPath | None = None,
         partial_labels: bool = False,
         threshold: float = 0.8,
-        overlap: float = 0.8,
+        mask_overlap: float = 0.8,
         batch_size: int = 4,
     ) -> None:
         if batch_size < 1:
@@ -69,7 +69,7 @@ class Checkpoint(Model):
             self._model = model.to(device).eval()
         except (RuntimeError, AssertionError) as error:
             raise PanopticEvalError(f"The device {device!r} cannot be used: {error}") from None
-        self.batch_size, self._limits = batch_size, (threshold, overlap)
+        self.batch_size, self._limits = batch_size, (threshold, mask_overlap)
         self.settings = {
             "name": self._name,
             "revision": getattr(config, "_commit_hash", None),
@@ -78,7 +78,7 @@ class Checkpoint(Model):
             "labels": os.fspath(labels or "names"),
             "partial_labels": partial_labels,
             "threshold": threshold,
-            "overlap": overlap,
+            "mask_overlap": mask_overlap,
             "processor": type(self._processor).__name__,
             "input_size": dict(self._processor.size),
             "batch_size": batch_size,
@@ -87,16 +87,8 @@ class Checkpoint(Model):
         }
 
     def predict(self, images: Sequence[Image]) -> list[Panoptic]:
-        # Padding changes what a model sees, so only images of one size share a forward pass.
-        panoptics: dict[int, Panoptic] = {}
-        for size in dict.fromkeys(image.size for image in images):
-            places = [at for at, image in enumerate(images) if image.size == size]
-            panoptics.update(zip(places, self._forward([images[at] for at in places]), strict=True))
-        return [panoptics[at] for at in range(len(images))]
-
-    def _forward(self, images: list[Image]) -> list[Panoptic]:
         sizes = [(image.height, image.width) for image in images]
-        inputs = self._processor(images=images, return_tensors="pt")
+        inputs = self._processor(images=list(images), return_tensors="pt")
         with torch.inference_mode():
             try:
                 outputs = self._model(**inputs.to(self._model.device, self._model.dtype))

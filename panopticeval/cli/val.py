@@ -10,9 +10,7 @@ from panopticeval.cli.score import check_request, metric_options, result_options
 
 @click.command("val")
 @click.option("--model", required=True, metavar="NAME", help="Hub name or checkpoint folder.")
-@click.option("--data", required=True, metavar="FILE", help="data.yaml, or a panoptic JSON.")
-@_reading.split
-@click.option("--image-dir", metavar="DIR", help="Folder of photographs.  [default: data.yaml's]")
+@click.option("--data", required=True, metavar="FILE", help="A dataset, or a list of images.")
 @click.option("--device", metavar="NAME", help="Such as cuda:1.  [default: cuda, or else cpu]")
 @click.option(
     "--threshold",
@@ -22,7 +20,7 @@ from panopticeval.cli.score import check_request, metric_options, result_options
     help="A segment's score must be above this.",
 )
 @click.option(
-    "--overlap",
+    "--mask-overlap",
     type=click.FloatRange(0, 1),
     default=0.8,
     show_default=True,
@@ -48,16 +46,16 @@ from panopticeval.cli.score import check_request, metric_options, result_options
     help="Allow categories that the model lacks, and count labels that the dataset lacks as void.",
 )
 @click.option("--save", metavar="FILE", help="Keep predictions as .json, or as .zip for COCO.")
+@_reading.options()
 @_shared.rule_options
 @metric_options
 @result_options
 def command(
     model: str,
     data: str,
-    split: str | None,
     device: str | None,
     threshold: float,
-    overlap: float,
+    mask_overlap: float,
     batch_size: int,
     labels: str | None,
     partial_labels: bool,
@@ -75,16 +73,17 @@ def command(
     from pathlib import Path
 
     from panopticeval.checks.findings import PanopticEvalError
-    from panopticeval.data.dataset import PanopticDataset
     from panopticeval.io.outputs import check_free
-    from panopticeval.scoring.evaluate import evaluate
+    from panopticeval.schema.reading import Reading
+    from panopticeval.scoring.evaluate import evaluate, open_data
 
     check_request(output, force, min_pq)
     if save := keywords["save"]:
         if output and Path(output).resolve() == Path(save).resolve():
             raise click.BadParameter("give another file than --output.", param_hint="--save")
         check_free([save], overwrite=force)
-    dataset = PanopticDataset(data, split)
+    chosen = _shared.given(keywords)
+    dataset = open_data(data, chosen)
     try:
         from panopticeval.adapters.transformers import Checkpoint
     except ModuleNotFoundError as error:
@@ -97,10 +96,12 @@ def command(
         labels=labels,
         partial_labels=partial_labels,
         threshold=threshold,
-        overlap=overlap,
+        mask_overlap=mask_overlap,
         batch_size=batch_size,
     )
     with _shared.progress_bar("Predicting") as progress:
-        chosen = _shared.given(keywords)
-        result = evaluate(checkpoint, dataset, overwrite=force, progress=progress, **chosen)
+        rest = {name: value for name, value in chosen.items() if name not in Reading.model_fields}
+        result = evaluate(checkpoint, dataset, overwrite=force, progress=progress, **rest)
+    if len(dataset) and not result.images:
+        click.echo(f"{data} has no truth to score; the predictions are in {save}.", err=True)
     show(result, per_class, as_json, output, force, min_pq)

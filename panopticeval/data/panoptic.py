@@ -207,9 +207,16 @@ class Panoptic:
 
 
 def as_panoptic(result: Any) -> Panoptic:
-    """A Panoptic from any object with `.data` and `.segments_info`, where 0 is void."""
+    """A Panoptic from any object with `.data` and `.segments_info`, where 0 is void.
+
+    It also takes an object that holds one as `.panoptic`, as LibreYOLO's results do, and an item
+    of LibreYOLO's dataset.
+    """
+    result = getattr(result, "panoptic", result)
     if isinstance(result, Panoptic):
         return result
+    if is_libreyolo_item(result):
+        return Panoptic(*result[1:3])
     if not (hasattr(result, "data") and hasattr(result, "segments_info")):
         raise PanopticEvalError(
             f"Expected a Panoptic, or an object with .data and .segments_info, not "
@@ -217,6 +224,12 @@ def as_panoptic(result: Any) -> Panoptic:
             "model outputs from panopticeval.adapters."
         )
     return Panoptic(result.data, result.segments_info)
+
+
+def is_libreyolo_item(value: Any) -> bool:
+    """A photograph's path, an id map, its entries, and a dict of further facts."""
+    is_tuple = isinstance(value, tuple) and len(value) == 4
+    return is_tuple and isinstance(value[0], str) and isinstance(value[3], Mapping)
 
 
 def runs_of(id_map: Any) -> Runs:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,20 +14,37 @@ from typing_extensions import Unpack
 
 from panopticeval.calls import note_inputs, public
 from panopticeval.checks import rules
-from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, ordered
+from panopticeval.checks.findings import (
+    Finding,
+    PanopticEvalError,
+    Refused,
+    Reporter,
+    ordered,
+    settle,
+)
 from panopticeval.core.counting import measure
 from panopticeval.core.runs import Runs, runs_from_array
 from panopticeval.data.dataset import PanopticDataset
-from panopticeval.data.panoptic import Panoptic, as_panoptic
+from panopticeval.data.opening import all_refusals, open_truth
+from panopticeval.data.panoptic import Panoptic
 from panopticeval.data.photographs import Photographs
 from panopticeval.data.writer import PanopticWriter
 from panopticeval.formats.source import Source
+from panopticeval.io.files import is_file, open_binary
+from panopticeval.schema.categories import check_known
 from panopticeval.schema.options import ScoringKeywords
+from panopticeval.schema.reading import DatasetKeywords, Reading
 from panopticeval.scoring.counts import report_sizes
+from panopticeval.scoring.model_labels import LabelRule
+from panopticeval.scoring.models import Model, as_model
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.streaming.image_metric import PanopticQuality
 from panopticeval.text import some
-from panopticeval.typedefs import ImageId, Progress, StrPath
+from panopticeval.typedefs import ImageId, Progress, Record, StrPath
+
+
+class EvaluateKeywords(DatasetKeywords, ScoringKeywords, total=False):
+    pass
 
 
 @public
@@ -35,56 +52,87 @@ def evaluate(
     model: Callable[[Image.Image], Any],
     data: StrPath | PanopticDataset,
     *,
-    split: str | None = None,
-    image_dir: StrPath | None = None,
     save: StrPath | None = None,
     overwrite: bool = False,
+    labels: LabelRule | StrPath | None = None,
+    partial_labels: bool = False,
     progress: Progress | None = None,
-    **options: Unpack[ScoringKeywords],
+    **options: Unpack[EvaluateKeywords],
 ) -> Result:
-    """Call `model` on each photograph of a data.yaml's split, as an RGB Pillow image, and score
-    the Panoptics that it returns, at the truth's size.
+    """Call `model` on each photograph of a dataset, as an RGB Pillow image, and score the
+    Panoptics that it returns, at the truth's size.
 
-    Category ids are the dataset's: through a data.yaml, indices of `names`. A panoptic JSON needs
-    `image_dir`. `save` names a .json, or a .zip to submit to COCO, for the predictions, which then
-    have the truth's raw ids. `options` are those of `score`.
+    Category ids are the dataset's: through a data.yaml, indices of `names`. A LibreYOLO model's
+    classes are matched by `labels` and `partial_labels`, as in `val`. `save` names a .json, or a
+    .zip to submit to COCO, for the predictions, which then have the truth's raw ids. With `save`,
+    `data` may be a test set's list of images; nothing is then scored. `options` are those of
+    `score`, such as `split`, `image_dir` and `metrics`.
     """
-    if not callable(model):
-        raise PanopticEvalError("evaluate takes a function from an image to a Panoptic, then data.")
-    if isinstance(data, PanopticDataset) and split is not None:
-        raise PanopticEvalError("A dataset has its split already; leave out split.")
-    dataset = data if isinstance(data, PanopticDataset) else PanopticDataset(data, split)
+    dataset = open_data(data, options)
     truth = dataset.source
-    note_inputs(truth.files)
-    if image_dir is not None:
-        truth = replace(truth, image_folders=[Path(image_dir)])
-        truth.photographs = Photographs(truth)
-        note_inputs(truth.files)
-    metric, photographs = PanopticQuality(dataset, **options), find_photographs(truth)
-    writer = None
+    predictor = as_model(model, truth.categories, labels, partial_labels)
+    has_masks = truth.file is None or truth.file.is_annotated
+    if not has_masks and save is None:
+        raise PanopticEvalError(
+            f"{truth.path} lists images without annotations, so there is nothing to score. To "
+            "write predictions for them, pass --save FILE."
+        )
+    scoring: Any = {k: v for k, v in options.items() if k in ScoringKeywords.__annotations__}
+    metric = PanopticQuality(dataset if has_masks else dataset.categories, **scoring)
+    photographs, writer = find_photographs(truth), None
     if save is not None:
         writer = PanopticWriter(save, truth.categories.coco_records(), overwrite=overwrite)
     resized: list[ImageId] = []
     with writer or contextlib.nullcontext():
-        for index, image_id in enumerate(truth.image_ids):
-            runs = dataset.listing(index).runs
-            pred = _predict(model, photographs[index], image_id)
-            if pred.shape != runs.shape:
-                if not pred.is_regular:
-                    # Resizing keeps only tidy entries, so those given are judged before it.
-                    _check_entries(pred, dataset, options, image_id)
-                pred = _resized(pred, runs, image_id)
+        for done, (at, size, pred) in enumerate(_predictions(predictor, truth, photographs), 1):
+            image_id, entry = truth.image_ids[at], truth.image(at)
+            if has_masks:
+                shape = dataset.listing(at).runs.shape
+            else:
+                shape = _listed_shape(entry, size, photographs[at])
+            if not pred.is_regular and (pred.shape != shape or not has_masks):
+                # Resizing and writing keep only tidy entries, so those given are judged first.
+                void = Panoptic.from_runs(Runs.filled(pred.shape), [])
+                judge = PanopticQuality(dataset.categories, **scoring)
+                judge.update(pred=pred, gt=void, image_id=image_id)
+            if pred.shape != shape:
+                pred = _resized(pred, shape, image_id)
                 resized.append(image_id)
-            metric.update(pred=pred, image_id=image_id)
+            if has_masks:
+                metric.update(pred=pred, image_id=image_id)
             if writer is not None:
-                _save(writer, pred, truth, index)
+                _save(writer, pred, truth, at)
             if progress is not None:
-                progress(index + 1, len(dataset))
+                progress(done, len(dataset))
     result, report = metric.compute(sync=False), Reporter([], "pred")
     if resized:
         message = f"predictions resized to the truth's size: {len(resized):,} ({some(resized)})."
         report(rules.PREDICTION_RESIZED, message)
-    return replace(result, notices=ordered(result.notices + report.findings))
+    details = result.details | ({"model": predictor.settings} if predictor.settings else {})
+    return replace(result, notices=ordered(result.notices + report.findings), details=details)
+
+
+class _Opened(PanopticDataset):
+    def __init__(self, source: Source, notices: list[Finding]) -> None:
+        self.source, self.notices = source, notices
+
+
+def open_data(data: StrPath | PanopticDataset, options: Mapping[str, Any]) -> PanopticDataset:
+    """A dataset that may be only a list of images, and that knows any `image_dir`."""
+    reading = Reading.parse(options, unannotated=True)
+    if not isinstance(data, PanopticDataset):
+        findings: list[Finding] = []
+        with all_refusals(findings):
+            source = open_truth(data, reading, findings)
+        return _Opened(source, settle(findings))
+    if late := sorted(reading.model_fields_set - {"image_dir", "unannotated"}):
+        raise PanopticEvalError(f"The dataset is open already, so give {late[0]} when opening it.")
+    source = data.source
+    if reading.image_dir is not None:
+        source = replace(source, image_folders=[reading.image_dir])
+        source.photographs = Photographs(source)
+    note_inputs(source.files)
+    return _Opened(source, data.notices)
 
 
 def find_photographs(truth: Source) -> list[Path]:
@@ -95,9 +143,9 @@ def find_photographs(truth: Source) -> list[Path]:
             f"'{truth.split or 'val'}: images'. Or pass --image-dir DIR."
         )
     paths = [truth.image_path(index) for index in range(len(truth.image_ids))]
-    found = [path for path in paths if path is not None and path.is_file()]
+    found = [path for path in paths if path is not None and is_file(path)]
     if len(found) < len(paths):
-        index = next(at for at, path in enumerate(paths) if path is None or not path.is_file())
+        index = next(at for at, path in enumerate(paths) if path is None or not is_file(path))
         where = paths[index] or "the JSON's images has no file_name for it"
         raise PanopticEvalError(
             f"{len(paths) - len(found):,} of {len(paths):,} photographs are absent, such as that "
@@ -106,37 +154,69 @@ def find_photographs(truth: Source) -> list[Path]:
     return found
 
 
-def _predict(model: Callable[[Image.Image], Any], path: Path, image_id: ImageId) -> Panoptic:
+def _predictions(
+    model: Model, truth: Source, paths: list[Path]
+) -> Iterator[tuple[int, tuple[int, int], Panoptic]]:
+    """Each image's place, its photograph's width and height, and its prediction."""
+
+    def size_of(at: int) -> tuple[int, int]:
+        with _photograph(paths[at], truth.image_ids[at]) as stored:
+            return stored.size
+
+    def pixels_of(at: int) -> Image.Image:
+        with _photograph(paths[at], truth.image_ids[at]) as stored:
+            if stored.mode[0] not in "IF":
+                return stored.convert("RGB")
+            if not model.takes_any_depth:  # converting would turn nearly every pixel white
+                raise OSError("it has more than 8 bits a pixel, but this model takes RGB")
+            return stored.copy()
+
+    # Padding changes what a model sees, so only images of one size share a batch.
+    groups: dict[Any, list[int]] = {}
+    most = model.batch_size
+    for at in range(len(paths)):
+        groups.setdefault(most > 1 and size_of(at), []).append(at)
+    for batch in (g[at : at + most] for g in groups.values() for at in range(0, len(g), most)):
+        images, ids = list(map(pixels_of, batch)), [truth.image_ids[at] for at in batch]
+        sizes = [image.size for image in images]
+        try:
+            preds = model.predict(images)
+        except Refused as error:
+            raise Refused([replace(found, image_id=ids[0]) for found in error.findings]) from None
+        except PanopticEvalError as error:
+            where = " or ".join(map(str, ids))
+            raise PanopticEvalError(f"The model's output for image {where}: {error}") from None
+        yield from zip(batch, sizes, preds, strict=True)
+
+
+@contextlib.contextmanager
+def _photograph(path: Path, image_id: ImageId) -> Iterator[Image.Image]:
     try:
         # EXIF rotation is not applied: COCO's masks follow the pixels as they are stored.
-        with Image.open(path) as stored:
-            image = stored.convert("RGB")
+        with open_binary(path) as file, Image.open(file) as stored:
+            yield stored
     except (OSError, Image.DecompressionBombError) as error:
         raise PanopticEvalError(f"{path}, image {image_id}: cannot be read: {error}.") from None
-    try:
-        return as_panoptic(model(image))
-    except Refused as error:
-        raise Refused([replace(found, image_id=image_id) for found in error.findings]) from None
-    except PanopticEvalError as error:
-        raise PanopticEvalError(f"The model's output for image {image_id}: {error}") from None
 
 
-def _check_entries(
-    pred: Panoptic, dataset: PanopticDataset, options: ScoringKeywords, image_id: ImageId
-) -> None:
-    void = Panoptic.from_runs(Runs.filled(pred.shape), [])
-    PanopticQuality(dataset, **options).update(pred=pred, gt=void, image_id=image_id)
+def _listed_shape(entry: Record, size: tuple[int, int], path: Path) -> tuple[int, ...]:
+    """Without a truth, the list gives a mask's size; the photograph must agree."""
+    listed = entry.get("width", size[0]), entry.get("height", size[1])
+    if listed != size:
+        sizes = "{}x{}, but the list of images says {}x{}".format(*size, *listed)
+        raise PanopticEvalError(f"{path} is {sizes}.")
+    return size[::-1]
 
 
-def _resized(pred: Panoptic, truth: Runs, image_id: ImageId) -> Panoptic:
+def _resized(pred: Panoptic, shape: tuple[int, ...], image_id: ImageId) -> Panoptic:
     # Stretching a transposed mask would hide a swap of width and height, or an EXIF rotation.
-    if len(pred.shape) != 2 or pred.shape[::-1] == truth.shape:
+    if len(pred.shape) != 2 or pred.shape[::-1] == shape:
         report = Reporter([], "pred")
-        report_sizes(truth, pred.runs, image_id, report)
+        report_sizes(Runs.filled(shape), pred.runs, image_id, report)
         raise Refused(report.findings)
     rows, columns = (
         (2 * np.arange(new) + 1) * old // (2 * new)  # the pixel under each new one's centre
-        for old, new in zip(pred.shape, truth.shape, strict=True)
+        for old, new in zip(pred.shape, shape, strict=True)
     )
     runs = runs_from_array(pred.data.take(columns, axis=1).take(rows, axis=0))
     present = set(measure(runs).ids.tolist())
@@ -145,6 +225,7 @@ def _resized(pred: Panoptic, truth: Runs, image_id: ImageId) -> Panoptic:
 
 def _save(writer: PanopticWriter, pred: Panoptic, truth: Source, index: int) -> None:
     raw = dict(zip(truth.categories.memory_ids, truth.categories.ids, strict=True))
+    check_known((entry["category_id"] for entry in pred.segments_info), raw)
     entries = [{**entry, "category_id": raw[entry["category_id"]]} for entry in pred.segments_info]
     image_id = truth.image_ids[index]
     writer.add(
@@ -152,4 +233,5 @@ def _save(writer: PanopticWriter, pred: Panoptic, truth: Source, index: int) -> 
         image_id,
         file_name=f"{truth.stem(index)}.png",
         image=truth.images.get(str(image_id)),
+        position=index,
     )

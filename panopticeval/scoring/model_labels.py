@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from panopticeval.calls import worded
+from panopticeval.calls import note_inputs
 from panopticeval.checks.findings import PanopticEvalError, Reporter, refuse
 from panopticeval.io.files import read_json
 from panopticeval.schema.categories import Categories, match_names
@@ -70,7 +70,7 @@ def resolve_labels(
                 f"{message} Its labels without a category: {some(spare) or 'none'}. {advice}"
                 + " If the model does lack them, pass --partial-labels." * bool(labels)
             )
-        log.warning("%s Their segments count as missed.", worded(message))
+        log.warning("%s Their segments count as missed.", message)
     return dict.fromkeys(id2label) | labels if partial else labels
 
 
@@ -135,6 +135,7 @@ def _from_file(path: Any, id2label: Mapping[int, str], categories: Categories) -
     list of those, in the order of the classes."""
     if not isinstance(path, (str, os.PathLike)) or not Path(path).is_file():
         raise PanopticEvalError(f"--labels is names, raw, index or a JSON file, not {path!r}.")
+    note_inputs(lambda: [path])
     report = Reporter([], file=path)
     given = read_json(path, report)
     if isinstance(given, list):

@@ -17,6 +17,7 @@ from panopticeval.typedefs import Record, StrPath
 
 class Model(abc.ABC):
     batch_size = 1
+    takes_any_depth = False  # such as a microscope's 16 bits, which RGB cannot hold
     settings: Record | None = None  # JSON values, which a result records under "model"
 
     @abc.abstractmethod
@@ -41,6 +42,8 @@ def as_model(model: Any, categories: Categories, labels: StrPath | None, partial
 
 
 class _Function(Model):
+    takes_any_depth = True
+
     def __init__(self, function: Callable[[Image], Any]) -> None:
         self._function = function
 

@@ -102,7 +102,9 @@ def refusal(*arguments):
 def test_val_saves_what_the_model_predicts_and_scores_it(family, data, tmp_path, monkeypatch):
     folder, saved = save_checkpoint(tmp_path / "model", family), tmp_path / "pred.json"
     arguments, loose = ("--model", folder, "--data", data), {"threshold": 0, "overlap": 0}
-    got = scored(*arguments, "--threshold", 0, "--overlap", 0, "--batch-size", 1, "--save", saved)
+    got = scored(
+        *arguments, "--threshold", 0, "--mask-overlap", 0, "--batch-size", 1, "--save", saved
+    )
     assert got["metrics"] == pe.score(data, saved, pred_ids="raw").to_dict()["metrics"]
     (model, processor), found = tiny(family), 0
     for item in pe.PanopticDataset(saved):
@@ -126,7 +128,15 @@ def test_val_saves_what_the_model_predicts_and_scores_it(family, data, tmp_path,
     batches = make_perfect(monkeypatch, family)
     together, alone = scored(*arguments), scored(*arguments, "--batch-size", 1)
     assert together["metrics"] == alone["metrics"] and together["metrics"]["metrics/PQ"] > 0.95
-    assert sum(batches) == 10
+    assert sorted(batches) == [1] * 8 + [2]
+
+
+def test_the_result_records_the_model_and_its_settings(data, tmp_path):
+    folder, output = save_checkpoint(tmp_path / "model"), tmp_path / "result.json"
+    scored("--model", folder, "--data", data, "--threshold", 0.3, "--labels", "index", "-o", output)
+    expected = {"name": str(folder), "type": "eomt", "threshold": 0.3, "mask_overlap": 0.8}
+    expected |= {"labels": "index", "input_size": dict.fromkeys(EDGES, 96), "dtype": "float32"}
+    assert pe.Result.load(output).details["model"].items() >= expected.items()
 
 
 @pytest.mark.parametrize(
@@ -225,3 +235,17 @@ def test_val_refuses_a_folder_without_such_a_model_and_an_unknown_device(data, t
     assert "is a bert model" in refusal("--model", tmp_path, "--data", data)
     message = refusal("--model", save_checkpoint(tmp_path), "--data", data, "--device", "abacus")
     assert "'abacus' cannot be used" in message
+
+
+def test_val_writes_a_submission_for_a_list_of_images(data, tmp_path, monkeypatch):
+    """COCO's list for test-dev lacks the stuff categories, so they are given apart."""
+    make_perfect(monkeypatch, labels=[0, 1, 3, 2])
+    truth, listed, saved = data.with_name("gt.json"), tmp_path / "test.json", tmp_path / "out.zip"
+    images = json.loads(truth.read_text())["images"]
+    listed.write_text(json.dumps({"images": images, "categories": [{"id": CAT, "name": "cat"}]}))
+    folder = save_checkpoint(tmp_path / "model", names=["cat", "dog", "road", "sky"])
+    arguments = ["--model", folder, "--data", listed, "--image-dir", data.with_name("images")]
+    arguments += ["--categories", truth]
+    assert "pass --save FILE" in refusal(*arguments)
+    assert scored(*arguments, "--save", saved)["metrics"]["metrics/PQ"] is None
+    assert pe.score(truth, saved).rq == 1

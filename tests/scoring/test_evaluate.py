@@ -1,3 +1,4 @@
+import json
 import shutil
 import zipfile
 
@@ -6,8 +7,9 @@ import pytest
 from PIL import Image
 
 import panopticeval as pe
+from panopticeval.adapters import from_label_map
 from tests.streams import demo, demo_score, numbers
-from tests.support import DEMO, seg
+from tests.support import DEMO, edit_json, seg
 
 JSON = {"data": DEMO / "gt.json", "image_dir": DEMO / "images"}
 
@@ -90,3 +92,50 @@ def test_faults_of_the_request_are_found_before_the_model_runs(tmp_path):
     (data.parent / "images/20.jpg").unlink()
     with pytest.raises(pe.PanopticEvalError, match=r"1 of 24 photographs are absent.*20\.jpg"):
         pe.evaluate(model, data)
+
+
+def list_of_images(folder):
+    document = json.loads((DEMO / "gt.json").read_text())
+    del document["annotations"]
+    (folder / "test.json").write_text(json.dumps(document))
+    return {"data": folder / "test.json", "image_dir": DEMO / "images"}
+
+
+def test_a_list_of_images_gets_a_submission_and_no_score(tmp_path):
+    listed, saved = list_of_images(tmp_path), tmp_path / "out.zip"
+    with pytest.raises(pe.PanopticEvalError, match=r"nothing to score.*save="):
+        pe.evaluate(replaying([]), **listed)
+    doubled = (pe.Panoptic(p.data.repeat(2, 0), p.segments_info) for p in demo("pred").values())
+    result = pe.evaluate(replaying(doubled), **listed, save=saved)
+    assert (result.images, np.isnan(result.pq)) == (0, True)
+    assert [notice.code for notice in result.notices] == ["PE507"]
+    assert pe.score(DEMO / "gt.json", saved).metrics == demo_score().metrics
+
+
+def test_what_a_server_would_refuse_is_not_written_for_a_list_of_images(tmp_path):
+    listed = list_of_images(tmp_path) | {"save": tmp_path / "out.zip"}
+    for entries, words in [([seg(1, 1), seg(1, 1)], "listed 2 times"), ([seg(1, 99)], "99")]:
+        with pytest.raises(pe.PanopticEvalError, match=words):
+            pe.evaluate(replaying([pe.Panoptic(np.ones((300, 400)), entries)]), **listed)
+    edit_json(listed["data"], lambda document: document["images"][0].update(width=401))
+    with pytest.raises(pe.PanopticEvalError, match=r"1\.jpg is 400x300, but .* says 401x300"):
+        pe.evaluate(replaying(demo("pred").values()), **listed)
+    assert not listed["save"].exists()
+
+
+def test_label_maps_with_photographs_of_16_bits(tmp_path):
+    cells = np.array([[0, 1, 1], [2, 2, 0]], np.uint16)
+    for name, pixels in (("masks", cells), ("images", cells * 1000)):
+        (tmp_path / name).mkdir()
+        Image.fromarray(pixels).save(tmp_path / name / "well.png")
+    reading = {"from_format": "label-maps", "category": "cell", "image_dir": tmp_path / "images"}
+    dataset = pe.PanopticDataset(tmp_path / "masks", **reading)
+
+    def model(image):
+        return from_label_map(np.asarray(image) / 1000, dataset)
+
+    assert pe.evaluate(model, tmp_path / "masks", **reading).per_class["cell"].tp == 2
+    with pytest.raises(pe.PanopticEvalError, match="give category when opening"):
+        pe.evaluate(model, dataset, category="cell")
+    with pytest.raises(pe.PanopticEvalError, match="Only a LibreYOLO model takes labels"):
+        pe.evaluate(model, dataset, labels="raw")

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import json
 from typing import Any
 
 import click
@@ -16,12 +15,19 @@ from panopticeval.cli import _reading, _shared
 def command(dataset: str, as_json: bool, **keywords: Any) -> None:
     """Count a dataset's images, segments and sizes.
 
-    DATASET is a panoptic JSON, a data.yaml, a ZIP, or what --from says.
+    DATASET is a panoptic JSON, a data.yaml, a ZIP, or what --from says. --split all counts
+    every split of a data.yaml, and their sum.
     """
     from panopticeval.report.datasets import stats_text
+    from panopticeval.schema.reading import Reading
+    from panopticeval.text import printable
+    from panopticeval.tools.all_splits import split_names
     from panopticeval.tools.stats import stats
 
+    options = _shared.given(keywords)
     with _shared.progress_bar("Counting") as progress:
-        result = stats(dataset, progress=progress, **_shared.given(keywords))
+        result = stats(dataset, progress=progress, **options)
     _shared.echo_notices(result.notices)
-    click.echo(json.dumps(result.to_dict()) if as_json else stats_text(result))
+    if "split" not in options and len(split_names(dataset, Reading.parse(options))) > 1:
+        click.echo(printable(f"This is {result.split} alone; --split all counts all.\n"), err=True)
+    click.echo(result.to_json() if as_json else stats_text(result))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Finding, describe
+from panopticeval.checks.findings import Finding, Reporter, describe
 from panopticeval.text import counted, printable
 
 if TYPE_CHECKING:
@@ -47,12 +47,14 @@ def stats_text(result: Stats) -> str:
     from panopticeval.report.terminal import percent, table
 
     kinds = {True: "thing", False: "stuff", None: "-"}
-    header = ["Category", "Kind", "Id", "Images", "Segments", "Crowds", "Pixels %"]
+    header = ["Category", "Kind", "Id", "Images", "Segments"]
+    header += [*(f"in {name}" for name in result.splits), "Crowds", "Pixels %"]
+    shares = [_segments_by_name(own, result) for own in result.splits.values()]
     rows = [
         [
-            *(row.name, kinds[row.isthing], row.id),
-            *(f"{count:,}" for count in (row.images, row.segments, row.crowds)),
-            percent(row.pixels / result.pixels),
+            *(row.name, kinds[row.isthing], row.id, f"{row.images:,}", f"{row.segments:,}"),
+            *(f"{own.get(row.name, 0):,}" for own in shares),
+            *(f"{row.crowds:,}", percent(row.pixels / result.pixels)),
             *(
                 "-" if math.isnan(area) else f"{area:,.0f}"
                 for area in (row.area_q1, row.area_median, row.area_q3)
@@ -60,14 +62,29 @@ def stats_text(result: Stats) -> str:
         ]
         for row in result.per_class
     ]
+    lines = [printable(f"{name}: {_totals(own)}") for name, own in result.splits.items()]
+    body = table([*header, "Area Q1", "Median", "Q3"], rows, 2)
+    return "\n".join([body, "", *lines, _totals(result)])
+
+
+def _segments_by_name(part: Stats, whole: Stats) -> dict[str, int]:
+    from panopticeval.schema.categories import match_names
+
+    offered = dict(enumerate(row.name for row in part.per_class))
+    found = match_names((row.name for row in whole.per_class), offered, Reporter([]))
+    return {name: part.per_class[at].segments for name, at in found.items()}
+
+
+def _totals(result: Stats) -> str:
+    from panopticeval.report.terminal import percent
+
     images = counted(result.images, "image")
     if result.videos is not None:
         images = f"{counted(result.images, 'frame')} in {counted(result.videos, 'video')}"
-    kinds_ = f"{counted(result.things, 'thing')}, {result.stuff:,} stuff"
-    segments = f"{counted(result.segments, 'segment')} ({kinds_})"
-    summary = f"{images}; {segments}; {counted(result.crowds, 'crowd')}"
-    body = table([*header, "Area Q1", "Median", "Q3"], rows, 2)
-    return f"{body}\n\n{summary}; {percent(result.void_share)}% void"
+    kinds = f"{counted(result.things, 'thing')}, {result.stuff:,} stuff"
+    segments = f"{counted(result.segments, 'segment')} ({kinds})"
+    crowds = counted(result.crowds, "crowd")
+    return f"{images}; {segments}; {crowds}; {percent(result.void_share)}% void"
 
 
 def _tally(findings: Sequence[Finding]) -> str:

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from typing_extensions import Unpack
 
 from panopticeval.calls import public
-from panopticeval.checks.findings import Finding, settle
+from panopticeval.checks.findings import Finding, refuse, settle
 from panopticeval.core.tables import Ragged, codes_of
 from panopticeval.data.batches import map_batches, measure_batch
 from panopticeval.data.opening import all_refusals, open_truth
 from panopticeval.formats.source import Source
-from panopticeval.schema.categories import Categories
+from panopticeval.io.saving import Savable
+from panopticeval.io.workers import progress_parts
+from panopticeval.schema.categories import Categories, positions
 from panopticeval.schema.reading import DatasetKeywords, Reading
+from panopticeval.tools.all_splits import ALL, asks_for_all, distinct, open_all_splits
+from panopticeval.tools.merge.uniting import unite
 from panopticeval.typedefs import Array, Progress, StrPath
 
 
@@ -38,7 +42,7 @@ class CategoryStats:
 
 
 @dataclass(frozen=True)
-class Stats:
+class Stats(Savable):
     """Counted from the pixels. In a video, `images` are frames and `segments` are per frame."""
 
     images: int
@@ -51,6 +55,8 @@ class Stats:
     void_share: float
     per_class: list[CategoryStats]
     notices: list[Finding]
+    split: str | None = None  # the one that was counted, or "all"
+    splits: dict[str, Stats] = field(default_factory=dict)  # with "all", each on its own
 
     def to_dict(self) -> dict[str, Any]:
         def defined(items: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -70,18 +76,45 @@ def stats(
     progress: Progress | None = None,
     **options: Unpack[DatasetKeywords],
 ) -> Stats:
-    """Count a dataset, or one split of a data.yaml. Refuses a truth that `score` would."""
-    findings: list[Finding] = []
-    with all_refusals(findings):
-        truth = open_truth(dataset, Reading.parse(options), findings)
-    parts = list(map_batches(_count, truth, workers=workers, progress=progress))
-    findings += [finding for part in parts for finding in part.findings]
-    notices = settle(findings)
-    per_class = _per_class(Ragged.join([part.segments for part in parts]), truth.categories)
+    """Count a dataset, or one split of a data.yaml; with `split="all"`, each split and their sum.
+
+    Refuses a truth that `score` would.
+    """
+    reading, findings = Reading.parse(options), list[Finding]()
+    if not asks_for_all(dataset, reading):
+        with all_refusals(findings):
+            truth = open_truth(dataset, reading, findings)
+        parts = list(map_batches(_count, truth, workers=workers, progress=progress))
+        return _summed([truth], parts, truth.categories, findings)
+    truths = open_all_splits(dataset, reading, findings)
+    refuse(findings)
+    counts = {
+        truth.split: list(map_batches(_count, truth, workers=workers, progress=advance))
+        for truth, advance in zip(
+            truths, progress_parts(progress, list(map(len, truths))), strict=True
+        )
+    }
+    categories, new_ids = unite(once := distinct(truths))
+    position_of, parts = positions(categories.ids), []
+    for truth, ids in zip(once, new_ids, strict=True):
+        places = np.array([*(position_of[i] for i in ids), -1])
+        for part in counts[truth.split]:
+            parts.append(part._replace(segments=part.segments.copy()))
+            parts[-1].segments.rows["category"] = places[part.segments.rows["category"]]
+    whole = _summed(once, parts, categories, findings)
+    splits = {str(t.split): _summed([t], counts[t.split], t.categories, []) for t in truths}
+    return replace(whole, split=ALL, splits=splits)
+
+
+def _summed(
+    truths: list[Source], parts: list[_Part], categories: Categories, findings: list[Finding]
+) -> Stats:
+    notices = settle([*findings, *(finding for part in parts for finding in part.findings)])
+    per_class = _per_class(Ragged.join([part.segments for part in parts]), categories)
     pixels = sum(part.pixels for part in parts)
     return Stats(
-        images=len(truth),
-        videos=len(set(map(str, truth.videos))) if truth.videos else None,
+        images=sum(map(len, truths)),
+        videos=sum(len(set(map(str, truth.videos or ()))) for truth in truths) or None,
         segments=sum(row.segments for row in per_class),
         things=sum(row.segments for row in per_class if row.isthing),
         stuff=sum(row.segments for row in per_class if row.isthing is False),
@@ -90,6 +123,7 @@ def stats(
         void_share=(pixels - sum(row.pixels for row in per_class)) / pixels,
         per_class=per_class,
         notices=notices,
+        split=truths[0].split,
     )
 
 

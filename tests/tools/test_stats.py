@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import panopticeval as pe
-from tests.sample import FIRST, Sample
-from tests.support import read_images, run
+from tests.sample import FIRST, SECOND, Sample
+from tests.support import read_images, run, seg
 
 
 def test_counts_equal_plain_numpy_on_real_masks(shared):
@@ -60,3 +60,27 @@ def test_what_score_refuses_is_not_counted(tmp_path):
     sample.paint(FIRST + 1)
     with pytest.raises(pe.Refused, match="PE201"):
         pe.stats(sample.gt)
+
+
+def test_all_splits_are_counted_each_and_together(tmp_path):
+    sample = Sample(tmp_path)
+    other_ids = [{"id": 1, "name": "dog", "isthing": 1}, {"id": 2, "name": "sky", "isthing": 0}]
+    sample.add_train({7: (SECOND, [seg(5, 2), seg(6, 1)])}, other_ids)
+    result = pe.stats(sample.dataset, split="all")
+    for name in ("train", "val"):
+        assert result.splits[name].to_dict() == pe.stats(sample.dataset, split=name).to_dict()
+    rows = {row.name: (row.images, row.pixels, row.area_median) for row in result.per_class}
+    assert rows == {"cat": (2, 5, 2.5), "dog": (2, 7, 3.5), "sky": (3, 16, 4), "road": (1, 7, 7)}
+    assert (result.images, result.void_share) == (3, 1 / 36)
+    lines = run("stats", sample.dataset, "--split", "all").stdout.splitlines()
+    assert lines[1].split()[:7] == ["cat", "thing", "17", "2", "2", "0", "2"]
+    assert lines[-3].startswith("train: 1 image; 2 segments")
+    assert "val alone" in run("stats", sample.dataset).stderr
+
+
+def test_splits_of_the_same_files_count_once_and_a_real_all_is_one_split(tmp_path):
+    sample = Sample(tmp_path)
+    sample.use_yaml(annotations={"train": "gt.json", "val": "gt.json"})
+    assert pe.stats(sample.dataset, split="all").images == 2
+    sample.use_yaml(annotations={"all": "gt.json", "val": "absent.json"})
+    assert pe.stats(sample.dataset, split="all").splits == {}

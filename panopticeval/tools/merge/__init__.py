@@ -1,0 +1,1 @@
+"""`merge`, and the pooling of several datasets that `split` shares."""

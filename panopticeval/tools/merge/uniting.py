@@ -1,0 +1,77 @@
+"""One list of categories for several datasets, joined by name."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from panopticeval.checks.findings import PanopticEvalError, Reporter, refuse
+from panopticeval.formats.source import Source
+from panopticeval.schema.categories import Categories, match_names
+from panopticeval.text import some
+from panopticeval.typedefs import Record
+
+
+class United(NamedTuple):
+    categories: Categories
+    ids: list[list[int]]  # for each source, the new id of the category at each position
+
+
+def unite(sources: Sequence[Source]) -> United:
+    """The first to list a category gives its id, index and keys; later ones add keys that it lacks.
+    A new category keeps its id where that is free."""
+    records: dict[int, Record] = {}
+    owners: dict[int, Source] = {}
+    indices: dict[int, int] = {}
+    names = dict(sources[0].categories.yaml_names)
+    highest = max(i for source in sources for i in (0, *source.categories.ids))
+    new_ids = []
+    for source in sources:
+        own, report = _without_namesakes(source), source.reporter([])
+        known = match_names(own, {i: record["name"] for i, record in records.items()}, report)
+        places = match_names(own, names, Reporter([]))
+        refuse(report.findings)
+        clashes = [n for n in known if own[n].get("isthing") != records[known[n]].get("isthing")]
+        if clashes:
+            first = owners[known[clashes[0]]].path
+            thing, stuff = (source.path, first)[:: 1 if own[clashes[0]].get("isthing") else -1]
+            more = f" So it is with {some(clashes[1:], 20)}." if clashes[1:] else ""
+            raise PanopticEvalError(
+                f"{clashes[0]!r} is a thing in {thing}, but stuff in {stuff}.{more} "
+                "Correct isthing in one of them. Or settle it for all with --stuff LIST."
+            )
+        for name, record in own.items():
+            if name not in known:
+                highest += record["id"] in records
+                new = known[name] = highest if record["id"] in records else record["id"]
+                records[new], owners[new] = record | {"id": new}, source
+                indices[new] = places.get(name, max(names, default=-1) + 1)
+                names.setdefault(indices[new], name)
+            kept = records[known[name]]
+            kept |= {key: value for key, value in record.items() if key not in kept}
+        new_ids.append([known[name] for name in source.categories.names])
+    if not any(source.categories.yaml_names for source in sources):
+        return United(Categories.from_records(list(records.values())), new_ids)
+    return United(Categories.from_records(list(records.values()), indices, names), new_ids)
+
+
+def _without_namesakes(source: Source) -> dict[str, Record]:
+    """Its categories by name, in their order. Roboflow lists an unused one under a used name."""
+    categories = source.categories
+    by_id = {record["id"]: record for record in categories.coco_records()}
+    records = {name: by_id[i] for i, name in categories.name_by_id.items()}
+    if len(records) == len(categories):
+        return records
+    if source.segments is not None:
+        used = {categories.ids[at] for at in source.segments.rows["category"].tolist() if at >= 0}
+    else:
+        used = {source.plan.targets.get(i) for i in source.used_categories or ()} & by_id.keys()
+        used = used or set(by_id)  # only the pixels would tell
+    counts = Counter(categories.name_by_id[i] for i in used)
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise PanopticEvalError(
+            f"Categories are joined by name, but {source.path} has several named "
+            f"{some(repeated)}. Rename or merge them with --mapping FILE."
+        )
+    return records | {categories.name_by_id[i]: by_id[i] for i in used}

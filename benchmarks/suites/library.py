@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from imagecodecs import deflate_decode
+from deflate import zlib_decompress
 from panopticapi.evaluation import pq_compute as official
 from panopticapi.utils import id2rgb, rgb2id
 from PIL import Image
@@ -56,7 +56,7 @@ def _pillow(path: Any) -> Any:
 def _stages(bench: Bench) -> Iterator[Row]:
     files = bench.workloads.pairs(bench.count(100))
     paths = sorted(files.gt.with_suffix("").iterdir())
-    streams, buffer = [load(path) for path in paths], np.empty(1 << 26, np.uint8)
+    streams = [load(path) for path in paths]
     yield _each(
         bench,
         "A PNG file to runs",
@@ -72,7 +72,7 @@ def _stages(bench: Bench) -> Iterator[Row]:
         streams,
         lambda file: decode(file, None).shape,
         "inflating alone",
-        lambda file: len(deflate_decode(file.stream, out=buffer)),
+        lambda file: len(zlib_decompress(file.stream, file.size)),
         lambda shape, size: shape[0] * (3 * shape[1] + 1) == size,
     )
     yield _each(

@@ -20,18 +20,17 @@ _BLOCK = 512  # bytes that one word of the bitmap describes
 _DENSE = 6  # pixels in a run, on average, below which skipping costs more than it saves
 
 
-def scanline_buffer(size: int) -> Array:
-    """This thread's buffer for `size` filtered bytes, with the padding that the kernel reads."""
-    words = (size // _BLOCK + 2) * (_BLOCK // 8)
-    return scratch("scanlines", words, np.uint64)[:words].view(np.uint8)
+def padded_size(size: int) -> int:
+    """The bytes that the kernel may read, for `size` bytes of scanlines."""
+    return (size // _BLOCK + 2) * _BLOCK
 
 
 def runs_from_scanlines(
-    buffer: Array, height: int, width: int, pixel_bytes: int, slot: str
+    buffer: Array, height: int, width: int, pixel_bytes: int, slot: str, most: int
 ) -> Runs | None:
-    """Runs whose id is a pixel's 1 to 4 bytes, first byte lowest.
+    """At `most` runs, whose id is a pixel's 1 to 4 bytes, first byte lowest.
 
-    `buffer` is a `scanline_buffer` that holds all rows. None if one has an unknown filter type.
+    `buffer` holds all rows, and has their `padded_size`. None if one has an unknown filter type.
     """
     words = buffer.view(np.uint64)
     bitmap = scratch("bitmap", len(buffer) // _BLOCK, np.uint64)
@@ -40,6 +39,7 @@ def runs_from_scanlines(
         (height, width),
         slot,
         lambda ends, ids: _unfilter(buffer, words, bitmap, line, height, pixel_bytes, ends, ids),
+        most,
     )
     return runs if len(runs.ends) else None
 

@@ -142,17 +142,14 @@ def _read_png(path: str, journal: Journal, slot: str) -> tuple[Runs, int]:
 
 
 def _read_tiff(path: str, journal: Journal) -> Runs:
-    # Pillow cannot open 64-bit labels, and inverts those saved with ImageJ's inverting table.
-    from imagecodecs import TiffError, tiff_decode
+    from panopticeval.io.tiff import TiffError, read_tiff
 
     data = read_limited(path, 8 * MAX_PIXELS, journal.report.about(path))
     try:
-        pixels = tiff_decode(data, index=None)
-    except (TiffError, ValueError, IndexError) as error:
-        message = f"cannot be read as TIFF: {error}."
-        raise journal.refusal(rules.WRONG_PIXELS, message, path) from None
-    is_plane = pixels.ndim == 2 and 0 < pixels.size <= MAX_PIXELS and pixels.dtype.kind in "biuf"
-    if is_plane and 0 <= pixels.min().item() <= pixels.max().item() < 1 << 31:
+        pixels = read_tiff(data)
+    except TiffError as error:
+        raise journal.refusal(rules.WRONG_PIXELS, str(error), path) from None
+    if pixels.ndim == 2 and 0 <= pixels.min().item() <= pixels.max().item() < 1 << 31:
         labels = pixels.astype(np.int32)
         if pixels.dtype.kind != "f" or np.array_equal(labels, pixels):
             return runs_from_array(labels)

@@ -11,8 +11,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from imagecodecs import zlib_encode
 from PIL import Image, ImageOps
+from zlib_ng import zlib_ng
 
 from panopticeval.core.runs import Runs, runs_from_array
 from panopticeval.core.tables import Listing
@@ -84,7 +84,7 @@ def case_of(truth: Source, models: Sequence[Scored], image: int, style: Style) -
 
     def add(kind: str, model: int, runs: Runs, regions: list[Region], pointed: Array) -> None:
         picture = draw(runs, regions, pale if kind == "errors" else photograph, style)
-        packed = _base64(zlib_encode(pointed.astype("<u4").tobytes(), level=4))
+        packed = _base64(zlib_ng.compress(pointed.astype("<u4").tobytes(), level=4))
         panels.append(Panel(kind, model, _data_url(picture, photograph is not None), packed))
 
     def masked(source: Listing | None, rows: Array) -> tuple[Runs, list[Region], Array]:

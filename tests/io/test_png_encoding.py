@@ -11,7 +11,7 @@ from panopticeval.io.png import encoding
 
 @pytest.mark.parametrize("band_pixels", [1, 30, 1000])
 def test_a_mask_is_written_in_bands(monkeypatch, band_pixels):
-    monkeypatch.setattr(encoding, "_BAND_PIXELS", band_pixels)
+    monkeypatch.setattr(encoding, "BAND_PIXELS", band_pixels)
     ids = np.random.default_rng(0).integers(0, 3, (6, 7)).repeat(2, axis=0)[1:] * 70001
     png = encoding.encode(runs_from_array(ids))
     assert np.array_equal(pe.rgb_to_ids(np.asarray(Image.open(io.BytesIO(png)))), ids)

@@ -18,6 +18,7 @@ from panopticeval.typedefs import StrPath
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 GREY, RGB, PALETTE, GREY_ALPHA, RGBA = 0, 2, 3, 4, 6
 MAX_SIDE = 1 << 24
+BAND_PIXELS = 1 << 22  # handled at a time, where a whole mask's would take too much memory
 
 _CHANNELS = {GREY: 1, RGB: 3, PALETTE: 1, GREY_ALPHA: 2, RGBA: 4}
 _DEPTHS = {GREY: (1, 2, 4, 8, 16), PALETTE: (1, 2, 4, 8)}
@@ -81,6 +82,11 @@ class Compressed(NamedTuple):
     palette: bytes
     stream: bytes
     size: int  # of the scanlines that the stream must hold
+
+
+def most_runs(pixels: int) -> int:
+    """The limit that bounds a mask's memory. Anything of up to 4096x4096 is within it."""
+    return max(1 << 24, pixels // 8)
 
 
 def load(path: StrPath) -> Compressed:

@@ -6,14 +6,15 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-from imagecodecs import DeflateError, deflate_decode
 
+from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
-from panopticeval.core.runs import Runs, runs_from_array
+from panopticeval.core.runs import Runs, TooManyRunsError, runs_from_array
 from panopticeval.core.tables import Ragged
-from panopticeval.core.unfilter import PAETH, runs_from_scanlines, scanline_buffer
+from panopticeval.core.unfilter import PAETH, runs_from_scanlines
 from panopticeval.core.unpacking import unpack
 from panopticeval.io.png.container import (
+    BAND_PIXELS,
     GREY_ALPHA,
     PALETTE,
     RGB,
@@ -23,10 +24,13 @@ from panopticeval.io.png.container import (
     PngError,
     assemble,
     load,
+    most_runs,
 )
+from panopticeval.io.png.inflating import inflate
 from panopticeval.typedefs import Array, ImageId, StrPath
 
 _READ_AHEAD_BYTES = 1 << 20
+_MOST_IDS = 1 << 20  # or one for every 256 pixels
 _UNKNOWN_FILTER = "has a row with an unknown filter type."
 
 
@@ -106,44 +110,55 @@ def decode(file: Compressed, listed: Array | None, slot: str = "mask") -> Runs:
     A palette is read by colour, or by index where only that agrees with the `listed` SEGMENT
     rows; with None, always by index. The result may lie in this thread's buffers for `slot`.
     """
-    header, scanlines = file.header, _inflate(file)
-    width, height, depth, colour, interlaced = header
-    if interlaced:
-        runs = _deinterlace(header, file.stream, scanlines)
-    elif depth < 8:
-        packed = _unfiltered(scanlines, height, file.size // height - 1, 1, "packed")
-        runs = unpack(packed, width, depth, slot)
-    else:
-        runs = _unfiltered(scanlines, height, width, header.pixel_bits // 8, slot)
+    width, height, depth, colour, _ = file.header
+    try:
+        runs = _stored_runs(file, slot, most_runs(width * height))
+    except TooManyRunsError:
+        message = f"changes value more than {most_runs(width * height):,} times along its rows"
+        raise PngError(f"{message}, the limit at its size.", rules.MASK_TOO_LARGE) from None
     if colour == PALETTE:
         return _read_palette(runs, file.palette, listed)
     if depth == 16:
         return runs.relabel((runs.ids & 255) << 8 | runs.ids >> 8 & 255)
     if colour in (GREY_ALPHA, RGBA):
-        return runs.relabel(runs.ids & (0xFFFFFF if colour == RGBA else 255))
+        runs = runs.relabel(runs.ids & (0xFFFFFF if colour == RGBA else 255))
+    if len(runs.ids) > _MOST_IDS:
+        _check_ids(runs.ids, max(_MOST_IDS, width * height // 256))
     return runs
 
 
-def _inflate(file: Compressed) -> Array:
-    buffer = scanline_buffer(file.size)
-    try:
-        size = len(deflate_decode(file.stream, out=buffer.data))
-    except DeflateError:
-        raise PngError("has pixel data that is corrupt or too long.") from None
-    if size != file.size:
-        fault = "too little pixel data" if size < file.size else "pixel data that is too long"
-        raise PngError(f"has {fault} for {file.header.width}x{file.header.height} pixels.")
-    return buffer
+def _stored_runs(file: Compressed, slot: str, most: int) -> Runs:
+    """Runs of the pixels' bytes, or of their bits where a byte holds several."""
+    header, scanlines = file.header, inflate(file)
+    width, height, depth, _, interlaced = header
+    if interlaced:
+        return _deinterlace(header, file.stream, scanlines, most)
+    if depth < 8:
+        # A change within a byte is two changes from byte to byte.
+        packed = _unfiltered(scanlines, height, file.size // height - 1, 1, "packed", 2 * most)
+        return unpack(packed, width, depth, slot, most)
+    return _unfiltered(scanlines, height, width, header.pixel_bits // 8, slot, most)
 
 
-def _unfiltered(scanlines: Array, height: int, width: int, pixel_bytes: int, slot: str) -> Runs:
-    runs = runs_from_scanlines(scanlines, height, width, pixel_bytes, slot)
+def _unfiltered(
+    scanlines: Array, height: int, width: int, pixel_bytes: int, slot: str, most: int
+) -> Runs:
+    runs = runs_from_scanlines(scanlines, height, width, pixel_bytes, slot, most)
     if runs is None:
         raise PngError(_UNKNOWN_FILTER)
     return runs
 
 
-def _deinterlace(header: Header, stream: bytes, scanlines: Array) -> Runs:
+def _check_ids(ids: Array, most: int) -> None:
+    """A small file can hold all 16 million colours, and each would cost hundreds of bytes."""
+    seen = np.zeros(1 << 24, bool)
+    seen[ids] = True
+    if (count := np.count_nonzero(seen)) > most:
+        message = f"has {count:,} colours; the limit at its size is {most:,}. Is it a photograph?"
+        raise PngError(message, rules.MASK_TOO_LARGE)
+
+
+def _deinterlace(header: Header, stream: bytes, scanlines: Array, most: int) -> Runs:
     """Interlaced files are rare, and go through Pillow.
 
     Pillow scales small greys and drops bytes of deep ones, so it is shown a file of the same
@@ -161,10 +176,18 @@ def _deinterlace(header: Header, stream: bytes, scanlines: Array) -> Runs:
     else:
         colour = {16: GREY_ALPHA, 24: RGB, 32: RGBA}[header.pixel_bits]
         plain = assemble(header._replace(depth=8, colour=colour), stream)
-    channels = np.asarray(PngImageFile(io.BytesIO(plain))).reshape(header.height, header.width, -1)
-    packed = np.zeros((header.height, header.width, 4), np.uint8)
-    packed[..., : channels.shape[2]] = channels
-    return runs_from_array(packed.view("<u4")[..., 0])
+    image, (width, height) = PngImageFile(io.BytesIO(plain)), header[:2]
+    tall, count, ends, ids = max(1, BAND_PIXELS // width), 0, [], []
+    for top in range(0, height, tall):
+        band = np.atleast_3d(np.asarray(image.crop((0, top, width, min(top + tall, height)))))
+        packed = np.zeros((*band.shape[:2], 4), np.uint8)
+        packed[..., : band.shape[2]] = band
+        runs = runs_from_array(packed.view("<u4")[..., 0])
+        if (count := count + len(runs.ids)) > most:
+            raise TooManyRunsError
+        ends.append(runs.ends + top * width)
+        ids.append(runs.ids)
+    return Runs((height, width), np.concatenate(ends), np.concatenate(ids))
 
 
 def _read_palette(indices: Runs, palette: bytes, listed: Array | None) -> Runs:

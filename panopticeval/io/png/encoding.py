@@ -12,10 +12,9 @@ from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.filter import scanlines_from_runs
 from panopticeval.core.runs import Runs
 from panopticeval.core.unfilter import UP
-from panopticeval.io.png.container import GREY, RGB, Header, assemble
+from panopticeval.io.png.container import BAND_PIXELS, GREY, RGB, Header, assemble, most_runs
 from panopticeval.typedefs import Array
 
-_BAND_PIXELS = 1 << 22
 _LEVEL = 2  # zlib-ng's is three times as fast as libdeflate's on masks, for files 3% larger
 
 
@@ -26,6 +25,11 @@ def encode(runs: Runs, kind: Literal["rgb", "grey8", "grey16"] = "rgb") -> bytes
         raise PanopticEvalError(f"A PNG holds a 2-D mask, not one of shape {runs.shape}.")
     if runs.ids.min() < 0 or runs.ids.max() >> (8 * size):
         raise PanopticEvalError(f"This PNG holds ids from 0 to {(1 << 8 * size) - 1:,} only.")
+    if len(runs.ids) > (most := most_runs(int(runs.ends[-1]))):
+        raise PanopticEvalError(
+            f"The mask changes id more than {most:,} times along its rows, so its PNG could not be "
+            "read again. Cut the image into tiles."
+        )
     if depth == 16:
         runs = runs._replace(ids=(runs.ids & 255) << 8 | runs.ids >> 8)
     compressor = zlib_ng.compressobj(_LEVEL)
@@ -37,7 +41,7 @@ def encode(runs: Runs, kind: Literal["rgb", "grey8", "grey16"] = "rgb") -> bytes
 def _bands(runs: Runs) -> Iterator[Runs]:
     """A huge mask in bands of rows, so that its pixels are never all in memory."""
     height, width = runs.shape
-    tall = max(1, _BAND_PIXELS // width)
+    tall = max(1, BAND_PIXELS // width)
     for top in range(0, height, tall):
         bottom = min(top + tall, height)
         rows = slice(*runs.ends.searchsorted(np.array([top, bottom], np.int32) * width, "right"))

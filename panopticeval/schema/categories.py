@@ -22,6 +22,7 @@ from panopticeval.text import fold, place, shown, some
 from panopticeval.typedefs import Array, ImageId, Record
 
 BACKGROUND_KEY = "isbackground"  # marks the stuff category that stays out of every mean
+_latest: list[tuple[Any, list[Record], Categories]] = []  # a list, a copy of it, and its reading
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Categories:
             given = given.source.categories
         if isinstance(given, Categories):
             return given
+        if (known := _recalled(given)) is not None:
+            return known
         if isinstance(given, Mapping) and "categories" not in given:
             given = [
                 value if isinstance(value, Mapping) else {"id": key, "name": value}
@@ -59,7 +62,10 @@ class Categories:
         records = read_categories(values, report)
         if report.findings:
             raise Refused(report.findings)
-        return cls.from_records(records)
+        categories = cls.from_records(records)
+        if type(given) is list and all(type(value) is dict for value in given):
+            _latest[:] = [(given, list(map(dict.copy, given)), categories)]
+        return categories
 
     @classmethod
     def from_records(
@@ -126,6 +132,10 @@ class Categories:
 
     def thing_flags(self) -> dict[int, bool]:
         """`isthing` by the id of a Panoptic: as listed, or in the order of `names`."""
+        return self._thing_flags.copy()
+
+    @cached_property
+    def _thing_flags(self) -> dict[int, bool]:
         if not self.ids or None in self.isthing:
             raise PanopticEvalError("There must be categories, and each needs isthing 1 or 0.")
         if self.from_names:
@@ -152,6 +162,15 @@ class Categories:
             report(rules.ISTHING_ABSENT, f"isthing is absent from {some(undecided)}.")
 
 
+def _recalled(given: Any) -> Categories | None:
+    """Adapters are given the same list for every image, and comparing is quicker than reading."""
+    for original, copy, categories in _latest:
+        with contextlib.suppress(ValueError, RuntimeError):  # a new array has no plain equality
+            if given is original and given == copy:
+                return categories
+    return None
+
+
 def check_known(category_ids: Iterable[int], known: Any, advice: str = "") -> None:
     """For masks in memory."""
     if unknown := sorted({i for i in category_ids if i not in known}):
@@ -168,7 +187,7 @@ def read_categories(values: Any, report: Reporter) -> list[dict[str, Any]]:
     if not isinstance(values, list):
         report(rules.WRONG_STRUCTURE, f"categories should be a list, not {shown(values)}.")
         return []
-    with contextlib.suppress(ValidationError):  # adapters come here for every image
+    with contextlib.suppress(ValidationError):
         sound: list[Any] = CATEGORIES.validate_python(values)
         if len({record["id"] for record in sound}) == len(sound):
             return sound

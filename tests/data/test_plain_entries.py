@@ -1,4 +1,4 @@
-"""Plain entries skip Pydantic, and must be read and refused as if they had not."""
+"""Short cuts past Pydantic, which must read and refuse as it does."""
 
 import decimal
 import types
@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import panopticeval as pe
+from panopticeval.schema.categories import Categories
 from panopticeval.schema.coco import Segment
 
 VALUES = [
@@ -31,3 +32,15 @@ def test_a_dict_is_read_as_any_other_mapping(key):
         fits = key == "id" and type(value) is int and abs(value) < 2**63
         ids = np.array([[value if fits else 1]])
         assert outcome(ids, entry) == outcome(ids, types.MappingProxyType(entry)), value
+
+
+def test_a_list_of_categories_is_read_again_only_once_it_changes():
+    listed = [{"id": 1, "name": "cat", "isthing": 1, "color": np.zeros(3)}]
+    first = Categories.of(listed)
+    assert Categories.of(listed) is first
+    listed[0]["color"] = np.ones(3)
+    assert Categories.of(listed).records[0]["color"].all()
+    listed[0]["isthing"] = 0
+    assert Categories.of(listed).thing_flags() == {1: False}
+    listed.append({"id": 2, "isthing": 1})
+    assert Categories.of(listed).ids == (1, 2)

@@ -73,6 +73,14 @@ def reconcile(
     return Reconciled(segments, rows)
 
 
+def check_entries_alone(
+    entries: Array, image_id: ImageId, is_stuff: Array, report: Reporter
+) -> None:
+    """What an image's SEGMENT rows show where its mask cannot be read."""
+    assumed = dict.fromkeys(entries["id"].tolist(), 1)
+    _Inspector(image_id, report, "default").inspect(entries.copy(), assumed, is_stuff)
+
+
 def check_groups(
     segments: Ragged,
     image_ids: Sequence[ImageId],

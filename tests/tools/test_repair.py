@@ -200,7 +200,7 @@ def test_the_copy_scores_as_the_original_does_with_stuff_merged(tmp_path_factory
     gt, pred = write_pair(folder, [pair[0]], [pair[1]])
     edit_json(gt, lambda d: [e.update(area=1) for e in d["annotations"][0]["segments_info"]])
     result = pe.repair(gt, folder / "out.json", merge_stuff=True, workers=1)
-    assert codes(result.remaining) <= {"PE208"}
+    assert codes(result.remaining) <= {"PE208", "PE704"}
     before, after = (pe.score(g, pred, merge_stuff=True, workers=1) for g in (gt, result.path))
     np.testing.assert_equal(after.metrics, before.metrics)
     assert pe.repair(result.path, folder / "again.json", workers=1).changes == []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -68,6 +69,9 @@ def inspect_batch(with_fingerprints: bool, batch: Source, beside: Beside) -> Out
             check_png(os.path.join(batch.cwd, path), shape, image_id, report.about(path))
         if beside.photographs and (path := beside.photographs[at]):
             check_photograph(os.path.join(batch.cwd, path), shape, image_id, report.about(path))
+        elif beside.photographs:
+            message = f"no one photograph can be told by the name {batch.stem(at)!r}."
+            report(rules.PHOTOGRAPH_UNREADABLE, message, image_id)
     if beside.details is not None:
         read = np.where(shapes[:, 0], np.arange(len(batch)), -1)
         _check_boxes(batch, beside.details.take(read).rows["box"], checked, report)
@@ -94,12 +98,15 @@ def _check_boxes(batch: Source, declared: Array, checked: Measured, report: Repo
     if wrong.any():  # each entry of a repeated id may describe just its own part
         codes = codes_of(images, ids)
         wrong &= np.bincount(codes)[codes] == 1
-    for row in np.flatnonzero(wrong).tolist():
+    causes = {row: _causes(declared[row], actual[row]) for row in np.flatnonzero(wrong).tolist()}
+    # At the origin two causes give one box, so the image's other boxes decide.
+    votes = Counter((images[row], cause) for row, own in causes.items() for cause in own)
+    for row, own in causes.items():
         box, image, segment_id = declared[row], images[row], int(ids[row])
         shown = "[" + ", ".join(f"{value:.12g}" for value in box.tolist()) + "]"
         given = "a bbox that is not four numbers" if np.isinf(box).all() else f"bbox {shown}"
         message = f"id {segment_id} declares {given}, but its pixels span {actual[row].tolist()}."
-        cause = _cause_of_box(box, actual[row])
+        cause = max(own, key=lambda cause: votes[image, cause], default="")
         report(rules.WRONG_BOX, message + cause, batch.image_ids[image], segment_id)
 
     area = listed.rows["area"]
@@ -114,16 +121,16 @@ def _check_boxes(batch: Source, declared: Array, checked: Measured, report: Repo
             report.findings[at] = replace(finding, message=message)
 
 
-def _cause_of_box(declared: Array, actual: Array) -> str:
+def _causes(declared: Array, actual: Array) -> list[str]:
     (x, y, width, height), given = actual.tolist(), declared.tolist()
-    if given in ([x, y, x + width, y + height], [x, y, x + width - 1, y + height - 1]):
-        return " It holds the corners x1, y1, x2, y2, not a width and height."
-    if given == [x, y, width - 1, height - 1]:
-        return " Its width and height leave out the last pixel."
-    if given == [y, x, height, width]:
-        return " It has x and y swapped."
-    if given == [x + width / 2, y + height / 2, width, height]:
-        return " It starts with the centre, not the top left corner."
-    if all(0 <= value <= 1 for value in given) and any(value % 1 for value in given):
-        return " It is in fractions of the image, not in pixels."
-    return ""
+    corners = ([x, y, x + width, y + height], [x, y, x + width - 1, y + height - 1])
+    centre = [x + width / 2, y + height / 2, width, height]
+    are_fractions = all(0 <= value <= 1 for value in given) and any(value % 1 for value in given)
+    fits = {
+        " Its width and height leave out the last pixel.": given == [x, y, width - 1, height - 1],
+        " It holds the corners x1, y1, x2, y2, not a width and height.": given in corners,
+        " It has x and y swapped.": given == [y, x, height, width],
+        " It starts with the centre, not the top left corner.": given == centre,
+        " It is in fractions of the image, not in pixels.": are_fractions,
+    }
+    return [cause for cause, does in fits.items() if does]

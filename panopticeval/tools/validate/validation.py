@@ -22,7 +22,9 @@ from panopticeval.checks.findings import (
     Severity,
     ordered,
 )
+from panopticeval.checks.hints import check_matchable
 from panopticeval.checks.rules import every_rule
+from panopticeval.checks.segments import check_entries_alone
 from panopticeval.checks.tracks import check_tracks
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import SEGMENT, Ragged
@@ -190,6 +192,9 @@ class _Pass:
             records.check_segment_kinds(
                 segments, details, source.image_ids, source.categories, report
             )
+            is_stuff = source.categories.is_stuff
+            for at in np.flatnonzero(~self.shapes.any(axis=1)).tolist():
+                check_entries_alone(segments.part(at), source.image_ids[at], is_stuff, report)
         if source.videos is not None:
             check_tracks(segments, source.image_ids, source.videos, source.categories.names, report)
 
@@ -201,6 +206,9 @@ def _check_truth(one: _Pass) -> None:
         return
     records.check_categories(truth, report)
     records.check_truth_entries(truth, report)
+    if len(categories := truth.categories) and len(shapes) and shapes.all():
+        segments = records.listed(truth)
+        check_matchable(segments, categories.is_stuff, categories.is_background, report)
     if truth.file is None:
         sizes = [
             [truth.image(at).get(k) or 0 for k in ("height", "width")] for at in range(len(truth))

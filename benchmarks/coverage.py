@@ -16,9 +16,9 @@ import numpy as np
 
 import panopticeval as pe
 from benchmarks import scenes
-from panopticeval.core.tables import Overlaps, Pairs, Ragged, offsets_of
 from panopticeval.metrics.bootstrap import paired_bootstrap
 from panopticeval.metrics.evaluation import Evaluation
+from panopticeval.metrics.per_image import PerImage
 from panopticeval.metrics.pq import mean, tally
 from panopticeval.schema.categories import Categories
 from panopticeval.typedefs import Array
@@ -48,18 +48,8 @@ def population(count: int, flaws: tuple[float, float], seed: int = 0) -> Populat
 
 def drawn(evaluation: Evaluation, images: Array) -> Evaluation:
     """These images, repeats included, as a dataset of their own."""
-    gt, pred, pairs = evaluation.overlaps.gt, evaluation.overlaps.pred, evaluation.overlaps.pairs
-    owner = np.maximum(np.append(gt.images, -1)[pairs.gt], np.append(pred.images, -1)[pairs.pred])
-    rows = np.flatnonzero(owner >= 0)  # void on void has no bearing on PQ
-    sizes = np.bincount(owner[rows], minlength=len(gt.offsets) - 1)
-    chosen = Ragged(rows, offsets_of(sizes)).take(images)
-    sides, columns = [], []
-    for side, column in ((gt, pairs.gt[chosen.rows]), (pred, pairs.pred[chosen.rows])):
-        sides.append(side.take(images))
-        shift = (sides[-1].offsets[:-1] - side.offsets[images])[chosen.images]
-        columns.append(np.where(column < 0, column, column + shift))
-    table = Pairs(*columns, pairs.pixels[chosen.rows])
-    return replace(evaluation, overlaps=Overlaps(list(range(len(images))), *sides, table))
+    taken = evaluation.take(images)
+    return replace(taken, overlaps=replace(taken.overlaps, image_ids=list(range(len(images)))))
 
 
 def long_tailed(models: Population, copies: int, kinds: int, seed: int = 0) -> Population:
@@ -83,7 +73,7 @@ def coverage(models: Population, images: int, trials: int, resamples: int = 1000
     rng, intervals = np.random.default_rng(images), []
     for trial in range(trials):
         sample = rng.integers(len(models[0].overlaps.image_ids), size=images)
-        pair = (drawn(model, sample) for model in models)
+        pair = (PerImage.of(drawn(model, sample)) for model in models)
         intervals.append(paired_bootstrap(*pair, resamples, trial).metrics["PQ"])
     low, high, _ = np.array(intervals).T
     return Coverage(b - a, np.mean((low <= b - a) & (b - a <= high)), np.median(high - low))

@@ -18,8 +18,11 @@ if TYPE_CHECKING:
     from panopticeval.io.arrays import rgb_to_ids as rgb_to_ids
     from panopticeval.report.page import write_report as write_report
     from panopticeval.report.render import render_dataset as render_dataset
+    from panopticeval.report.table import table as table
+    from panopticeval.report.table_forms import Leaderboard as Leaderboard
     from panopticeval.scoring.compare import compare as compare
-    from panopticeval.scoring.compare import compare_results as compare_results
+    from panopticeval.scoring.comparison import Comparison as Comparison
+    from panopticeval.scoring.comparison import compare_results as compare_results
     from panopticeval.scoring.evaluate import evaluate as evaluate
     from panopticeval.scoring.result import Result as Result
     from panopticeval.scoring.score import score as score
@@ -27,6 +30,9 @@ if TYPE_CHECKING:
     from panopticeval.scoring.streaming.video_metric import (
         VideoPanopticQuality as VideoPanopticQuality,
     )
+    from panopticeval.scoring.tune import Tuning as Tuning
+    from panopticeval.scoring.tune import tune as tune
+    from panopticeval.scoring.tune import tune_result as tune_result
     from panopticeval.tools.convert.conversion import convert as convert
     from panopticeval.tools.fuse import fuse as fuse
     from panopticeval.tools.fuse import fuse_files as fuse_files
@@ -37,7 +43,9 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that importing the package loads nothing heavy.
 _HOMES = {
+    "Comparison": "scoring.comparison",
     "Finding": "checks.findings",
+    "Leaderboard": "report.table_forms",
     "Panoptic": "data.panoptic",
     "PanopticDataset": "data.dataset",
     "PanopticEvalError": "checks.findings",
@@ -45,9 +53,10 @@ _HOMES = {
     "PanopticWriter": "data.writer",
     "Refused": "checks.findings",
     "Result": "scoring.result",
+    "Tuning": "scoring.tune",
     "VideoPanopticQuality": "scoring.streaming.video_metric",
     "compare": "scoring.compare",
-    "compare_results": "scoring.compare",
+    "compare_results": "scoring.comparison",
     "convert": "tools.convert.conversion",
     "evaluate": "scoring.evaluate",
     "fuse": "tools.fuse",
@@ -59,6 +68,9 @@ _HOMES = {
     "score": "scoring.score",
     "stats": "tools.stats",
     "stitch": "tools.stitch",
+    "table": "report.table",
+    "tune": "scoring.tune",
+    "tune_result": "scoring.tune",
     "validate": "tools.validate.validation",
     "write_report": "report.page",
 }

@@ -3,9 +3,10 @@ from __future__ import annotations
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from panopticeval.cli import FAILED, _reading, _shared
-from panopticeval.cli.score import check_request
+from panopticeval.cli.score import check_request, view_options
 
 resampling_options = _shared.combined(
     click.option("--resamples", type=int, metavar="N", help="Of the bootstrap.  [default: 1000]"),
@@ -16,10 +17,11 @@ resampling_options = _shared.combined(
 @click.command("compare", cls=_shared.Command)
 @click.argument("gt")
 @click.argument("a")
-@click.argument("b")
+@click.argument("b", required=False)
 @click.option("--a-dir", metavar="DIR", help="Folder of A's PNGs.  [default: X/ for X.json]")
 @click.option("--b-dir", metavar="DIR", help="Folder of B's PNGs.  [default: X/ for X.json]")
 @_shared.rule_options
+@view_options
 @resampling_options
 @click.option("--fail-if-worse", is_flag=True, help="Exit 1 if B's PQ is significantly lower.")
 @_shared.json_option
@@ -30,7 +32,7 @@ resampling_options = _shared.combined(
 def command(
     gt: str,
     a: str,
-    b: str,
+    b: str | None,
     fail_if_worse: bool,
     as_json: bool,
     output: str | None,
@@ -41,16 +43,21 @@ def command(
 
     GT is a panoptic JSON, a data.yaml, a ZIP, or what --from says. A and B are read alike.
     Differences are B minus A, with 95% intervals from a paired bootstrap over images.
+
+    Or give only two results that score -o saved: compare A.json B.json.
     """
+    from panopticeval.report.terminal import comparison_text
     from panopticeval.scoring.compare import compare
 
     check_request(output, force, None)
+    source_of, default = click.get_current_context().get_parameter_source, ParameterSource.DEFAULT
+    keywords = {name: value for name, value in keywords.items() if source_of(name) != default}
     with _shared.progress_bar("Scoring") as progress:
         comparison = compare(gt, a, b, progress=progress, **_shared.given(keywords))
     if output is not None:
         comparison.save(output, overwrite=force)
     _shared.echo_notices(comparison.notices)
-    click.echo(comparison.to_json() if as_json else str(comparison))
+    click.echo(comparison.to_json() if as_json else comparison_text(comparison))
     if fail_if_worse and comparison.is_worse:
         click.echo(f"B fails --fail-if-worse. {comparison.verdict}", err=True)
         raise click.exceptions.Exit(FAILED)

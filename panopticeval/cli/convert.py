@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from panopticeval.cli import _reading, _shared
+from panopticeval.cli.score import threshold_options
 from panopticeval.formats import WRITABLE
 from panopticeval.text import counted
 
@@ -21,6 +22,7 @@ _CAUSES = {
     "low_score": "Left out for their score",
     "not_evaluated": "Made void, as labels that Cityscapes ignores",
     "overlapped": "Left out, being covered too much",
+    "small": "Left out for their area",
     "small_stuff": "Left out as stuff below the area limit",
     "trimmed": "Trimmed by an overlap",
     "void_class": "Made void, lying on the void class",
@@ -50,6 +52,7 @@ output_options = _shared.combined(_shared.json_option, _shared.force_option, _sh
     is_flag=True,
     help="SRC holds predictions.  [default: if it lists no categories]",
 )
+@threshold_options
 @output_options
 @_reading.options(masks="--mask-dir")
 def command(src: str, dst: str, as_json: bool, force: bool, **keywords: Any) -> None:

@@ -26,6 +26,32 @@ metric_options = _shared.section(
     click.option("--iou", multiple=True, metavar="LIST", help="Further thresholds, from 0.5 up."),
     size_edges_option,
     click.option("--dilation-ratio", type=float, help="Of Boundary PQ.  [default: 0.02]"),
+    click.option(
+        "--max-detections",
+        type=int,
+        metavar="N",
+        help="Of mask AP, for each image and category. COCO's is 100.  [default: all]",
+    ),
+)
+threshold_options = _shared.combined(
+    click.option("--min-score", type=float, metavar="S", help="Drop predictions that score less."),
+    click.option("--min-area", type=int, metavar="N", help="Drop predictions of fewer pixels."),
+)
+view_options = _shared.section(
+    "Slices, groups and thresholds",
+    click.option(
+        "--by",
+        multiple=True,
+        metavar="FIELD",
+        help="Also score each value of this key of images, or column of --attributes.",
+    ),
+    click.option("--attributes", metavar="FILE", help="A .csv with a row for each image."),
+    click.option(
+        "--groups",
+        metavar="FILE",
+        help="Means over groups of categories: a .json or .csv, or the word supercategory.",
+    ),
+    threshold_options,
 )
 result_options = _shared.combined(
     click.option("--per-class", is_flag=True, help="Show a row for each category."),
@@ -49,6 +75,7 @@ result_options = _shared.combined(
         "--windows", metavar="LIST", help="Frames in each VPQ window.  [default: 1,2,4,6]"
     ),
 )
+@view_options
 @result_options
 @click.option(
     "--segments", metavar="FILE", help="Save each segment's outcome, IoU and cause as .csv."
@@ -94,7 +121,7 @@ def check_request(output: str | None, force: bool, min_pq: float | None) -> None
 
 def check_output(output: str, suffixes: list[str], force: bool) -> None:
     from panopticeval.io.outputs import check_free
-    from panopticeval.scoring.result import output_suffix
+    from panopticeval.io.saving import output_suffix
 
     output_suffix(output, suffixes)
     check_free([output], overwrite=force)

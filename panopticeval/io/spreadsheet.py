@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import csv
 import io
+import itertools
+import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.io.files import read_limited
 from panopticeval.io.outputs import write_text
+from panopticeval.text import fold
 from panopticeval.typedefs import StrPath
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_MAX_BYTES = 256 << 20
+_TITLE_ROWS = 10
 
 
 class Table(dict[str, list[Any]]):
@@ -47,6 +54,40 @@ class Table(dict[str, list[Any]]):
         return "\n".join([f"Table of {self.height:,} rows", *columns])
 
 
+def read_rows(path: StrPath, expected: Sequence[str]) -> tuple[list[str], list[list[str]]]:
+    """The header and rows of a CSV file, without outer spaces or empty rows.
+
+    The header is the top row that has the most `expected` names, which also tells the separator.
+    """
+    data = read_limited(path, _MAX_BYTES, Reporter([], file=path))
+    names = set(map(fold, expected))
+
+    def rows(separator: str) -> Iterator[list[str]]:
+        reader = csv.reader(
+            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
+        )
+        return filter(any, ([cell.strip() for cell in row] for row in reader))
+
+    try:
+        text = data.decode(json.detect_encoding(data))
+        headers = [
+            (len(names.intersection(map(fold, row))), len(row) > 1, -at, separator, row)
+            for separator in ",;\t|"
+            for at, row in enumerate(itertools.islice(rows(separator), _TITLE_ROWS))
+        ]
+        if not headers:
+            raise PanopticEvalError(f"{path} is empty.")
+        *_, before, separator, header = max(headers)
+        body = [row for row in itertools.islice(rows(separator), 1 - before, None) if row != header]
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise PanopticEvalError(
+            f'{path} cannot be read: {error}. Save it as "CSV UTF-8".'
+        ) from None
+    if long := next((row for row in body if any(row[len(header) :])), None):
+        raise PanopticEvalError(f"{path}: the row of {long[0]!r} has more cells than the header.")
+    return header, [(row + [""] * len(header))[: len(header)] for row in body]
+
+
 def csv_text(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
     """Undefined values are left empty, and text that a spreadsheet would run gets a leading '."""
     out = io.StringIO()
@@ -65,3 +106,7 @@ def _cell(value: Any) -> Any:
 
 def null_if_nan(value: Any) -> Any:
     return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def nulls(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: null_if_nan(value) for key, value in values.items()}

@@ -6,10 +6,10 @@ import itertools
 
 import numpy as np
 
-from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.tables import totals
 from panopticeval.metrics.evaluation import Evaluation, Figures
 from panopticeval.metrics.pq import mean
+from panopticeval.metrics.thresholds import require_scores
 from panopticeval.typedefs import Array, ImageId
 
 _THRESHOLDS = np.linspace(0.5, 0.95, 10)
@@ -19,13 +19,8 @@ _RECALLS = np.linspace(0, 1, 101)
 def mask_ap(evaluation: Evaluation) -> Figures:
     overlaps, categories = evaluation.overlaps, evaluation.categories
     is_thing, pred = ~categories.is_stuff[:-1], overlaps.pred
-    unscored = np.flatnonzero(is_thing[pred.rows["category"]] & ~np.isfinite(pred.rows["score"]))
-    if len(unscored):
-        image_id = overlaps.image_ids[pred.images[unscored[0]]]
-        raise PanopticEvalError(
-            f"Mask AP ranks things by their score, but {len(unscored):,} have none, such as id "
-            f"{pred.rows['id'][unscored[0]]} of image {image_id!r}. Add scores, or leave out ap."
-        )
+    if is_thing.any():
+        require_scores(pred, overlaps.image_ids, categories, "Mask AP", "Or leave out ap.")
     gt = overlaps.gt.rows
     gt_area = totals(overlaps.pairs.gt, overlaps.pairs.pixels, len(gt))
     objects = np.bincount(gt["category"][~gt["crowd"] & (gt_area > 0)], minlength=len(categories))

@@ -7,18 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from panopticeval.metrics.evaluation import Evaluation, id_ranks
-from panopticeval.metrics.pq import Tally, groups, ratio
+from panopticeval.core.jit import at, kernel
+from panopticeval.metrics.averaging import Terms
+from panopticeval.metrics.per_image import PerImage
+from panopticeval.metrics.pq import ratio
 from panopticeval.typedefs import Array
 
 LEVEL = 0.05
 # With fewer, B could win on every one by chance more often than LEVEL.
 FEWEST_UNITS = 6
 
-# IoUs are rounded to multiples of this. Their sums are then exact, so neither the order of the
-# segments nor the BLAS library and its threads can change a bit.
+# Terms are rounded to multiples of this. Their sums are then exact, in any order.
 _GRAIN = 2.0**-30
-_WEIGHTS_AT_ONCE = 1 << 19
+_WEIGHTS_AT_ONCE = 1 << 18
 
 
 class Interval(NamedTuple):
@@ -29,89 +30,121 @@ class Interval(NamedTuple):
     p: float
 
 
-class Cells(NamedTuple):
-    """Counts for each category and resampled unit (image or video) that has any, by category."""
-
-    category: Array
-    unit: Array
-    counts: Array  # (cells, 2, 4): the fields of Tally, for A and for B
-    unit_count: int
-
-
 class Spread(NamedTuple):
     metrics: dict[str, Interval]  # keys without "metrics/"
-    per_class: list[Interval]  # of PQ
-    support: Array  # for each category: the units in which it is scored
+    per_class: list[Interval]  # of each part's PQ
+    support: Array  # for each part: the units (images or videos) in which it is scored
 
 
-def paired_bootstrap(a: Evaluation, b: Evaluation, resamples: int, seed: int) -> Spread:
+_UNTESTED = Interval(math.nan, math.nan, math.nan)
+
+
+def paired_bootstrap(a: PerImage, b: PerImage, resamples: int, seed: int) -> Spread:
     """Each resample is scored as a dataset of its own: a category that it lacks leaves its mean."""
-    cells, members = _cells(a, b), groups(a.categories)
-    edges = np.searchsorted(cells.category, np.arange(len(a.categories) + 1))
+    scores, (cells, units) = a.averaging.scores, _cells(a, b)
+    support = np.bincount(cells.part, minlength=cells.part_count)
+    counts_if_absent = not np.isnan(scores(np.zeros((1, a.terms.values.shape[1])))["PQ"][0])
+    parts = np.flatnonzero((support > 0) | counts_if_absent)
+    tested = support[parts] >= FEWEST_UNITS
+    members = {key: a.within(key) for key, own in a.members.items() if b.members.get(key) == own}
     rng = np.random.default_rng(seed)
-    block = max(1, _WEIGHTS_AT_ONCE // max(cells.unit_count, len(a.categories)))
-    differences: dict[str, list[Array]] = {}
-    per_class = []
+    block = max(1, _WEIGHTS_AT_ONCE // max(units, 2 * len(parts)))
+    of_means, of_parts = _Tails(resamples), _Tails(resamples)
+    places = np.searchsorted(parts, cells.part)
     for start in range(0, resamples, block):
-        counts = _resampled(cells, edges, min(block, resamples - start), rng)
-        scores = {"PQ": counts.pq, "SQ": counts.sq, "RQ": counts.rq}
-        per_class.append(scores["PQ"][1] - scores["PQ"][0])
-        for suffix, within in members.items():
-            for name, values in scores.items():
-                chosen = values[..., within]
-                means = ratio(np.nansum(chosen, axis=-1), np.sum(~np.isnan(chosen), axis=-1))
-                differences.setdefault(name + suffix, []).append(means[1] - means[0])
-    units = {s: len(np.unique(cells.unit[within[cells.category]])) for s, within in members.items()}
-    support = np.diff(edges)
-    return Spread(
-        {key: _interval(np.concatenate(d), units[key[2:]]) for key, d in differences.items()},
-        list(map(_interval, np.concatenate(per_class).T, support)),
-        support,
-    )
-
-
-def _cells(a: Evaluation, b: Evaluation) -> Cells:
-    keys, values, unit_count = [], [], 0
-    for evaluation in (a, b):
-        overlaps, matches = evaluation.overlaps, evaluation.matches
-        # Frames of a video are not independent, so a video is drawn whole.
-        unit_of = id_ranks(evaluation.videos or overlaps.image_ids)
-        unit_count = int(unit_of.max(initial=0)) + 1
-        gt, pred = (
-            side.rows["category"] * unit_count + unit_of[side.images]
-            for side in (overlaps.gt, overlaps.pred)
+        weights = _weights(units, min(block, resamples - start), rng)
+        sums = np.zeros((len(parts), cells.values.shape[1], weights.shape[1]))
+        _add_weighted(places, cells.image, cells.values, weights, sums)
+        # Each score has the shape (part, model, resample).
+        figures = scores(
+            sums.reshape(len(parts), 2, a.terms.values.shape[1], weights.shape[1]).swapaxes(2, 3)
         )
-        found = gt[overlaps.pairs.gt[matches.matched]]
-        ious = np.round(matches.pair_iou[matches.matched] / _GRAIN) * _GRAIN
-        counted = [found, pred[matches.spurious], gt[matches.missed]]
-        keys += [*counted, found]
-        values += [*(np.ones(len(where)) for where in counted), ious]
-    fields = np.repeat(np.arange(8), list(map(len, keys)))
-    distinct, cell = np.unique(np.concatenate(keys), return_inverse=True)
-    sums = np.bincount(8 * cell + fields, np.concatenate(values), 8 * len(distinct))
-    category, unit = np.divmod(distinct, unit_count)
-    return Cells(category, unit, sums.reshape(-1, 2, 4), unit_count)
+        of_parts.add(np.diff(figures["PQ"][tested], axis=1)[:, 0])
+        means = [
+            _mean(values[own[parts]]) for own in members.values() for values in figures.values()
+        ]
+        of_means.add(np.diff(means, axis=1)[:, 0])
+    metrics, intervals = {}, iter(of_means.intervals())
+    for suffix, within in members.items():
+        enough = np.count_nonzero(np.bincount(cells.image[within[cells.part]])) >= FEWEST_UNITS
+        for name, interval in zip(figures, intervals, strict=False):
+            metrics[name + suffix] = interval if enough else _UNTESTED
+    of_part = dict(zip(parts[tested].tolist(), of_parts.intervals(), strict=True))
+    return Spread(metrics, [of_part.get(part, _UNTESTED) for part in range(len(support))], support)
 
 
-def _resampled(cells: Cells, edges: Array, count: int, rng: np.random.Generator) -> Tally:
-    """The tallies of `count` resamples, each field of shape (2, count, categories)."""
-    size = cells.unit_count
-    draws = rng.integers(size, size=(count, size)) * count + np.arange(count)[:, None]
-    weights = np.bincount(draws.ravel(), minlength=size * count).reshape(size, count).astype(float)
-    counts = cells.counts.reshape(-1, 8)
-    sums = np.zeros((len(edges) - 1, 8, count))
-    for category in np.flatnonzero(np.diff(edges)).tolist():
-        span = slice(edges[category], edges[category + 1])
-        sums[category] = counts[span].T @ weights.take(cells.unit[span], axis=0)
-    return Tally(*np.ascontiguousarray(sums.reshape(-1, 2, 4, count).transpose(2, 1, 3, 0)))
+def _cells(a: PerImage, b: PerImage) -> tuple[Terms, int]:
+    """A's terms beside B's, for each unit that is drawn; and the number of units."""
+    # Frames of a video are not independent, so a video is drawn whole.
+    distinct, unit = np.unique(a.videos or np.arange(len(a.image_ids)), return_inverse=True)
+    rows, width = a.terms.values.shape
+    values = np.zeros((rows + len(b.terms.values), 2 * width))
+    values[:rows, :width], values[rows:, width:] = a.terms.values, b.terms.values
+    cells = Terms.summed(
+        unit[np.append(a.terms.image, b.terms.image)],
+        np.append(a.terms.part, b.terms.part),
+        np.rint(values / _GRAIN) * _GRAIN,
+        a.terms.part_count,
+    )
+    return cells, max(1, len(distinct))
 
 
-def _interval(differences: Array, units: int) -> Interval:
-    ordered = np.sort(differences[~np.isnan(differences)])
-    ordered[np.abs(ordered) < 2 * _GRAIN] = 0  # or rounding would break ties
-    tail = math.floor(LEVEL / 2 * (len(ordered) + 1))
-    if units < FEWEST_UNITS or not tail:
-        return Interval(math.nan, math.nan, math.nan)
-    beyond = int(min(np.count_nonzero(ordered <= 0), np.count_nonzero(ordered >= 0)))
-    p = min(1.0, 2 * (beyond + 1) / (len(ordered) + 1))
-    return Interval(float(ordered[tail - 1]), float(ordered[-tail]), p)
+def _weights(units: int, count: int, rng: np.random.Generator) -> Array:
+    """How often each of `count` resamples draws each unit: (units, count)."""
+    draws = rng.integers(units, size=(count, units)) * count + np.arange(count)[:, None]
+    return np.bincount(draws.ravel(), minlength=units * count).reshape(units, count).astype(float)
+
+
+@kernel
+def _add_weighted(part: Array, unit: Array, values: Array, weights: Array, sums: Array) -> int:
+    """Add each row of `values` (rows, k), times its unit's weights, to `sums` (parts, k, count)."""
+    for row in range(len(part)):
+        own, drawn = at(part[row]), at(unit[row])
+        for column in range(values.shape[1]):
+            value = values[row, column]
+            if value != 0:
+                for resample in range(weights.shape[1]):
+                    sums[own, at(column), at(resample)] += value * weights[drawn, at(resample)]
+    return 0
+
+
+def _mean(values: Array) -> Array:
+    return ratio(np.nansum(values, axis=0), np.count_nonzero(values == values, axis=0))
+
+
+class _Tails:
+    """Of several figures' resampled differences, only the extremes that an interval needs."""
+
+    def __init__(self, resamples: int) -> None:
+        self.size = _tail(resamples)
+        self.low: list[Array] = []
+        self.high: list[Array] = []  # negated
+        self.waiting = 0
+        self.counts = np.zeros((3, 1), np.int64)  # up to 0, from 0 up, and defined
+
+    def add(self, differences: Array) -> None:
+        """A row for each figure, and a column for each resample."""
+        values = np.where(np.abs(differences) < 2 * _GRAIN, 0, differences)  # or ties would break
+        self.counts = self.counts + np.sum([values <= 0, values >= 0, values == values], axis=2)
+        self.waiting += values.shape[1]
+        for kept, new in ((self.low, values), (self.high, -values)):
+            kept.append(new)
+            if self.waiting > self.size:  # NaN sorts last
+                kept[:] = [np.partition(np.hstack(kept), self.size)[:, : self.size].copy()]
+        self.waiting *= self.waiting <= self.size
+
+    def intervals(self) -> list[Interval]:
+        found = []
+        lows, highs = (np.sort(np.hstack(kept)) for kept in (self.low, self.high))
+        for low, high, (below, above, defined) in zip(
+            lows, highs, self.counts.T.tolist(), strict=True
+        ):
+            p, tail = min(1.0, 2 * (min(below, above) + 1) / (defined + 1)), _tail(defined)
+            found.append(
+                Interval(low[tail - 1].item(), 0 - high[tail - 1].item(), p) if tail else _UNTESTED
+            )
+        return found
+
+
+def _tail(resamples: int) -> int:
+    return math.floor(LEVEL / 2 * (resamples + 1))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from panopticeval.checks.findings import Reporter, refuse
 from panopticeval.checks.segments import check_declared_areas
 from panopticeval.core.matching import Matches, match
-from panopticeval.core.tables import Overlaps, lookup
+from panopticeval.core.tables import Overlaps, Pairs, Ragged, lookup
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Options
 from panopticeval.text import natural_order
@@ -27,6 +27,56 @@ class Evaluation:
     categories: Categories
     options: Options
     videos: Sequence[ImageId] | None = None  # of each image; a video's frames are in order
+    attributes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of each image
+
+    @property
+    def sliced_fields(self) -> list[str]:
+        return [name for name in self.options.by if name in self.attributes]
+
+    @cached_property
+    def named_groups(self) -> dict[str, Array]:
+        """For each group of the prepared options: which categories it holds."""
+        groups, categories = self.options.groups or {}, self.categories
+        assert isinstance(groups, dict)
+        ids, scored = np.array(categories.ids), ~categories.is_background[:-1]
+        return {name: np.isin(ids, members) & scored for name, members in groups.items()}
+
+    def take(self, images: Array) -> Evaluation:
+        """These images, in this order, as an evaluation of their own."""
+        overlaps, places = self.overlaps, images.tolist()
+        gt, pred = overlaps.gt.take(images), overlaps.pred.take(images)
+        shifts = [
+            new.offsets[:-1] - old.offsets[images]
+            for new, old in ((gt, overlaps.gt), (pred, overlaps.pred))
+        ]
+        tables = []
+        for table, by_image in self._pairs_by_image:
+            chosen = by_image.take(images)
+            owner, (g, p, pixels) = chosen.images, (column[chosen.rows] for column in table)
+            g, p = g + (g >= 0) * shifts[0][owner], p + (p >= 0) * shifts[1][owner]
+            tables.append(Pairs(g, p, pixels))
+        taken = replace(
+            self,
+            overlaps=Overlaps([overlaps.image_ids[at] for at in places], gt, pred, *tables),
+            videos=self.videos and [self.videos[at] for at in places],
+            attributes={k: [column[at] for at in places] for k, column in self.attributes.items()},
+        )
+        vars(taken)["named_groups"] = self.named_groups  # spares each slice finding them again
+        return taken
+
+    @cached_property
+    def _pairs_by_image(self) -> list[tuple[Pairs, Ragged]]:
+        """The rows of each image in the pairs and any bands. Void on void belongs to none."""
+        overlaps, found = self.overlaps, []
+        for table in filter(None, (overlaps.pairs, overlaps.bands)):
+            owner = np.maximum(
+                lookup(overlaps.gt.images, table.gt), lookup(overlaps.pred.images, table.pred)
+            )
+            rows = np.flatnonzero(owner >= 0)
+            rows = rows[np.argsort(owner[rows], kind="stable")]
+            edges = np.searchsorted(owner[rows], np.arange(len(overlaps.image_ids) + 1))
+            found.append((table, Ragged(rows, edges)))
+        return found
 
     @cached_property
     def matches(self) -> Matches:
@@ -81,6 +131,16 @@ class Figures:
 
 def id_ranks(ids: Sequence[ImageId]) -> Array:
     """Number the distinct ids in their natural order. A quoted 139 is the image 139."""
+    if all(type(image_id) is int and abs(image_id) < 1 << 63 for image_id in ids):
+        return np.unique(np.array(ids, np.int64), return_inverse=True)[1]
     distinct = {str(image_id): image_id for image_id in ids}
     rank_of = {str(i): rank for rank, i in enumerate(sorted(distinct.values(), key=natural_order))}
     return np.array([rank_of[str(image_id)] for image_id in ids], np.int64)
+
+
+def slices_of(values: Sequence[str]) -> dict[str, Array]:
+    """The places of each value, with the values in their natural order."""
+    places: dict[str, list[int]] = {}
+    for place, value in enumerate(values):
+        places.setdefault(value, []).append(place)
+    return {value: np.array(places[value]) for value in sorted(places, key=natural_order)}

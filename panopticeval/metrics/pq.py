@@ -51,6 +51,13 @@ def tally(overlaps: Overlaps, matches: Matches, category_count: int) -> Tally:
 
 
 def exact_sums(groups: Array, values: Array, group_count: int) -> Array:
+    """Each group's sum, rounded once, as `math.fsum` gives it."""
+    # Counts and IoUs split into two parts of 30 bits, and NumPy adds each without error.
+    high = np.rint(values * 2.0**30) * 2.0**-30
+    low = (values - high) * 2.0**60
+    if len(values) < 1 << 23 and np.abs(high).sum() < 1 << 22 and (low == np.rint(low)).all():
+        sums = np.bincount(groups, high, group_count)
+        return sums + np.bincount(groups, low, group_count) * 2.0**-60
     ordered = iter(values[np.argsort(groups)].tolist())
     sizes = np.bincount(groups, minlength=group_count).tolist()
     return np.array([math.fsum(itertools.islice(ordered, size)) for size in sizes])

@@ -1,4 +1,4 @@
-"""PQ by size, at other thresholds, with lenient stuff (PQ†) and on boundaries."""
+"""PQ by size, at other thresholds, without classes, with lenient stuff (PQ†) and on boundaries."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from panopticeval.core.tables import Pairs, Ragged, lookup, totals
 from panopticeval.metrics.evaluation import Evaluation, Figures
-from panopticeval.metrics.pq import means, qualities, ratio, tally
+from panopticeval.metrics.pq import groups, means, qualities, ratio, tally
 from panopticeval.typedefs import Array
 
 SIZES = ("small", "medium", "large")
@@ -55,6 +55,27 @@ def at_thresholds(evaluation: Evaluation) -> Figures:
         counts = tally(overlaps, evaluation.match(overlaps, threshold), len(categories))
         figures.metrics |= qualities(counts, categories, suffix=f"@{threshold}")
         figures.per_class[f"pq@{threshold}"] = counts.pq
+    return figures
+
+
+def agnostic(evaluation: Evaluation) -> Figures:
+    """PQ with one category for all but background. Things and stuff are binned as sizes are."""
+    overlaps, categories = evaluation.overlaps, evaluation.categories
+    gt, pred = overlaps.gt.copy(), overlaps.pred.copy()
+    for side in (gt, pred):
+        side.rows["category"] = categories.is_background[side.rows["category"]]
+    alike = replace(overlaps, gt=gt, pred=pred)
+    matches, figures = evaluation.match(alike), Figures()
+    for suffix, members in groups(categories).items():
+        of_gt, of_pred = (members[side.rows["category"]] for side in (overlaps.gt, overlaps.pred))
+        within = matches._replace(
+            matched=matches.matched & (lookup(of_gt, overlaps.pairs.gt) > 0),
+            missed=matches.missed & of_gt,
+            spurious=matches.spurious & of_pred,
+        )
+        counts = tally(alike, within, 1)
+        scores = {"PQ": counts.pq, "SQ": counts.sq, "RQ": counts.rq}
+        figures.metrics |= {f"{key}_agnostic{suffix}": v.item() for key, v in scores.items()}
     return figures
 
 

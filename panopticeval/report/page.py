@@ -19,6 +19,7 @@ from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.formats.source import Source
 from panopticeval.io.files import is_file
 from panopticeval.io.outputs import check_free, write_text
+from panopticeval.io.saving import output_suffix
 from panopticeval.io.spreadsheet import Table
 from panopticeval.io.workers import run_jobs
 from panopticeval.report.colours import category_styles
@@ -27,15 +28,9 @@ from panopticeval.report.gallery import Case, case_of
 from panopticeval.report.templating import render
 from panopticeval.schema.options import ScoringKeywords
 from panopticeval.schema.reading import PairKeywords
-from panopticeval.scoring.compare import (
-    RESAMPLES,
-    Comparison,
-    Scored,
-    check_resampling,
-    compare_results,
-    score_each,
-)
-from panopticeval.scoring.result import Result, output_suffix
+from panopticeval.scoring.compare import Scored, score_each
+from panopticeval.scoring.comparison import RESAMPLES, Comparison, check_resampling, compare_results
+from panopticeval.scoring.result import Result
 from panopticeval.text import printable
 from panopticeval.typedefs import Progress, StrPath
 

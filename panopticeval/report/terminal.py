@@ -7,13 +7,14 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from panopticeval.checks.findings import describe
+from panopticeval.checks.findings import Finding, describe
 from panopticeval.schema.metric_table import METRICS, VIDEO
-from panopticeval.scoring.result import Result
+from panopticeval.scoring.result import Result, Slice
 from panopticeval.text import counted, printable
 
 if TYPE_CHECKING:
-    from panopticeval.scoring.compare import Comparison
+    from panopticeval.scoring.comparison import Comparison, Delta
+    from panopticeval.scoring.tune import Tuning
 
 GROUPS = {"": "All", "_things": "Things", "_stuff": "Stuff"}
 KINDS = {True: "thing", False: "stuff", None: "-"}
@@ -23,7 +24,7 @@ _READINGS = {
     "names": "indices of names",
     "categories": "its own categories, by name",
 }
-_VARIANTS = {"_small": "Small", "_medium": "Medium", "_large": "Large", "_boundary": "Boundary"}
+_VARIANTS = ("small", "medium", "large", "boundary", "agnostic")
 
 
 def percent(value: float | None) -> str:
@@ -72,14 +73,19 @@ def _width(text: str) -> int:
 
 
 def text_of(shown: Any) -> str:
-    """A result or a comparison, followed by its notices."""
     text = result_text(shown) if isinstance(shown, Result) else comparison_text(shown)
-    return f"{text}\n\nNotices:\n{describe(shown.notices)}" if shown.notices else text
+    return with_notices(text, shown.notices)
+
+
+def with_notices(text: str, notices: Sequence[Finding]) -> str:
+    return f"{text}\n\nNotices:\n{describe(notices)}" if notices else text
 
 
 def result_text(result: Result, *, per_class: bool = False) -> str:
     blocks = [_classes(result)] if per_class else []
     blocks += [table(["", "PQ", "SQ", "RQ", "N"], quality_rows(result)), *further_blocks(result)]
+    blocks += [_groups(result)] if result.groups else []
+    blocks += [_slices(field, values) for field, values in result.slices.items()]
     blocks += _errors(result.details) if "errors" in result.details else []
     return "\n\n".join([*blocks, f"{facts(result)}\n{result.signature}"])
 
@@ -87,12 +93,21 @@ def result_text(result: Result, *, per_class: bool = False) -> str:
 def comparison_text(comparison: Comparison) -> str:
     a, b = comparison.a, comparison.b
     scores = [
-        [
-            *(key.removeprefix("metrics/"), points(a.metrics[key]), points(b.metrics[key])),
-            *(signed(delta.value), interval(delta.low, delta.high), p_value(delta.p)),
-        ]
+        [key.removeprefix("metrics/"), *_tested(a.metrics[key], b.metrics[key], delta)]
         for key, delta in comparison.delta.items()
     ]
+    ours, theirs = a.slices, b.slices
+    slices = {
+        field: [
+            [
+                value,
+                *_tested(ours[field][value].pq, theirs[field][value].pq, found.pq),
+                found.images,
+            ]
+            for value, found in values.items()
+        ]
+        for field, values in comparison.slices.items()
+    }
     causes = [[row["cause"], *_change(row)] for row in comparison.by_cause.records()]
     categories = [
         [row["category"], *_change(row), interval(row["low"], row["high"]), row["images"]]
@@ -112,12 +127,47 @@ def comparison_text(comparison: Comparison) -> str:
     columns = ["A", "B", "B - A"]
     tables = (
         (["", *columns, "95% interval", "p"], scores),
+        *(([f"PQ by {k}", *columns, "95% interval", "p", "Images"], v) for k, v in slices.items()),
         (["PQ lost to", *columns], causes),
         (["PQ of category", *columns, "95% interval", "Images"], categories),
         (["PQ lost in image", *columns], images),
     )
     footer = f"{comparison.verdict}\n{comparison_facts(comparison)}\n{a.signature}"
     return "\n\n".join([*(table(*parts) for parts in tables if parts[1]), footer])
+
+
+def tuning_text(tuning: Tuning) -> str:
+    rows = [
+        ["As predicted", points(tuning.before), ""],
+        ["Tuned", points(tuning.after), signed(tuning.after - tuning.before)],
+        ["On held-out images", points(tuning.held_out), signed(tuning.held_out - tuning.before)],
+    ]
+    best = "" if tuning.min_score is None else f"--min-score {tuning.min_score} "
+    best += f"--min-area {tuning.min_area}"
+    lines = [f"Best: {best}, which drops {counted(tuning.dropped, 'segment')}."]
+    if tuning.dropped and tuning.held_out <= tuning.before:
+        lines.append("The gain does not hold on images that it was not tuned on.")
+    lines += [counted(tuning.images, "image"), tuning.signature]
+    return "\n".join([table(["", "PQ", "Gain"], rows), "", *lines])
+
+
+def _tested(a: float, b: float, delta: Delta) -> list[str]:
+    change = [points(a), points(b), signed(delta.value)]
+    return [*change, interval(delta.low, delta.high), p_value(delta.p)]
+
+
+def _groups(result: Result) -> str:
+    rows = [[name, *map(percent, group[:3]), group.n] for name, group in result.groups.items()]
+    return table(["Group", "PQ", "SQ", "RQ", "N"], rows)
+
+
+def _slices(field: str, slices: dict[str, Slice]) -> str:
+    keys = {"PQ": "PQ", "SQ": "SQ", "RQ": "RQ", "Things": "PQ_things", "Stuff": "PQ_stuff"}
+    rows = [
+        [value, *(percent(metrics.get(f"metrics/{key}")) for key in keys.values()), images]
+        for value, (images, metrics) in slices.items()
+    ]
+    return table([field, *keys, "Images"], rows)
 
 
 def _change(row: dict[str, Any]) -> list[str]:
@@ -165,7 +215,7 @@ def _errors(details: dict[str, Any]) -> list[str]:
 def quality_rows(result: Result) -> list[list[Any]]:
     """A label, PQ, SQ, RQ and the number of categories, for each group and variant."""
     metrics = result.metrics
-    labels = GROUPS | _VARIANTS
+    labels = GROUPS | {f"_{name}": name.title() for name in _VARIANTS}
     thresholds = (key.partition("@")[2] for key in metrics if key.startswith("metrics/PQ@"))
     labels |= {f"@{threshold}": f"IoU > {threshold}" for threshold in thresholds}
     return [
@@ -175,7 +225,7 @@ def quality_rows(result: Result) -> list[list[Any]]:
             metrics.get(f"metrics/categories{suffix}", ""),
         ]
         for suffix, label in labels.items()
-        if f"metrics/PQ{suffix}" in metrics
+        if f"metrics/RQ{suffix}" in metrics
     ]
 
 

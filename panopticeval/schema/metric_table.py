@@ -13,6 +13,7 @@ METRICS = {
     "size": Metric("variants:by_size"),
     "dagger": Metric("variants:dagger", ("PQ_dagger", "PQ_dagger_things", "PQ_dagger_stuff"), True),
     "boundary": Metric("variants:boundary"),
+    "agnostic": Metric("variants:agnostic"),
     "semantic": Metric("semantic:semantic", ("mIoU", "fwIoU", "mAcc", "aAcc")),
     "ap": Metric("ap:mask_ap", ("AP", "AP50", "AP75"), True),
     "errors": Metric("errors:error_figures"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
@@ -10,6 +11,7 @@ from typing_extensions import TypedDict
 
 from panopticeval.checks.findings import PanopticEvalError, Protocol
 from panopticeval.schema.metric_table import METRICS
+from panopticeval.typedefs import StrPath
 
 Missing = Literal["error", "empty", "skip"]
 
@@ -26,6 +28,11 @@ class ScoringKeywords(TypedDict, total=False):
     dilation_ratio: float
     max_detections: int | None
     windows: str | int | Sequence[int]
+    by: str | Sequence[str]
+    attributes: StrPath | Mapping[Any, Mapping[str, Any]] | None
+    groups: StrPath | Mapping[str, Sequence[int | str]] | None
+    min_score: float | None
+    min_area: int
 
 
 class Options(BaseModel):
@@ -42,13 +49,19 @@ class Options(BaseModel):
     dilation_ratio: Annotated[float, Field(gt=0, le=1)] = 0.02
     max_detections: Annotated[int, Field(ge=1)] | None = None
     windows: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1)] = (1, 2, 4, 6)
+    by: tuple[str, ...] = ()
+    # `prepare_options` reads these two where they name files, and makes their members raw ids.
+    attributes: str | dict[int | str, dict[str, Any]] | None = None
+    groups: str | dict[str, tuple[int | str, ...]] | None = None
+    min_score: float | None = None
+    min_area: Annotated[int, Field(ge=0, le=1 << 53)] = 0
 
     @classmethod
     def parse(cls, **keywords: Any) -> Options:
         try:
             return cls(**keywords)
         except ValidationError as error:
-            problems = (f"{e['loc'][0]}={e['input']!r}: {e['msg']}" for e in error.errors())
+            problems = (f"{e['loc'][0]}={e['input']!r:.80}: {e['msg']}" for e in error.errors())
             raise PanopticEvalError("Bad option " + "; ".join(problems) + ".") from None
 
     @classmethod
@@ -56,12 +69,17 @@ class Options(BaseModel):
         """As `parse`, leaving keywords that are not about scoring."""
         return cls.parse(**{k: v for k, v in keywords.items() if k in cls.model_fields})
 
-    @field_validator("metrics", "iou", "size_edges", "windows", mode="before")
+    @field_validator("metrics", "iou", "size_edges", "windows", "by", mode="before")
     @classmethod
     def _as_sequence(cls, value: Any) -> Any:
         if isinstance(value, str):
             return [part.strip() for part in value.split(",") if part.strip()]
         return [value] if isinstance(value, (int, float)) else value
+
+    @field_validator("attributes", "groups", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     @field_validator("metrics")
     @classmethod

@@ -154,6 +154,8 @@ class Writing(Keywords):
     results: bool = False
     void: Annotated[int, Field(ge=0, le=65535)] | None = None
     data_yaml: Path | None = None
+    min_score: Annotated[float, Field(allow_inf_nan=False)] | None = None
+    min_area: Annotated[int, Field(ge=0, le=1 << 53)] = 0
     overwrite: bool = False
 
 

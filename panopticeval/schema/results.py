@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+import functools
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
-from typing_extensions import TypedDict
+from pydantic import (
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
+from typing_extensions import NotRequired, TypedDict
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Finding, Reporter, fatal
+from panopticeval.checks.findings import Finding, Protocol, Refused, Reporter
 from panopticeval.schema.coco import problems
 from panopticeval.text import place
 
@@ -28,9 +37,38 @@ class _StoredClass(TypedDict):
     iou_sum: float
 
 
+class _StoredGroup(TypedDict):
+    pq: float | None
+    sq: float | None
+    rq: float | None
+    n: int
+
+
 @with_config(ConfigDict(extra="allow"))
-class _StoredResult(TypedDict):
-    format_version: Literal[1]
+class _StoredSlice(TypedDict):
+    images: int
+    metrics: dict[str, int | float | None]
+
+
+class _StoredImage(TypedDict):
+    image_id: int | str
+
+
+class _StoredCounts(TypedDict):
+    protocol: Protocol
+    truth: str
+    videos: list[NonNegativeInt] | None
+    attributes: dict[str, list[str]]
+    members: dict[str, list[int]]
+    parts: Annotated[int, Field(ge=0, le=1 << 24)]
+    rows: list[NonNegativeInt]
+    terms: str
+    width: PositiveInt
+
+
+@with_config(ConfigDict(extra="allow"))
+class _Version1(TypedDict):
+    format_version: Literal[1, 2]
     signature: str
     images: int
     metrics: dict[str, int | float | None]
@@ -38,10 +76,24 @@ class _StoredResult(TypedDict):
     notices: list[Finding]
 
 
+@with_config(ConfigDict(extra="allow"))
+class _Version2(_Version1):
+    per_image: list[_StoredImage]
+    counts: _StoredCounts
+    groups: NotRequired[dict[str, _StoredGroup]]
+    slices: NotRequired[dict[str, dict[str, _StoredSlice]]]
+
+
+_adapter: Any = functools.cache(TypeAdapter)
+
+
 def validate_result(document: Any, report: Reporter) -> dict[str, Any]:
+    is_second = isinstance(document, dict) and document.get("format_version") == 2
     try:
-        return dict(TypeAdapter(_StoredResult).validate_python(document))
+        return dict(_adapter(_Version2 if is_second else _Version1).validate_python(document))
     except ValidationError as error:
         path, problem = next(problems(error))
         message = f"is not a result that this version can open: {place(*path)} {problem}"
-        raise fatal(report, rules.WRONG_STRUCTURE, message) from None
+        remedy = "Save one with panopticeval score GT PRED -o FILE.json, or upgrade to open it."
+        report(rules.WRONG_STRUCTURE, message, remedy=remedy)
+        raise Refused(report.findings) from None

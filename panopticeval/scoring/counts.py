@@ -14,6 +14,7 @@ from panopticeval.core.bands import band_width, bands
 from panopticeval.core.counting import count_pairs, locate, measure
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import Listing, Overlaps, Pairs, Ragged
+from panopticeval.metrics.thresholds import is_dropped
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Options
 from panopticeval.typedefs import Array, ImageId
@@ -43,7 +44,9 @@ def count_image(
     gt_runs, pred_runs = gt.runs, pred.runs
     if options.merge_stuff:
         gt_runs = _stuff_joined(gt, categories.is_stuff, crowds_apart=True)
-        pred_runs = _stuff_joined(pred, categories.is_stuff, crowds_apart=False)
+        pred_runs = _stuff_joined(
+            _kept(pred, categories, options), categories.is_stuff, crowds_apart=False
+        )
     reach = band_width(gt_runs.shape, options.dilation_ratio)
     return pairs, count_pairs(
         bands(gt_runs, reach, keep_void=True, slot="gt band"),
@@ -83,6 +86,15 @@ def _band_pairs(sides: Sequence[Ragged], found: Ragged) -> Pairs:
         for column, side in enumerate(sides)
     )
     return Pairs(gt, pred, found.rows[:, 2].copy())
+
+
+def _kept(pred: Listing, categories: Categories, options: Options) -> Listing:
+    """Without the entries that the thresholds will drop, which must not join the others."""
+    measured, segments = measure(pred.runs), pred.segments.copy()
+    areas = dict(zip(measured.ids.tolist(), measured.areas.tolist(), strict=True))
+    segments["area"] = [areas.get(segment_id, 0) for segment_id in segments["id"].tolist()]
+    dropped = is_dropped(segments, categories, options.min_score, options.min_area)
+    return Listing(pred.runs, segments[~dropped])
 
 
 def _stuff_joined(mask: Listing, is_stuff: Array, *, crowds_apart: bool) -> Runs:

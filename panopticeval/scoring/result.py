@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
+from panopticeval.checks import rules
+from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, fatal
 from panopticeval.io.files import read_json
 from panopticeval.io.saving import Savable
-from panopticeval.io.saving import output_suffix as output_suffix
-from panopticeval.io.spreadsheet import csv_text, null_if_nan
+from panopticeval.io.spreadsheet import Table, csv_text, nulls
 from panopticeval.metrics.evaluation import Evaluation
+from panopticeval.metrics.per_image import PerImage
 from panopticeval.schema.categories import match_names
 from panopticeval.typedefs import StrPath
 
 if TYPE_CHECKING:
     from panopticeval.metrics.errors import Errors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Displayed(Savable):
@@ -48,6 +50,17 @@ class Group(NamedTuple):
     n: int
 
 
+class Slice(NamedTuple):
+    """The images that share a value, scored alone. `metrics` has the keys of `Result.metrics`."""
+
+    images: int
+    metrics: dict[str, float]
+
+    @property
+    def pq(self) -> float:
+        return self.metrics["metrics/PQ"]
+
+
 @dataclass(frozen=True)
 class ClassResult:
     id: int  # raw id in the truth JSON
@@ -64,8 +77,7 @@ class ClassResult:
     extra: dict[str, float] = field(default_factory=dict)  # of further metrics, such as "iou"
 
     def to_dict(self) -> dict[str, Any]:
-        row = {name: getattr(self, name) for name in _CLASS_FIELDS} | self.extra
-        return {key: null_if_nan(value) for key, value in row.items()}
+        return nulls({name: getattr(self, name) for name in _CLASS_FIELDS} | self.extra)
 
 
 _CLASS_FIELDS = [column.name for column in fields(ClassResult)][:-1]
@@ -111,6 +123,7 @@ class Result(Displayed):
     notices: list[Finding]
     details: dict[str, Any]  # further top-level keys of the JSON
     evaluation: Evaluation | None = None  # the overlaps behind it; absent once stored as JSON
+    stored_counts: PerImage | None = None  # what JSON keeps of them, from format 2 on
 
     @property
     def pq(self) -> float:
@@ -136,6 +149,38 @@ class Result(Displayed):
     def stuff(self) -> Group:
         return self._group("_stuff")
 
+    @property
+    def groups(self) -> dict[str, Group]:
+        """The groups of categories that the option `groups` named."""
+        return {k: Group(**_nan_if_null(row)) for k, row in self.details.get("groups", {}).items()}
+
+    @property
+    def slices(self) -> dict[str, dict[str, Slice]]:
+        """By each field that the option `by` named, and then by its value."""
+        return {
+            name: {k: Slice(row["images"], _nan_if_null(row["metrics"])) for k, row in rows.items()}
+            for name, rows in self.details.get("slices", {}).items()
+        }
+
+    @property
+    def per_image(self) -> Table:
+        """Each image's own PQ, NaN where nothing is scored, and its values of the `by` fields."""
+        counts = self.counts
+        own = Table(image_id=list(counts.image_ids), pq=counts.pq.tolist())
+        own.update({name: list(v) for name, v in counts.attributes.items() if name not in own})
+        return own
+
+    @cached_property
+    def counts(self) -> PerImage:
+        """What a comparison needs of each image."""
+        if self.evaluation is not None:
+            return PerImage.of(self.evaluation)
+        if self.stored_counts is None:
+            raise PanopticEvalError(
+                "A result saved by version 0.1 holds nothing of each image. Score it again."
+            )
+        return self.stored_counts
+
     @cached_property
     def errors(self) -> Errors:
         """Why PQ is not 1: the loss by cause, category, size, image and segment."""
@@ -156,15 +201,19 @@ class Result(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON form, in which undefined values are None."""
-        return {
-            "format_version": FORMAT_VERSION,
+        document = {
+            "format_version": 1,
             "signature": self.signature,
             "images": self.images,
-            "metrics": {key: null_if_nan(value) for key, value in self.metrics.items()},
+            "metrics": nulls(self.metrics),
             "per_class": [row.to_dict() for row in self.per_class],
             "notices": [notice.to_dict() for notice in self.notices],
             **self.details,
         }
+        if self.evaluation is None and self.stored_counts is None:
+            return document  # format 2 only adds to format 1
+        each = {"per_image": self.per_image.records(), "counts": self.counts.to_dict()}
+        return document | {"format_version": FORMAT_VERSION, **each}
 
     def to_csv(self) -> str:
         """One row for each category."""
@@ -178,7 +227,13 @@ class Result(Displayed):
 
         report = Reporter([], file=path)
         stored = validate_result(read_json(path, report), report)
-        del stored["format_version"]
+        counts = None
+        if stored.pop("format_version") > 1:
+            image_ids = [row["image_id"] for row in stored.pop("per_image")]
+            try:
+                counts = PerImage.from_dict(stored.pop("counts"), image_ids)
+            except (ValueError, OverflowError, zlib.error) as error:
+                raise fatal(report, rules.WRONG_STRUCTURE, f"is damaged: {error}.") from None
         rows = []
         for row in stored.pop("per_class"):
             values = _nan_if_null(row) | {"isthing": row["isthing"]}
@@ -191,6 +246,7 @@ class Result(Displayed):
             PerClass(rows),
             stored.pop("notices"),
             stored,
+            stored_counts=counts,
         )
 
     def __eq__(self, other: object) -> bool:

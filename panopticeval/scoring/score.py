@@ -24,7 +24,7 @@ from panopticeval.schema.options import Options, ScoringKeywords
 from panopticeval.schema.reading import ImagesKeyword, PairKeywords, Reading
 from panopticeval.scoring.counts import NO_PAIRS, Counts, count_image, link, report_sizes
 from panopticeval.scoring.result import Result
-from panopticeval.scoring.summary import check_options, summarise
+from panopticeval.scoring.summary import image_attributes, prepare_options, summarise
 from panopticeval.typedefs import Array, Progress, StrPath
 
 
@@ -68,13 +68,14 @@ def score_opened(
     progress: Progress | None = None,
 ) -> Result:
     """As `score`, for files already opened; `findings` holds what opening them found."""
-    check_options(options, truth.categories)
+    options = prepare_options(options, truth.categories)
     if options.missing == "skip":
         predicted = np.flatnonzero(pred.places >= 0)
         truth, pred = truth.take(predicted), pred.take(predicted)
     if not len(truth):
         refuse(findings, options.protocol)
         raise PanopticEvalError(f"{pred.path} predicts none of the truth's images.")
+    attributes = image_attributes(options, truth.image_ids, truth)
 
     def gathered(parts: Iterable[tuple[Overlaps, list[Finding]]]) -> Iterator[Overlaps]:
         for part, found in parts:
@@ -85,7 +86,7 @@ def score_opened(
     parts = map_batches(work, truth, pred, workers=workers, executor=executor, progress=progress)
     with contextlib.closing(parts):  # also where Ctrl-C falls between two parts
         overlaps = Overlaps.join(gathered(parts))
-    evaluation = Evaluation(overlaps, truth.categories, options, truth.videos)
+    evaluation = Evaluation(overlaps, truth.categories, options, truth.videos, attributes)
     details = {"pred_ids": pred.id_reading}
     return summarise(evaluation, truth.reporter(findings), pred.reporter(findings), details)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,17 +15,47 @@ from panopticeval.checks.segments import check_declared_areas, check_groups
 from panopticeval.checks.tracks import check_stuff_ids, check_tracks
 from panopticeval.core.counting import UNLISTED, VOID
 from panopticeval.core.matching import match
-from panopticeval.metrics.evaluation import Evaluation, Figures
+from panopticeval.formats.source import Source
+from panopticeval.io.spreadsheet import nulls
+from panopticeval.metrics.evaluation import Evaluation, Figures, slices_of
 from panopticeval.metrics.pq import Tally, groups, mean, qualities, tally
+from panopticeval.metrics.thresholds import erased, is_dropped, require_scores
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.metric_table import METRICS, THRESHOLDS, VIDEO
 from panopticeval.schema.options import Options
 from panopticeval.scoring.result import ClassResult, PerClass, Result
-from panopticeval.version import __version__
+from panopticeval.scoring.signature import signature
+from panopticeval.typedefs import ImageId
+
+
+def prepare_options(options: Options, categories: Categories) -> Options:
+    """Before any image is read: check the options, and read the files that they name."""
+    check_options(options, categories)
+    read: dict[str, Any] = {}
+    if options.groups is not None:
+        from panopticeval.scoring.groups import read_groups
+
+        read["groups"] = read_groups(options, categories)
+    if options.attributes is not None:
+        from panopticeval.scoring.attributes import read_attributes
+
+        read["attributes"] = read_attributes(options)
+    return options.model_copy(update=read)
+
+
+def image_attributes(
+    options: Options, image_ids: Sequence[ImageId], truth: Source | None
+) -> dict[str, list[str]]:
+    """Each image's value of each field that the prepared options slice by."""
+    if not options.by:
+        return {}
+    from panopticeval.scoring.attributes import attributes_of
+
+    return attributes_of(options, image_ids, None if truth is None else truth.images)
 
 
 def check_options(options: Options, categories: Categories) -> None:
-    """Refuse, before any image is read, options that these categories cannot serve."""
+    """Refuse options that these categories cannot serve."""
     needing: list[str] = [name for name in options.metrics if METRICS[name].needs_isthing]
     needing += ["merging stuff"] * options.merge_stuff
     if needing and None in categories.isthing:
@@ -44,6 +74,14 @@ def summarise(
     """
     categories, options = evaluation.categories, evaluation.options
     refuse(gt_report.findings, options.protocol)
+    if options.min_score is not None:
+        require_scores(
+            evaluation.overlaps.pred, evaluation.overlaps.image_ids, categories, "--min-score"
+        )
+    if options.min_score is not None or options.min_area:
+        least = options.min_score, options.min_area
+        dropped = is_dropped(evaluation.overlaps.pred.rows, categories, *least)
+        evaluation = replace(evaluation, overlaps=erased(evaluation.overlaps, dropped))
     if options.merge_stuff:
         merged = evaluation.overlaps.merge_stuff(categories.is_stuff)
         evaluation = replace(evaluation, overlaps=merged)
@@ -59,9 +97,10 @@ def summarise(
     if options.protocol == "panopticapi":
         check_declared_areas(overlaps, evaluation.matches, gt_report)
         refuse(gt_report.findings, options.protocol)
-    counts = tally(overlaps, evaluation.matches, len(categories))
+    counts, figures = figures_of(evaluation)
     _give_hints(evaluation, counts, gt_report, pred_report)
-    return _result(evaluation, counts, settle(gt_report.findings, options.protocol), details or {})
+    notices = settle(gt_report.findings, options.protocol)
+    return _result(evaluation, counts, figures, notices, details or {})
 
 
 def _give_hints(
@@ -82,49 +121,64 @@ def _give_hints(
         hints.check_void_background(overlaps.pairs, *scores, gt_report)
 
 
-def signature(options: Options, categories: Categories, *, video: bool = False) -> str:
-    """Equal signatures mean that two scores are comparable."""
-    parts = {"panopticeval": __version__, "protocol": options.protocol}
-    if options.merge_stuff:
-        parts["stuff"] = "merged"
-    if options.missing != "error":
-        parts["missing"] = options.missing
-    if "size" in options.metrics and options.size_edges:
-        parts["sizes"] = ",".join(f"{edge:.12g}" for edge in options.size_edges)
-    if "boundary" in options.metrics:
-        parts["dilation"] = str(options.dilation_ratio)
-    if video:
-        parts["windows"] = ",".join(map(str, options.windows))
-    parts["categories"] = f"{len(categories)}-{categories.digest}"
-    return "|".join(f"{key}:{value}" for key, value in parts.items())
+def figures_of(evaluation: Evaluation) -> tuple[Tally, Figures]:
+    """Every figure that the options ask for: of all the images, or of one slice."""
+    categories, options = evaluation.categories, evaluation.options
+    counts = tally(evaluation.overlaps, evaluation.matches, len(categories))
+    figures, weight = Figures(qualities(counts, categories)), counts.weight
+    for suffix, members in groups(categories).items():
+        figures.metrics["categories" + suffix] = int(np.count_nonzero(weight[members]))
+    asked = [METRICS[name] for name in options.metrics]
+    is_video = evaluation.videos is not None
+    for metric in (*asked, *[THRESHOLDS] * bool(options.iou), *[VIDEO] * is_video):
+        figures.update(pkgutil.resolve_name(f"panopticeval.metrics.{metric.function}")(evaluation))
+    scores = {"pq": counts.pq, "sq": counts.sq, "rq": counts.rq}
+    for name, members in evaluation.named_groups.items():
+        row = {key: mean(values[members]) for key, values in scores.items()}
+        figures.metrics[f"PQ_{name}"] = row["pq"]
+        row["n"] = int(np.count_nonzero(weight[members]))
+        figures.details.setdefault("groups", {})[name] = nulls(row)
+    return counts, figures
+
+
+def _flat(figures: Figures) -> dict[str, float]:
+    metrics = {f"metrics/{key}": value for key, value in figures.metrics.items()}
+    return metrics | {"fitness": metrics["metrics/PQ"]}
+
+
+def _slices(evaluation: Evaluation, field: str) -> dict[str, Any]:
+    slices = {}
+    for value, images in slices_of(evaluation.attributes[field]).items():
+        _, figures = figures_of(evaluation.take(images))
+        own = {k: figures.details[k] for k in ("size_edges", "official") if k in figures.details}
+        slices[value] = {"images": len(images), "metrics": nulls(_flat(figures)), **own}
+    return slices
 
 
 def _result(
-    evaluation: Evaluation, counts: Tally, notices: list[Finding], details: Mapping[str, Any]
+    evaluation: Evaluation,
+    counts: Tally,
+    figures: Figures,
+    notices: list[Finding],
+    given: Mapping[str, Any],
 ) -> Result:
-    categories, options = evaluation.categories, evaluation.options
-    is_video = evaluation.videos is not None
-    figures = Figures(qualities(counts, categories), details=dict(details))
+    categories, details = evaluation.categories, {**given, **figures.details}
     if categories.backgrounds:
-        figures.details["background"] = list(categories.backgrounds)
-    for suffix, members in groups(categories).items():
-        figures.metrics["categories" + suffix] = int(np.count_nonzero(counts.weight[members]))
-    asked = [METRICS[name] for name in options.metrics]
-    for metric in (*asked, *[THRESHOLDS] * bool(options.iou), *[VIDEO] * is_video):
-        figures.update(pkgutil.resolve_name(f"panopticeval.metrics.{metric.function}")(evaluation))
+        details["background"] = list(categories.backgrounds)
+    if fields := evaluation.sliced_fields:
+        details["slices"] = {field: _slices(evaluation, field) for field in fields}
     scores = (column.tolist() for column in (counts.pq, counts.sq, counts.rq, *counts))
     labels = (categories.ids, categories.indices, categories.names, categories.isthing)
     extras = [
         {key: column[at].item() for key, column in figures.per_class.items()}
         for at in range(len(categories))
     ]
-    metrics = {f"metrics/{key}": value for key, value in figures.metrics.items()}
     return Result(
-        signature(options, categories, video=is_video),
+        signature(evaluation),
         len(evaluation.overlaps.image_ids),
-        metrics | {"fitness": metrics["metrics/PQ"]},
+        _flat(figures),
         PerClass([ClassResult(*row) for row in zip(*labels, *scores, extras, strict=True)]),
         notices,
-        figures.details,
+        details,
         evaluation,
     )

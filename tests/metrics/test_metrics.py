@@ -1,6 +1,7 @@
 """Further image metrics against plain NumPy, torchmetrics and pycocotools."""
 
 import json
+import math
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import panopticeval as pe
+from panopticeval.metrics.pq import exact_sums
 from tests import reference
 from tests.core.test_matching import datasets, score
 from tests.support import (
@@ -111,6 +113,34 @@ def test_dagger_equals_torchmetrics(tmp_path, images):
         theirs.update(tensor(*pred), tensor(*gt))
     ours = score(tmp_path, images, metrics="dagger").metrics["metrics/PQ_dagger"]
     assert ours == approx(theirs.compute().item(), 1e-6)
+
+
+@given(images=datasets)
+def test_agnostic_is_pq_with_one_category(tmp_path, images):
+    alike = [
+        [(ids, [e | {"category_id": CAT} for e in listed]) for ids, listed in pair]
+        for pair in images
+    ]
+    metrics = score(tmp_path, images, metrics="agnostic").metrics
+    assert metrics["metrics/PQ_agnostic"] == approx(reference.pq(reference.all_outcomes(alike)))
+
+
+def test_agnostic_bins_a_match_by_its_truth(tmp_path):
+    gt = ([[1, 2, 2, 2]], [seg(1, CAT), seg(2, SKY)])
+    pred = ([[1, 2, 0, 0]], [seg(1, ROAD), seg(2, DOG)])
+    metrics = score(tmp_path, [(gt, pred)], metrics="agnostic").metrics
+    assert [metrics[f"metrics/PQ_agnostic{g}"] for g in ("", "_things", "_stuff")] == [
+        0.5,
+        2 / 3,
+        0,
+    ]
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.floats(0.01, 1) | st.floats(-1e9, 1e9))))
+def test_sums_are_rounded_once(rows):
+    groups, values = np.array(rows).reshape(-1, 2).T
+    expected = [math.fsum(values[groups == group]) for group in range(3)]
+    assert exact_sums(groups.astype(int), values, 3).tolist() == expected
 
 
 def pycocotools_ap(gt, pred):

@@ -94,7 +94,7 @@ def test_the_page_shows_the_score_and_fits_the_window(browser, pages, name, widt
     shown = {"one": f"{100 * comparison.a.pq:.1f}", "two": f"{100 * comparison.pq.value:+.2f}"}
     with opened(browser, pages[name], width) as page:
         assert page.inner_text("#pq") == shown[name]
-        assert comparison.a.signature in page.inner_text("body")
+        assert pe.score(GT, A, metrics="size").signature in page.inner_text("body")
         assert page.evaluate("document.documentElement.scrollWidth") == width
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
         assert widths == [400] * {"one": 6, "two": 10}[name]

@@ -2,13 +2,14 @@
 
 import json
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
 
 import panopticeval as pe
 from benchmarks import coverage
-from panopticeval.scoring.compare import compare_results
+from panopticeval.scoring.comparison import compare_results
 from tests.support import (
     CAT,
     CATEGORIES,
@@ -23,6 +24,7 @@ from tests.support import (
 )
 
 GT, A, B = (DEMO / f"{name}.json" for name in ("gt", "pred", "pred_b"))
+STORED = DEMO.with_name("stored")
 
 
 def strip(hits, category=CAT):
@@ -81,14 +83,73 @@ def test_differences_are_b_minus_a_and_their_parts_add_up():
     assert len(comparison.delta) == 9
     for key, delta in comparison.delta.items():
         assert delta.low <= delta.value == b.metrics[key] - a.metrics[key] <= delta.high
-    for table in (comparison.by_cause, comparison.by_image):
-        assert sum(table["delta"]) == pytest.approx(a.pq - b.pq)
+    assert sum(comparison.by_cause["delta"]) == pytest.approx(a.pq - b.pq)
     changes = comparison.by_category["delta"]
     assert np.mean(changes) == pytest.approx(b.pq - a.pq)
     assert changes == sorted(changes, key=abs, reverse=True)
     value, low, high, p = comparison.pq
     assert pe.compare(GT, B, A).pq == (-value, -high, -low, p)
     assert pe.compare(GT, A, B, seed=1).pq.low != low
+
+
+def test_an_image_that_both_predict_alike_does_not_move():
+    invented = [[1] * 8 + [2, 3]], [seg(i, CAT) for i in (1, 2, 3)]
+    truths = [strip(10)] * 2
+    a, b = result_of(truths, [strip(7), invented]), result_of(truths, [strip(7), strip(8)])
+    changed, same = compare_results(a, b).by_image.records()
+    assert (same["image_id"], same["delta"]) == (0, 0)
+    assert same["a"] == pytest.approx(0.3 / 2.5)  # the weights are 3 and 2
+    assert changed["delta"] == pytest.approx(-1 / 2.5)
+
+
+def test_saved_results_compare_as_their_predictions_do(tmp_path):
+    rows = {i: {"odd": i % 2} for i in range(1, 25)}
+    options = {"metrics": "errors", "by": "odd", "attributes": rows, "groups": {"few": [1, 8]}}
+    saved = [tmp_path / "a.json", tmp_path / "b.json"]
+    pe.score(GT, A, **options).save(saved[0])
+    names = [row.name for row in pe.Result.load(saved[0]).per_class]
+    config = {"annotations": {"val": str(GT)}, "names": names[3:] + names[:3]}
+    (tmp_path / "data.yaml").write_text(json.dumps(config))
+    pe.score(tmp_path / "data.yaml", B, **options).save(saved[1])
+    printed = json.loads(run("compare", *saved, "--json", "--seed", 3).stdout)
+    assert printed == pe.compare(GT, A, B, seed=3, **options).to_dict()
+    assert printed["delta"]["metrics/PQ_few"]["p"] < 1
+    assert run("compare", *saved[::-1], "--fail-if-worse").exit_code == 1
+    assert "no effect on saved" in run("compare", *saved, "--merge-stuff").stderr
+    assert run("compare", *saved, "-o", saved[0], "--force").exit_code == 2
+
+
+def test_the_stored_result_of_format_2_pairs_with_a_fresh_one():
+    comparison = compare_results(pe.Result.load(STORED / "result-2.json"), pe.score(GT, B))
+    assert comparison.delta == pe.compare(GT, A, B).delta
+    assert comparison.by_cause.height == 0 and "significantly higher" in comparison._repr_html_()
+
+
+def test_saved_results_that_cannot_be_compared_are_named(tmp_path):
+    assert "Score it again" in run("compare", *[STORED / "result-1.json"] * 2).stderr
+    assert "not a result" in run("compare", GT, A).stderr
+    for damage in ({"terms": "AAAA"}, {"parts": 2}, {"rows": [1]}, {"videos": [0]}):
+        document = json.loads((STORED / "result-2.json").read_text())
+        document["counts"] |= damage
+        (tmp_path / "b.json").write_text(json.dumps(document))
+        assert (
+            "b.json: is damaged"
+            in run("compare", STORED / "result-2.json", tmp_path / "b.json").stderr
+        )
+
+
+def test_memory_does_not_follow_resamples_times_categories():
+    categories = [{"id": i, "isthing": 1} for i in range(1, 1001)]
+    mask = pe.Panoptic(np.arange(1, 1001)[None], [seg(i, i) for i in range(1, 1001)])
+    metric = pe.PanopticQuality(categories)
+    metric.update(gt=[mask] * 6, pred=[mask] * 6, image_id=list(range(6)))
+    result = metric.compute()
+    assert compare_results(result, result).pq.p == 1  # and the kernel is loaded
+    tracemalloc.start()
+    table = compare_results(result, result, resamples=10_000).by_category
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert set(table["p"]) == {1} and peak < 8 * 10_000 * 1000 / 2
 
 
 def test_a_model_does_not_differ_from_itself():

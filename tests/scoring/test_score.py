@@ -1,9 +1,11 @@
 """How `score` finds files, reads ids, treats missing images, and reports."""
 
+import base64
 import csv
 import json
 import os
 import shutil
+import zlib
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
@@ -93,6 +95,17 @@ def test_signature_follows_what_changes_a_score(tmp_path):
     assert len({plain, *(result.signature for result in others)}) == 6
 
 
+def test_signature_covers_the_truth_that_was_scored_and_the_size_edges():
+    whole, part = pe.score(GT, PRED), pe.score(GT, PRED, keep_images=range(1, 13))
+    other_part = pe.score(GT, PRED, keep_images=range(13, 25))
+    assert len({whole.signature, part.signature, other_part.signature}) == 3
+    assert pe.score(GT, DEMO / "pred_b.json").signature == whole.signature
+    by_size = pe.score(GT, PRED, metrics="size")
+    edges = by_size.details["size_edges"]
+    assert f"|sizes:{edges[0]:g},{edges[1]:g}|" in by_size.signature
+    assert pe.score(GT, PRED, metrics="size", size_edges=edges).signature == by_size.signature
+
+
 def test_a_saved_result_opens_whole(tmp_path):
     folder = CASES / "isthing-absent"
     result = pe.score(folder / "gt.json", folder / "pred.json", metrics="size,semantic", iou=0.75)
@@ -101,9 +114,13 @@ def test_a_saved_result_opens_whole(tmp_path):
     assert loaded == result and str(loaded) == str(result) and loaded.notices == result.notices
 
 
-def test_a_result_of_format_1_opens_whole():
-    path = ROOT / "fixtures" / "stored" / "result-1.json"
-    assert pe.Result.load(path).to_dict() == json.loads(path.read_text())
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_result_of_each_format_opens_whole(version):
+    path = ROOT / "fixtures" / "stored" / f"result-{version}.json"
+    opened, stored = pe.Result.load(path).to_dict(), json.loads(path.read_text())
+    for document in (opened, stored) * (version > 1):  # zlib's builds deflate differently
+        document["counts"]["terms"] = zlib.decompress(base64.b64decode(document["counts"]["terms"]))
+    assert opened == stored
     with pytest.raises(pe.Refused, match="not a result"):
         pe.Result.load(GT)
 
@@ -111,7 +128,7 @@ def test_a_result_of_format_1_opens_whole():
 def test_json_output_has_the_documented_shape():
     printed = json.loads(run("score", GT, PRED, "--json", "--iou", "0.75").stdout)
     metrics = printed["metrics"]
-    assert (printed["format_version"], printed["images"], printed["notices"]) == (1, 24, [])
+    assert (printed["format_version"], printed["images"], printed["notices"]) == (2, 24, [])
     assert metrics["fitness"] == metrics["metrics/PQ"] > metrics["metrics/PQ@0.75"]
     assert metrics["metrics/categories"] == len(printed["per_class"]) == 9
 

@@ -25,7 +25,7 @@ from panopticeval.typedefs import ImageId, StrPath
 JsonPath = tuple[int | str, ...]
 
 _NOT_SCORED = (("area",), ("score",))
-_SIZE_AND_NAME = ("id", "file_name", "height", "width")
+_BULKY = ("coco_url", "flickr_url")  # any other key of an image may be sliced by
 _NOT_OF_AN_IMAGE = ("annotations", "image_id", "category_id", "isthing")
 
 
@@ -106,7 +106,7 @@ def _compactor(detailed: bool) -> Callable[[dict[str, Any]], Any]:
         if "segments_info" in record and "image_id" in record:
             return _entry(record, detailed)
         if "height" in record and record.keys().isdisjoint(_NOT_OF_AN_IMAGE):
-            return {key: record[key] for key in _SIZE_AND_NAME if key in record}
+            return {key: value for key, value in record.items() if key not in _BULKY}
         return record
 
     return compact

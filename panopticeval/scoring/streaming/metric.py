@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from typing_extensions import Self, Unpack
@@ -22,7 +23,7 @@ from panopticeval.scoring.result import Result
 from panopticeval.scoring.streaming import state
 from panopticeval.scoring.streaming.ledger import Ledger, Named
 from panopticeval.scoring.streaming.recorder import Record, Recorder
-from panopticeval.scoring.summary import check_options, summarise
+from panopticeval.scoring.summary import image_attributes, prepare_options, summarise
 from panopticeval.text import natural_order
 from panopticeval.typedefs import ImageId
 
@@ -40,8 +41,11 @@ class StreamingMetric:
         known = Categories.of(categories)
         if not len(known):
             raise PanopticEvalError("A metric needs at least one category.")
-        chosen = Options.parse(**options)
-        check_options(chosen, known)
+        chosen = prepare_options(Options.parse(**options), known)
+        # Refuse a bad field now, and not after an epoch.
+        source = None if dataset is None else dataset.source
+        expected = [] if source is None or chosen.missing == "skip" else source.image_ids
+        image_attributes(chosen, expected, source)
         if self._kind == "video" and dataset is not None and dataset.source.videos is None:
             raise PanopticEvalError(
                 f"{dataset.source.path} holds no videos. Pass dataset.categories instead."
@@ -81,6 +85,9 @@ class StreamingMetric:
             findings,
             [str(image.video) for image in named] if in_videos and not ledger.unnamed else None,
         )
+        source = None if recorder.dataset is None else recorder.dataset.source
+        attributes = image_attributes(recorder.options, evaluation.overlaps.image_ids, source)
+        evaluation = replace(evaluation, attributes=attributes)
         return summarise(evaluation, gt_report, pred_report, {"repeats": ledger.repeats})
 
     def reset(self) -> None:

@@ -92,9 +92,10 @@ class Recorder:
             *(table.astype(kind).tobytes() for table in (pairs, bands)),
         )
         regular = isinstance(gt, Panoptic) and gt.is_regular and (pred is None or pred.is_regular)
-        # Only scoring the image shows an impossible area, or a thing that AP cannot rank.
+        # Only scoring the image shows an impossible area, or a thing that lacks a score.
         in_full = self.options.protocol == "panopticapi" and _declares_other_areas(truth, pairs)
-        in_full |= "ap" in self.options.metrics and self._lacks_scores(guess.segments)
+        needs_scores = "ap" in self.options.metrics or self.options.min_score is not None
+        in_full |= needs_scores and self._lacks_scores(guess.segments)
         if in_full or not regular:
             evaluation = self.evaluation([record], [image_id], findings)
             refuse(findings, self.options.protocol)

@@ -23,7 +23,7 @@ from panopticeval.scoring.streaming.ledger import Ledger, Named
 from panopticeval.scoring.streaming.recorder import ENTRY, Record, entries, triples
 from panopticeval.text import place
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # has further options, whose defaults are what version 1 meant
 Kind = Literal["image", "video"]
 _HEAD = np.dtype(("<u4", 7))  # a Record's three numbers, and the bytes in each of its four tables
 
@@ -44,7 +44,10 @@ class Setup(NamedTuple):
                 "from the same dataset or list."
             )
         theirs = dict(other.options)
-        if differing := [f"{k} {v!r} and {theirs[k]!r}" for k, v in self.options if v != theirs[k]]:
+        differing = [
+            f"{k} {v!r:.80} and {theirs[k]!r:.80}" for k, v in self.options if v != theirs[k]
+        ]
+        if differing:
             raise PanopticEvalError(f"The metrics have different options: {'; '.join(differing)}.")
 
 
@@ -58,7 +61,7 @@ class _StoredCategories(BaseModel, from_attributes=True):
 
 
 class _State(BaseModel):
-    format_version: Literal[1]
+    format_version: Literal[1, 2]
     kind: Kind
     categories: _StoredCategories
     options: Options
@@ -76,7 +79,7 @@ def dump(setup: Setup, ledger: Ledger) -> dict[str, Any]:
     records = [image.record for image in named] + ledger.unnamed
     heads = np.array([[*record[:3], *map(len, record[3:])] for record in records], _HEAD.base)
     return _State(
-        format_version=1,
+        format_version=2,
         **setup._asdict(),
         image_ids=[image.image_id for image in named],
         videos=[image.video for image in named],

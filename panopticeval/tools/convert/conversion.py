@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -32,8 +31,10 @@ from panopticeval.formats.plan import BACKGROUND
 from panopticeval.formats.source import Sink, Source
 from panopticeval.io.files import is_yaml
 from panopticeval.io.outputs import staged, write_durably
+from panopticeval.io.saving import Savable
 from panopticeval.schema.reading import FormatKeywords, Ids, ImagesKeyword, Reading, Writing
 from panopticeval.text import some
+from panopticeval.tools.convert.dropping import without_dropped
 from panopticeval.tools.convert.naming import name_masks_apart, name_photographs
 from panopticeval.typedefs import Progress, Record, StrPath
 
@@ -47,11 +48,13 @@ class ConvertKeywords(FormatKeywords, ImagesKeyword, total=False):
     merge_stuff: bool | None
     results: bool
     data_yaml: StrPath | None
+    min_score: float | None
+    min_area: int
     overwrite: bool
 
 
 @dataclass(frozen=True)
-class Conversion:
+class Conversion(Savable):
     """What was written, and what was lost on the way."""
 
     path: Path
@@ -62,11 +65,11 @@ class Conversion:
     losses: dict[str, Loss]  # by cause
     notices: list[Finding]
 
-    def to_json(self) -> str:
+    def to_dict(self) -> dict[str, Any]:
         document = {"format_version": 1, **vars(self), "path": str(self.path)}
         document["losses"] = {cause: loss._asdict() for cause, loss in self.losses.items()}
         document["notices"] = [notice.to_dict() for notice in self.notices]
-        return json.dumps(document)
+        return document
 
     def __repr__(self) -> str:
         counts = f"images={self.images}, segments={self.segments}, notices={len(self.notices)}"
@@ -145,7 +148,7 @@ def write_source(
         writer.open_sink(path, source, writing, total.report) as sink,
         # Closed first, so that no thread still writes when a failed output is removed.
         contextlib.closing(
-            map_batches(partial(_write, sink), source, workers=workers, progress=progress)
+            map_batches(partial(_write, sink, writing), source, workers=workers, progress=progress)
         ) as parts,
     ):
         for part in parts:
@@ -187,7 +190,7 @@ class _Part(NamedTuple):
     journal: Journal
 
 
-def _write(sink: Sink, batch: Source) -> _Part:
+def _write(sink: Sink, writing: Writing, batch: Source) -> _Part:
     journal, written, found, segments = Journal(batch.reporter([])), [], 0, 0
     ids, filled = batch.categories.ids, (batch.plan.background, batch.plan.targets.get(BACKGROUND))
     is_filled = np.isin(ids, [i for i in filled if i is not None])
@@ -198,10 +201,13 @@ def _write(sink: Sink, batch: Source) -> _Part:
         try:
             panoptic = as_checked_panoptic(batch, at, listing, ids, journal.report)
             journal.check_size(batch.image(at), panoptic.shape)
-            written.append(sink.write(batch, at, panoptic, journal))
+            kept = panoptic
+            if writing.min_score is not None or writing.min_area:
+                kept = without_dropped(panoptic, batch.categories, writing, journal)
+            written.append(sink.write(batch, at, kept, journal))
         except Refused as error:  # go on, so that one run lists every defective image
             journal.report.findings += error.findings
             continue
-        segments += len(panoptic.segment_ids)
+        segments += len(kept.segment_ids)
         found += len(panoptic.segment_ids) - int(is_filled[listing.segments["category"]].sum())
     return _Part(found, segments, written, journal)

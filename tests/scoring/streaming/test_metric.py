@@ -219,7 +219,7 @@ def test_a_refused_batch_adds_nothing(arguments, words):
 
 
 def test_what_would_spoil_compute_is_refused_by_update():
-    with pytest.raises(pe.PanopticEvalError, match="ranks things by their score"):
+    with pytest.raises(pe.PanopticEvalError, match="each thing's score, but id 1 has none"):
         pe.PanopticQuality(CATEGORIES, metrics="ap").update(pred=strip(2), gt=strip(2))
     understated = pe.Panoptic(strip(4).data, [seg(1, CAT, area=3), seg(9, SKY)])
     with pytest.raises(pe.Refused, match="PE210"):

@@ -60,6 +60,15 @@ def test_version_1_states_still_open():
     assert video.compute().per_class[CAT].extra["vpq@2"] == 7 / 8
 
 
+def test_version_2_states_still_open():
+    rows = {1: {"time": "night"}, 2: {"time": "day"}}
+    options = {"by": "time", "attributes": rows, "groups": {"pets": ["cat"]}, "min_area": 4}
+    metric = pe.PanopticQuality(CATEGORIES, **options)
+    metric.load_state_dict(json.loads((ROOT / "fixtures" / "stored" / "state-2.json").read_text()))
+    pets = {k: s.metrics["metrics/PQ_pets"] for k, s in metric.compute().slices["time"].items()}
+    assert pets == {"night": 0, "day": 4 / 5}
+
+
 def rewritten(text, change):
     data = bytearray(zlib.decompress(base64.b64decode(text)))
     return base64.b64encode(zlib.compress(change(data))).decode()
@@ -68,7 +77,7 @@ def rewritten(text, change):
 @pytest.mark.parametrize(
     ("key", "change", "words"),
     [
-        ("format_version", lambda _: 2, "Upgrade"),
+        ("format_version", lambda _: 3, "Upgrade"),
         ("format_version", lambda _: None, "format_version"),
         ("options", lambda options: options | {"merge_stuff": True}, "different options"),
         ("categories", lambda c: c | {"names": c["names"][::-1]}, "different categories"),

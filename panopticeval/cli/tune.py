@@ -1,0 +1,40 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from panopticeval.cli import _reading, _shared
+from panopticeval.cli.score import check_output
+
+
+@click.command("tune", cls=_shared.Command)
+@click.argument("gt")
+@click.argument("pred")
+@click.option("--area-only", is_flag=True, help="Tune only --min-area: for masks without scores.")
+@click.option("--missing", type=click.Choice(["error", "empty", "skip"]), help="As for score.")
+@click.option("--protocol", type=click.Choice(["default", "panopticapi"]), help="As for score.")
+@_shared.json_option
+@click.option("-o", "--output", metavar="FILE", help="Save as .json.")
+@_shared.force_option
+@_shared.workers_option
+@_reading.options(predictions=True)
+def command(
+    gt: str, pred: str, as_json: bool, output: str | None, force: bool, **keywords: Any
+) -> None:
+    """Find the --min-score and --min-area that maximise PQ.
+
+    Also gives the PQ on images that the thresholds were not tuned on, which is what to expect of
+    them. GT and PRED are as for score.
+    """
+    from panopticeval.report.terminal import tuning_text
+    from panopticeval.scoring.tune import tune
+
+    if output is not None:
+        check_output(output, [".json"], force)
+    with _shared.progress_bar("Scoring") as progress:
+        tuning = tune(gt, pred, progress=progress, **_shared.given(keywords))
+    if output is not None:
+        tuning.save(output, overwrite=force)
+    _shared.echo_notices(tuning.notices)
+    click.echo(tuning.to_json() if as_json else tuning_text(tuning))

@@ -1,0 +1,144 @@
+"""Each image's value of the fields that `--by` names: from its record, or from a spreadsheet."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.io.spreadsheet import read_rows
+from panopticeval.metrics.evaluation import UNNAMED
+from panopticeval.schema.options import Options
+from panopticeval.text import counted, fold, some
+from panopticeval.typedefs import ImageId, Record
+
+NO_VALUE = "(none)"
+_KEY_COLUMNS = ("image_id", "file_name", "filename", "image", "file", "id")
+_WHOLE_NUMBER = re.compile(r"0*([0-9]+)(?:\.0*)?")
+_PICTURE_SUFFIX = re.compile(r"\.(jpe?g|png|tiff?|bmp|webp)$", re.IGNORECASE)
+_ABSENT = object()
+
+Rows = dict[str, dict[str, str]]  # by image id or file name, then by field
+
+
+def read_attributes(options: Options) -> Rows:
+    """The rows of `options.attributes`, with only the fields that `options.by` names."""
+    source, given = "The attributes", options.attributes
+    if isinstance(given, str):
+        source, listed = given, _from_file(given, options.by)
+    else:
+        listed = [(str(key), row) for key, row in (given or {}).items()]
+    columns = list(dict.fromkeys(name for _, row in listed for name in row))
+    spelled = {fold(name): name for name in columns}
+    fields = {f: f if f in columns else spelled[fold(f)] for f in options.by if fold(f) in spelled}
+    if not fields:
+        wanted = f"no column {some(options.by)}" if options.by else "no use without --by FIELD"
+        raise PanopticEvalError(f"{source}: {wanted}. Its columns are {some(columns, 20)}.")
+    rows: Rows = {}
+    for key, row in listed:
+        values = {field: _text(row.get(column)) for field, column in fields.items()}
+        if rows.setdefault(key, values) != values:
+            raise PanopticEvalError(f"{source} has two rows for {key!r}, with different values.")
+    return rows
+
+
+def attributes_of(
+    options: Options, image_ids: Sequence[ImageId], records: Mapping[str, Record] | None
+) -> dict[str, list[str]]:
+    """For prepared options. `records` holds the truth's `images` by id, if there is a dataset."""
+    if any(str(image_id).startswith(UNNAMED) for image_id in image_ids):
+        raise PanopticEvalError("Slices find each image by its id: pass image_id to each update.")
+    rows: Any = options.attributes or {}
+    listed = next(iter(rows.values()), {})
+    if records is None and (unknown := [field for field in options.by if field not in listed]):
+        raise PanopticEvalError(
+            f"Nothing gives {some(unknown)} for each image. Pass --attributes FILE.csv with such "
+            "a column. Or build the metric from a dataset whose images have that key."
+        )
+    known = [(records or {}).get(str(image_id), {}) for image_id in image_ids]
+    matched = _matched_rows(rows, image_ids, known) if rows else []
+    return {
+        field: [row[field] for row in matched]
+        if field in listed
+        else _from_records(field, image_ids, known)
+        for field in options.by
+    }
+
+
+def _from_file(path: str, fields: Sequence[str]) -> list[tuple[str, dict[str, Any]]]:
+    header, rows = read_rows(path, expected=[*fields, *_KEY_COLUMNS])
+    columns = [fold(name).replace(" ", "_") for name in header]
+    if repeated := [field for field in fields if list(map(fold, header)).count(fold(field)) > 1]:
+        raise PanopticEvalError(f"{path} has several columns named {repeated[0]!r}.")
+    key = next((columns.index(name) for name in _KEY_COLUMNS if name in columns), 0)
+    return [(row[key], dict(zip(header, row, strict=True))) for row in rows]
+
+
+def _matched_rows(
+    rows: Rows, image_ids: Sequence[ImageId], records: Sequence[Record]
+) -> list[dict[str, str]]:
+    """Rows name all images in one way: the first of these under which each has its row."""
+    ids = list(map(str, image_ids))
+    files = [str(record.get("file_name", i)) for i, record in zip(ids, records, strict=True)]
+    fewest = ids
+    for names, spell in ((ids, str), (files, str), (ids, _bare), (files, _bare)):
+        spelled = {spell(key): row for key, row in rows.items()}
+        wanted = list(map(spell, names))
+        if len(spelled) < len(rows) or len(set(wanted)) < len(wanted):
+            continue  # this spelling no longer tells them apart
+        absent = [i for i, name in zip(ids, wanted, strict=True) if name not in spelled]
+        if not absent:
+            return [spelled[name] for name in wanted]
+        fewest = min(fewest, absent, key=len)
+    raise PanopticEvalError(
+        f"The attributes have no row for {counted(len(fewest), 'image')}: {some(fewest)}. Name "
+        f"each image by its id or file name; the rows name {some(list(rows), 3)}."
+    )
+
+
+def _bare(name: str) -> str:
+    """Without folders and suffix, and without the leading zeros that a spreadsheet drops."""
+    stem = _PICTURE_SUFFIX.sub("", posixpath.basename(name.replace("\\", "/")))
+    return number[1] if (number := _WHOLE_NUMBER.fullmatch(stem)) else stem
+
+
+def _from_records(field: str, image_ids: Sequence[ImageId], records: Sequence[Record]) -> list[str]:
+    values = [_value(record, field) for record in records]
+    absent = [i for i, value in zip(image_ids, values, strict=True) if value is _ABSENT]
+    if absent and len(absent) == len(values):
+        keys = list(dict.fromkeys(key for record in records for key in record))
+        having = f"Its images have {some(keys, 20)}. " if keys else ""
+        raise PanopticEvalError(
+            f"No image of the truth has the key {field!r}. {having}"
+            "To take it from a spreadsheet, pass --attributes FILE.csv."
+        )
+    if absent:
+        raise PanopticEvalError(
+            f"The key {field!r} is absent from {counted(len(absent), 'image')}: {some(absent)}. "
+            "Give each a value, or null."
+        )
+    return list(map(_text, values))
+
+
+def _value(record: Any, field: str) -> Any:
+    """A key, or a path such as attributes.weather."""
+    if not isinstance(record, Mapping):
+        return _ABSENT
+    outer, dot, inner = field.partition(".")
+    return (
+        _value(record.get(outer), inner)
+        if dot and field not in record
+        else record.get(field, _ABSENT)
+    )
+
+
+def _text(value: Any) -> str:
+    if value is None or value != value:
+        return NO_VALUE
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    text = json.dumps(value, default=str) if isinstance(value, (bool, list, dict)) else str(value)
+    return text.strip() or NO_VALUE

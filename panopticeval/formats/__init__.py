@@ -22,6 +22,7 @@ FORMATS = {
     "semantic": Format(None, "formats.semantic_maps"),
     "cityscapes": Format("cityscapes", None, ("split",), r"_instanceIds\.png$"),
     "step": Format("step", None, ("split",), r"(^|/)\d{4}/\d{6}\.png$"),
+    "bdd100k": Format("bdd100k", None, (*_NUMBERED, "split", "zero", "suffix"), r"bitmasks/.*png$"),
     "label-maps": Format("label_maps", None, (*_NUMBERED, *_MAPS), r"(?i)\.(png|tiff?)$"),
     "two-channel": Format(
         "two_channel", "formats.two_channel", (*_NUMBERED, "void", "suffix"), r"(?i)\.png$"

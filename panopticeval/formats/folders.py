@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -14,6 +15,7 @@ from panopticeval.core.counting import measure
 from panopticeval.core.runs import MAX_PIXELS, Runs, runs_from_array
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.source import ImageReader, Source, each_image
+from panopticeval.io.archives import stays_with
 from panopticeval.io.files import files_in, is_folder, open_binary, read_limited
 from panopticeval.io.png.container import GREY, RGB, RGBA, PngError, load
 from panopticeval.io.png.decoding import decode
@@ -96,11 +98,18 @@ def source_of_files(
     )
 
 
+def first_folder(folder: Path, *relatives: str) -> list[Path]:
+    """The first of these that exists, if any. None lies outside a ZIP that `folder` is in."""
+    places = (Path(os.path.normpath(folder / relative)) for relative in relatives)
+    return [place for place in places if is_folder(place) and stays_with(folder, place)][:1]
+
+
 def split_folder(folder: Path, split: str | None) -> Path:
     """A dataset's root holds its splits, which must not end up in one output."""
-    if split is not None:
-        return folder if folder.name == split and not is_folder(folder / split) else folder / split
     present = [name for name in _SPLITS if is_folder(folder / name)]
+    if split is not None:
+        is_itself = not (present or is_folder(folder / split))
+        return folder if is_itself and split_name(folder) in (None, split) else folder / split
     if len(present) > 1:
         raise PanopticEvalError(f"{folder} holds {some(present)}. Choose one with --split NAME.")
     return folder / present[0] if present else folder
@@ -121,11 +130,11 @@ def read_labels(path: str, journal: Journal, slot: str = "mask") -> Runs:
     return runs
 
 
-def read_channels(path: str, journal: Journal) -> Runs:
-    """An RGB file's R + 256 G + 65536 B."""
-    runs, colour = _read_png(path, journal, "mask")
-    if colour not in (RGB, RGBA):
-        raise journal.refusal(rules.WRONG_PIXELS, "is not an RGB PNG.", path)
+def read_channels(path: str, journal: Journal, *, alpha: bool = False) -> Runs:
+    """An RGB file's R + 256 G + 65536 B; with `alpha`, an RGBA file's four bytes."""
+    runs, colour = _read_png(path, journal, "mask", alpha)
+    if colour != RGBA and (alpha or colour != RGB):
+        raise journal.refusal(rules.WRONG_PIXELS, f"is not an RGB{'A' * alpha} PNG.", path)
     return runs
 
 
@@ -133,10 +142,10 @@ def _is_png(path: str) -> bool:
     return path[-4:].lower() == ".png"
 
 
-def _read_png(path: str, journal: Journal, slot: str) -> tuple[Runs, int]:
+def _read_png(path: str, journal: Journal, slot: str, alpha: bool = False) -> tuple[Runs, int]:
     try:
         file = load(path)
-        return decode(file, None, slot), file.header.colour
+        return decode(file, None, slot, alpha), file.header.colour
     except PngError as error:
         raise journal.refusal(error.rule, str(error), path) from None
 

@@ -62,6 +62,12 @@ def in_archive(path: StrPath) -> Place | None:
     return None
 
 
+def stays_with(origin: StrPath, path: StrPath) -> bool:
+    """False where `origin` is in a ZIP, and `path`, which it led to, is not in the same one."""
+    own, other = in_archive(origin), in_archive(os.path.normpath(path))
+    return own is None or (other is not None and os.path.samefile(own.archive, other.archive))
+
+
 @functools.lru_cache(4)
 def _index(path: str, size: int, *_: int) -> tuple[dict[str, ZipInfo], frozenset[str]]:
     import zipfile

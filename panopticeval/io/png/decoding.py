@@ -104,8 +104,8 @@ def _decoded(
         return None
 
 
-def decode(file: Compressed, listed: Array | None, slot: str = "mask") -> Runs:
-    """Ids are R + 256 G + 65536 B, or a grey value; alpha is ignored.
+def decode(file: Compressed, listed: Array | None, slot: str = "mask", alpha: bool = False) -> Runs:
+    """Ids are R + 256 G + 65536 B, or a grey value. With `alpha`, that is the byte above them.
 
     A palette is read by colour, or by index where only that agrees with the `listed` SEGMENT
     rows; with None, always by index. The result may lie in this thread's buffers for `slot`.
@@ -120,10 +120,10 @@ def decode(file: Compressed, listed: Array | None, slot: str = "mask") -> Runs:
         return _read_palette(runs, file.palette, listed)
     if depth == 16:
         return runs.relabel((runs.ids & 255) << 8 | runs.ids >> 8 & 255)
-    if colour in (GREY_ALPHA, RGBA):
+    if colour in (GREY_ALPHA, RGBA) and not alpha:
         runs = runs.relabel(runs.ids & (0xFFFFFF if colour == RGBA else 255))
     if len(runs.ids) > _MOST_IDS:
-        _check_ids(runs.ids, max(_MOST_IDS, width * height // 256))
+        _check_ids(runs.ids & 0xFFFFFF, max(_MOST_IDS, width * height // 256))
     return runs
 
 

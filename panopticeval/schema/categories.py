@@ -43,6 +43,13 @@ class Categories:
         """From COCO category dicts, a dataset, {id: name} or a list of names; or raise."""
         if hasattr(given, "source"):
             given = given.source.categories
+        elif hasattr(given, "category_id_to_train_id"):  # LibreYOLO's dataset
+            indices, things = given.category_id_to_train_id, given.thing_train_ids
+            listed = [
+                {"id": raw, "name": given.names[index], "isthing": int(index in things)}
+                for raw, index in indices.items()
+            ]
+            given = cls.from_records(listed, indices, given.names)
         if isinstance(given, Categories):
             return given
         if (known := _recalled(given)) is not None:

@@ -184,3 +184,9 @@ def test_whole_numbers_are_ids_whatever_their_type(dtype):
 def test_floats_that_are_no_sure_ids_are_refused(value, words):
     with pytest.raises(pe.PanopticEvalError, match=words):
         pe.Panoptic(np.full((2, 2), value), [])
+
+
+def test_image_ids_in_a_float_array():
+    metric = pe.PanopticQuality(pe.PanopticDataset(DEMO / "gt.json"), missing="skip")
+    metric.update(pred=[demo("gt")[2], demo("gt")[3]], image_id=np.array([2, 3], np.float32))
+    assert metric.compute().pq == 1

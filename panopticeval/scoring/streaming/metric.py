@@ -15,7 +15,8 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
 from panopticeval.data.dataset import PanopticDataset
 from panopticeval.data.pairing import report_missing
-from panopticeval.data.panoptic import Panoptic, as_panoptic
+from panopticeval.data.panoptic import Panoptic, as_panoptic, is_libreyolo_item
+from panopticeval.io.arrays import as_integers
 from panopticeval.metrics.evaluation import UNNAMED
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Missing, Options, ScoringKeywords
@@ -163,12 +164,15 @@ def one_each(values: Any, count: int, name: str) -> list[Any]:
 
 def as_batch(values: Any) -> list[Any]:
     is_batch = isinstance(values, Sequence) and not isinstance(values, (str, bytes))
-    return list(values) if is_batch and not hasattr(values, "segments_info") else [values]
+    is_image = hasattr(values, "segments_info") or is_libreyolo_item(values)
+    return list(values) if is_batch and not is_image else [values]
 
 
 def as_ids(values: Any, name: str) -> list[ImageId]:
     """One id, or a list, array or tensor of them."""
     given = as_batch(values.tolist() if hasattr(values, "tolist") else values)
+    if "float" in str(getattr(values, "dtype", "")):
+        given = as_batch(as_integers(values, name).tolist())
     try:
         return [str(value) if isinstance(value, str) else operator.index(value) for value in given]
     except TypeError:

@@ -11,6 +11,7 @@ import contextlib
 import functools
 import inspect
 import logging
+import os
 import re
 import typing
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -44,6 +45,7 @@ class _Call:
     flags: Collection[str] | None = None  # of a command; None in Python
     functions: tuple[Any, ...] = ()  # whose keywords a Python caller can use
     inputs: list[Inputs] = field(default_factory=list)
+    documents: list[str] = field(default_factory=list)  # the files read whole, such as JSON
 
 
 _current: ContextVar[_Call | None] = ContextVar("call", default=None)
@@ -74,10 +76,12 @@ def public(function: Function) -> Function:
         if outer is not None and outer.functions:
             return function(*arguments, **keywords)
         own = (function, type(arguments[0]).__init__) if is_method else (function,)
-        token = _current.set(replace(outer, functions=own) if outer else _Call(None, own))
+        token = _current.set(scope := replace(outer, functions=own) if outer else _Call(None, own))
         try:
             result = function(*arguments, **keywords)
             shown = arguments[0] if function.__name__ == "__init__" else result
+            if hasattr(shown, "documents_read"):
+                vars(shown)["documents_read"] = scope.documents
             if shown is not None:
                 _present(shown, vars(arguments[0]) if is_method else {}, logged=outer is None)
             return result
@@ -96,9 +100,15 @@ def note_inputs(inputs: Inputs) -> None:
         call.inputs.append(inputs)
 
 
+def note_document(path: StrPath) -> None:
+    """As `note_inputs`, and for as long as the call's result can be saved."""
+    if (call := _current.get()) is not None:
+        call.documents.append(os.path.abspath(path))
+
+
 def noted_inputs() -> list[Inputs]:
     call = _current.get()
-    return [] if call is None else call.inputs
+    return [] if call is None else [*call.inputs, call.documents.copy]
 
 
 def worded(text: str) -> str:

@@ -3,8 +3,10 @@ library only when it runs, which keeps --help quick."""
 
 from __future__ import annotations
 
+import errno
 import gc
 import importlib
+import io
 import json
 import os
 import pkgutil
@@ -13,6 +15,7 @@ from typing import Any
 
 import click
 
+from panopticeval.io.signals import ending_cleanly
 from panopticeval.version import __version__
 
 FAILED, COULD_NOT_RUN, INTERRUPTED = 1, 2, 130
@@ -46,8 +49,6 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("\nInterrupted.", err=True)
             raise click.exceptions.Exit(INTERRUPTED) from None
-        except BrokenPipeError:
-            raise  # click ends quietly
         except Refused as error:
             findings = [finding.to_dict() for finding in error.findings]
             message = f"the input has {counted(len(error.findings), 'defect')}.\n{error}"
@@ -73,6 +74,27 @@ def cli() -> None:
     """
 
 
+class _Pipe(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:  # Windows has EINVAL for it
+            if error.errno not in (errno.EPIPE, errno.EINVAL):
+                raise
+            return len(data)
+
+
+def _patient(stream: Any) -> Any:
+    """A reader that leaves early, as `head` does, changes neither the work nor the exit status."""
+    if stream is None or stream not in (sys.__stdout__, sys.__stderr__):
+        return stream
+    if not stream.isatty():
+        raw = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+        stream = io.TextIOWrapper(raw, stream.encoding, line_buffering=True)
+    stream.reconfigure(errors="backslashreplace")
+    return stream
+
+
 def main() -> None:
     # Starting a BLAS thread for each core slows NumPy's import, and nothing here needs them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -80,9 +102,9 @@ def main() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Start-up makes many objects and no garbage.
     gc.set_threshold(200_000, 10, 10)
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.stdout, sys.stderr = _patient(sys.stdout), _patient(sys.stderr)
     try:
-        cli(prog_name="panopticeval")
+        with ending_cleanly():
+            cli(prog_name="panopticeval")
     finally:
         gc.freeze()  # spares the collection at exit

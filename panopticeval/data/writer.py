@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from panopticeval.calls import note_inputs, public
+from panopticeval.calls import Inputs, public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
 from panopticeval.checks.segments import repeat_fault
 from panopticeval.data.panoptic import Panoptic
 from panopticeval.io.arrays import MAX_RGB_ID
 from panopticeval.io.files import inside_folder
+from panopticeval.io.guard import Folder
 from panopticeval.io.json_text import json_list, json_text, plain
 from panopticeval.io.outputs import save_mask, staged, write_durably
 from panopticeval.io.png.encoding import encode
@@ -43,9 +44,11 @@ class PanopticWriter:
 
     Nothing appears until the `with` block ends without an error. Records get `area`, `bbox` and
     `iscrowd` from the pixels and keep their other keys. `extra` holds further top-level keys,
-    such as `info`. `inputs` are paths that must not be replaced even with `overwrite`.
+    such as `info`. `overwrite` replaces the JSON and masks that we wrote, but never `inputs`, nor
+    the files of a dataset given as `categories`.
     """
 
+    @public
     def __init__(
         self,
         path: StrPath,
@@ -67,17 +70,18 @@ class PanopticWriter:
         self._isthing = dict(zip(known.memory_ids, known.isthing, strict=True))
         # As text at once, so that a value that JSON cannot hold fails before any mask is made.
         self._extra = {str(key): json_text(value) for key, value in (extra or {}).items()}
-        self._overwrite, self._inputs = overwrite, list(inputs)
+        self._overwrite = overwrite
+        self._inputs: list[Inputs] = [[path for path in inputs if path is not None].copy]
+        self._inputs += [categories.source.files] if hasattr(categories, "source") else []
         self.layout = Layout()
         self._lock = threading.Lock()
         self._masks: Path | None = None
 
     @public
     def __enter__(self) -> PanopticWriter:
-        note_inputs(lambda: filter(None, self._inputs))
         with contextlib.ExitStack() as stack:
             self._main, self._masks = stack.enter_context(
-                staged_dataset(self.path, overwrite=self._overwrite)
+                staged_dataset(self.path, overwrite=self._overwrite, inputs=self._inputs)
             )
             stack.push(self._finish)
             self._stack = stack.pop_all()
@@ -205,13 +209,15 @@ class PanopticWriter:
 
 
 @contextlib.contextmanager
-def staged_dataset(path: Path, *, overwrite: bool) -> Iterator[tuple[Path, Path]]:
+def staged_dataset(
+    path: Path, *, overwrite: bool, inputs: Sequence[Inputs] = ()
+) -> Iterator[tuple[Path, Path]]:
     """A stand-in for X.json or X.zip, and an empty folder for the masks. Beside a JSON, that
     folder becomes X/."""
-    targets = [path] if _is_zip(path) else [path.with_suffix(""), path]
-    with staged(targets, overwrite=overwrite) as stand_ins:
+    folder = [] if _is_zip(path) else [Folder(path.with_suffix(""), "mask")]
+    with staged([*folder, path], overwrite=overwrite, inputs=inputs) as stand_ins:
         masks = stand_ins[0].with_name("masks") if _is_zip(path) else stand_ins[0]
-        masks.mkdir()
+        masks.mkdir(exist_ok=True)
         yield stand_ins[-1], masks
 
 

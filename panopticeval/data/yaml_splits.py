@@ -54,7 +54,7 @@ def named_paths(config: DataYaml, path: Path) -> list[StrPath]:
 
 
 def locate(config: DataYaml, path: Path, split: str | None, report: Reporter) -> SplitPaths:
-    split, root = split or config.default_split(), _root(config, path)
+    split, root = split or config.default_split(), root_of(config, path)
     annotations = config.annotations.get(split) or config.annotations.get("")
     if annotations is None:
         known = ", ".join(config.annotations) or "none"
@@ -68,7 +68,7 @@ def locate(config: DataYaml, path: Path, split: str | None, report: Reporter) ->
     )
 
 
-def _root(config: DataYaml, path: Path) -> Path:
+def root_of(config: DataYaml, path: Path) -> Path:
     folder = path.parent
     if config.path is None:
         return folder

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.io.guard import Folder
 from panopticeval.io.outputs import save_mask, staged
 
 
@@ -15,6 +16,5 @@ def png_folder(path: Path, *, overwrite: bool) -> Iterator[Callable[[str, bytes]
     """A function that saves a PNG under a stem, in a folder that appears once it is complete."""
     if path.suffix.lower() in (".json", ".zip", ".png", ".yaml"):
         raise PanopticEvalError(f"This format is a folder of PNG files, which {path} is not.")
-    with staged([path], overwrite=overwrite) as (folder,):
-        folder.mkdir()
-        yield lambda stem, png: save_mask(folder, f"{stem}.png", png)
+    with staged([Folder(path, "map")], overwrite=overwrite) as (folder,):
+        yield lambda stem, png: save_mask(folder, f"{stem}.png", png, "map")

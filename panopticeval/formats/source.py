@@ -134,7 +134,8 @@ class Source:
 
     def files(self) -> Iterator[StrPath]:
         """The files and folders that it names, which no output may replace."""
-        yield from (self.path, *self.inputs, *self.image_folders)
+        # A folder of label maps may hold an output too; its own files follow.
+        yield from (*[self.path] * (not self.path.is_dir()), *self.inputs, *self.image_folders)
         for at in range(len(self)):
             yield from filter(None, (self.mask_path(at), self.image_path(at)))
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from panopticeval.calls import note_inputs
+from panopticeval.calls import note_document
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter, fatal
 from panopticeval.io.archives import in_archive
@@ -23,7 +23,7 @@ MAX_JSON_BYTES = 2 << 30  # COCO's train2017 panoptic JSON is under a tenth of t
 
 
 def read_limited(path: StrPath, limit: int, report: Reporter) -> bytes:
-    note_inputs(lambda: [path])
+    note_document(path)
     try:
         if (place := in_archive(path)) is not None and place.name:
             return place.read(limit)

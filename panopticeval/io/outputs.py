@@ -1,4 +1,4 @@
-"""Outputs that appear whole or not at all, and replace nothing unless asked."""
+"""The one way out. Outputs pass the guard, and appear whole or not at all."""
 
 from __future__ import annotations
 
@@ -6,83 +6,84 @@ import contextlib
 import errno
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 
-from panopticeval.calls import noted_inputs
+from panopticeval.calls import Inputs, noted_inputs
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.io.guard import Folder, Kind, files_to_replace, names_below
+from panopticeval.io.png.marks import marked
+from panopticeval.io.signals import ending_cleanly
 from panopticeval.typedefs import StrPath
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+@dataclass
+class _Output:
+    targets: list[Path | Folder]
+    overwrite: bool
+    inputs: list[Inputs]
+    stand_ins: list[Path]
+    is_complete: bool = False
+
+
+_pending: ContextVar[list[_Output] | None] = ContextVar("outputs", default=None)
+
+
 def check_free(targets: Iterable[StrPath], *, overwrite: bool) -> None:
-    """Refuse targets that hold data, unless `overwrite`; and any that is or holds an input."""
-    for target in map(Path, targets):
-        real = target.resolve()
-        named = (Path(path).resolve() for inputs in noted_inputs() for path in inputs())
-        if os.path.lexists(target) and any(source.is_relative_to(real) for source in named):
-            raise PanopticEvalError(
-                f"{target} would be replaced, but is, or holds, an input. Choose another output."
-            )
-        if not os.path.lexists(target) or (target.is_dir() and not os.listdir(target)):
-            continue
-        if not overwrite:
-            raise PanopticEvalError(f"{target} exists. Choose another name, or pass --force.")
-        if not target.is_dir():
-            if not target.is_file():
-                raise PanopticEvalError(f"{target} is not a regular file. Choose another output.")
-        elif target.suffix.lower() in (".json", ".csv", ".html", ".zip", ".yaml"):
-            raise PanopticEvalError(f"{target} is a folder. Choose another output.")
-        elif other := next((p for p in target.rglob("*") if not _is_replaceable(p)), None):
-            raise PanopticEvalError(
-                f"{target} holds more than PNG files, such as {other.name}, so it is not replaced."
-            )
-
-
-def _is_replaceable(path: Path) -> bool:
-    return path.suffix.lower() == ".png" or path.name in (".DS_Store", "Thumbs.db") or path.is_dir()
+    """Refuse, before the work is done, files that could not be written after it."""
+    files_to_replace(list(map(Path, targets)), overwrite, noted_inputs())
 
 
 @contextlib.contextmanager
-def staged(targets: Sequence[StrPath], *, overwrite: bool) -> Iterator[list[Path]]:
-    """Yield a hidden stand-in path for each target, and move them into place on a clean exit.
+def together() -> Iterator[None]:
+    """The outputs staged within appear at its end: all of them, or none."""
+    if _pending.get() is not None:
+        yield
+        return
+    with _transaction() as outputs:
+        token = _pending.set(outputs)
+        try:
+            yield
+        finally:
+            _pending.reset(token)
 
-    The targets share a folder. The last is the one that makes the set look complete, such as a
-    dataset's JSON: an old one leaves first, and the new one arrives last.
+
+@contextlib.contextmanager
+def staged(
+    targets: Sequence[StrPath | Folder], *, overwrite: bool, inputs: Sequence[Inputs] = ()
+) -> Iterator[list[Path]]:
+    """Yield a hidden stand-in for each target, and move them into place on a clean exit.
+
+    A Folder's stand-in exists, and `save_mask` fills it. The last target is the one that makes
+    the set look complete, such as a dataset's JSON: an old one leaves first, and the new one
+    arrives last. The inputs of the call in progress need not be among `inputs`.
     """
-    paths = [Path(target) for target in targets]
-    check_free(paths, overwrite=overwrite)
-    folder = paths[-1].absolute().parent
-    folder.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(prefix=f".{paths[-1].name[:40]}.partial-", dir=folder))
-    moves: list[tuple[Path, Path]] = []
-    try:
-        stand_ins = [staging / f"new{at}" for at in range(len(paths))]
-        yield stand_ins
-        check_free(paths, overwrite=overwrite)
-        if len(paths) == 1 and stand_ins[0].is_file():
-            stand_ins[0].replace(paths[0])
-        else:
-            old = [(p, staging / f"old-{p.name}") for p in reversed(paths) if os.path.lexists(p)]
-            for source, target in (*old, *zip(stand_ins, paths, strict=True)):
-                moves.append((source, target))
-                source.rename(target)
-    except BaseException as error:
-        if isinstance(error, OSError) and error.errno in _NO_ROOM:
-            error.filename = str(paths[-1])  # in place of none, or of a hidden stand-in
-        # Should this fail as well, the old output stays in `staging`, which is then not removed.
-        for source, target in reversed(moves):
-            if not os.path.lexists(source) and os.path.lexists(target):
-                target.rename(source)
-        shutil.rmtree(staging, ignore_errors=True)
-        raise
-    shutil.rmtree(staging, ignore_errors=True)
+    places = [target if isinstance(target, Folder) else Path(target) for target in targets]
+    output = _Output(places, overwrite, [*inputs, *noted_inputs()], [])
+    files_to_replace(places, overwrite, output.inputs)
+    joined = _pending.get()
+    with _transaction() if joined is None else contextlib.nullcontext(joined) as outputs:
+        outputs.append(output)
+        try:
+            for place in places:
+                output.stand_ins.append(_staging(place) / "new")
+                output.stand_ins[-1].parent.mkdir()  # with the usual rights, which files inherit
+                if isinstance(place, Folder):
+                    output.stand_ins[-1].mkdir()
+            yield output.stand_ins
+        except OSError as error:
+            if error.errno in _NO_ROOM or ".partial-" in str(error.filename):
+                error.filename = str(_path(places[-1]))  # in place of none, or of a hidden one
+            raise
+        output.is_complete = True
 
 
-def write_text(path: StrPath, text: str, *, overwrite: bool) -> None:
-    with staged([path], overwrite=overwrite) as (stand_in,):
+def write_text(path: StrPath, text: str, *, overwrite: bool, inputs: Sequence[str] = ()) -> None:
+    with staged([path], overwrite=overwrite, inputs=[lambda: inputs]) as (stand_in,):
         write_durably(stand_in, text.encode(errors="backslashreplace"))
 
 
@@ -94,17 +95,95 @@ def write_durably(path: Path, data: bytes) -> None:
         os.fsync(file.fileno())
 
 
-def save_mask(folder: Path, name: str, png: bytes) -> None:
-    """Write a file at a relative name, whole or not at all."""
+def save_mask(folder: Path, name: str, png: bytes, kind: Kind = "mask") -> None:
+    """Write a file at a relative name in a Folder's stand-in, whole or not at all."""
     path = f"{folder}/{name}"
     try:
+        data = marked(png, kind, name)
         if "/" in name:
             os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "wb", buffering=1 << 16) as file:
-            file.write(png)
+            file.write(data)
     except ValueError:  # a null character, or half a surrogate pair
         raise PanopticEvalError(f"No file can have the name {name!r}.") from None
     except BaseException:
         with contextlib.suppress(OSError):
             os.unlink(path)
         raise
+
+
+def _path(target: Path | Folder) -> Path:
+    return target.path if isinstance(target, Folder) else target
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _staging(target: Path | Folder) -> Path:
+    """A hidden name on the file system where the target really lies."""
+    real = _real(_path(target))
+    is_plain = not _path(target).is_symlink() and not os.path.ismount(real)
+    beside = isinstance(target, Path) or (target.kind == "mask" and is_plain)
+    parent = next(p for p in (*[real] * (not beside), *real.parents) if p.is_dir())
+    return parent / f".{real.name[:40]}.partial-{os.urandom(4).hex()}"
+
+
+@contextlib.contextmanager
+def _transaction() -> Iterator[list[_Output]]:
+    outputs: list[_Output] = []
+    done: list[tuple[Path, Path]] = []
+    with ending_cleanly():
+        try:
+            yield outputs
+            for source, target in _moves([output for output in outputs if output.is_complete]):
+                done.append((source, target))
+                target.parent.mkdir(parents=True, exist_ok=True)
+                source.replace(target)
+        except BaseException:
+            # Should this fail as well, old files stay in their staging, which is then not removed.
+            for source, target in reversed(done):
+                if not os.path.lexists(source) and os.path.lexists(target):
+                    target.replace(source)
+            _discard(outputs)
+            raise
+        _discard(outputs)
+
+
+def _discard(outputs: list[_Output]) -> None:
+    for stand_in in (path for output in outputs for path in output.stand_ins):
+        shutil.rmtree(stand_in.parent, ignore_errors=True)
+
+
+def _moves(outputs: list[_Output]) -> list[tuple[Path, Path]]:
+    """Old files out of the way, and then new ones in. The guard is asked again, with all names."""
+    leaving, arriving = [], []
+    for output in outputs:
+        pairs = list(zip(output.targets, output.stand_ins, strict=True))
+        targets = [
+            t._replace(names=set(names_below(new))) if isinstance(t, Folder) else t
+            for t, new in pairs
+        ]
+        old = set(files_to_replace(targets, output.overwrite, output.inputs))
+        for target, (_, new) in zip(targets, pairs, strict=True):
+            path = _path(target)
+            if isinstance(target, Folder) and path.is_dir():
+                arriving += [(new / name, path / name) for name in sorted(target.names)]
+                stale = (file for file in sorted(old) if file.is_relative_to(path))
+                leaving += [(file, new.with_name("old") / file.relative_to(path)) for file in stale]
+            else:
+                arriving.append((new, _real(path)))
+                leaving += [(_real(path), new.with_name(f"old-{path.name[:40]}"))] * (path in old)
+    if len({target for _, target in arriving}) < len(arriving):
+        raise PanopticEvalError("Two outputs would be the same file. Give each its own name.")
+    for new, target in arriving:
+        if target.is_file():
+            _copy_rights(target, new)
+    is_single = len(arriving) == 1 and all(old == arriving[0][1] for old, _ in leaving)
+    return arriving if is_single else leaving[::-1] + arriving
+
+
+def _copy_rights(old: Path, new: Path) -> None:
+    with contextlib.suppress(OSError, AttributeError):  # not our group, or not a POSIX system
+        os.chown(new, -1, old.stat().st_gid)
+    shutil.copymode(old, new)

@@ -18,6 +18,7 @@ class Savable(ABC):
 
     # The method that gives the text of each kind of file.
     forms: ClassVar[dict[str, str]] = {".json": "to_json"}
+    documents_read: ClassVar[Sequence[str]] = ()  # `public` sets each result's; never saved over
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
@@ -29,7 +30,9 @@ class Savable(ABC):
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
         """Write the form that the file's suffix names."""
         text = getattr(self, self.forms[output_suffix(path, list(self.forms))])()
-        write_text(path, text.removesuffix("\n") + "\n", overwrite=overwrite)
+        write_text(
+            path, text.removesuffix("\n") + "\n", overwrite=overwrite, inputs=self.documents_read
+        )
 
 
 def output_suffix(path: StrPath, allowed: Sequence[str] = (".json", ".csv")) -> str:

@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from imagecodecs import PNG, png_encode
-from PIL import Image
 from typing_extensions import Unpack
 
 from panopticeval.calls import public
@@ -21,7 +19,9 @@ from panopticeval.data.batches import as_checked_panoptic, map_batches, read_bat
 from panopticeval.data.opening import all_refusals, open_predictions, open_truth
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.source import Source
-from panopticeval.io.outputs import staged
+from panopticeval.io.guard import Folder
+from panopticeval.io.outputs import save_mask, staged
+from panopticeval.io.png.encoding import encode_picture
 from panopticeval.report import pictures
 from panopticeval.report.drawing import StyleKeywords
 from panopticeval.schema.reading import ImagesKeyword, PairKeywords, Reading
@@ -71,9 +71,7 @@ def render_dataset(
         raise PanopticEvalError("None of the chosen images has a mask to draw.")
     truth, masks = truth.take(np.array(images)), masks.take(np.array(images))
     names, styles = _file_names(truth), pictures.truth_styles(truth)
-    with staged([output], overwrite=overwrite) as (folder,):
-        for parent in {name.parent for name in names}:
-            (folder / parent).mkdir(parents=True, exist_ok=True)
+    with staged([Folder(Path(output), "picture", names)], overwrite=overwrite) as (folder,):
 
         def work(batch: Source) -> int:
             report, photographs = batch.reporter([]), 0
@@ -82,9 +80,8 @@ def render_dataset(
                 listing = listing or _blank(truth, at)
                 panoptic = as_checked_panoptic(masks, at, listing, range(len(styles)), report)
                 photograph = pictures.photograph_of(truth, at, panoptic.shape, panoptic.shape)
-                _save(
-                    pictures.draw_panoptic(panoptic, styles, photograph, style), folder / names[at]
-                )
+                picture = pictures.draw_panoptic(panoptic, styles, photograph, style)
+                save_mask(folder, names[at], encode_picture(np.asarray(picture)), "picture")
                 photographs += photograph is not None
             return photographs
 
@@ -110,9 +107,9 @@ def _blank(truth: Source, at: int) -> Listing:
     return Listing(Runs.filled(listing.runs.shape), listing.segments[:0])
 
 
-def _file_names(truth: Source) -> list[Path]:
+def _file_names(truth: Source) -> list[str]:
     given = (name or truth.stem(at) for at, name in enumerate(truth.mask_names))
-    names = [Path(name if name.lower().endswith(".png") else f"{name}.png") for name in given]
+    names = [name if name.lower().endswith(".png") else f"{name}.png" for name in given]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise PanopticEvalError(
@@ -120,8 +117,3 @@ def _file_names(truth: Source) -> list[Path]:
             "replace each other. Give each image its own file_name."
         )
     return names
-
-
-def _save(picture: Image.Image, path: Path) -> None:
-    # One filter and the lightest compression: a third of the time of Pillow's defaults.
-    path.write_bytes(png_encode(np.asarray(picture), level=1, filter=PNG.FILTER.UP))

@@ -48,7 +48,7 @@ def test_an_output_holds_what_was_added_and_passes_validate(tmp_path_factory, pa
         for image_id, (ids, entries) in zip((np.int64(1), "a/b"), pair, strict=True):
             writer.add(pe.Panoptic(ids, [e | {"area": 0} for e in entries]), image_id)
     result = pe.validate(out, out, workers=1)
-    assert codes(result.errors + result.warnings) <= {"PE208", "PE209"}
+    assert codes(result.errors + result.warnings) <= {"PE208", "PE209", "PE704"}
     for (ids, entries), (read, written) in zip(pair, read_images(out).values(), strict=True):
         assert (read == ids).all()
         assert all(e.items() <= w.items() for e, w in zip(entries, written, strict=True))

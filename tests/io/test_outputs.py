@@ -9,7 +9,7 @@ import pytest
 import panopticeval as pe
 from panopticeval.io.outputs import staged, write_text
 from tests.sample import IMAGES, Sample, contents
-from tests.support import CATEGORIES, write_json
+from tests.support import CATEGORIES
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 
@@ -32,8 +32,8 @@ from panopticeval.cli import main
 resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv.pop(1)), resource.RLIM_INFINITY))
 main()
 """
-# While masks are written, and before the first, middle and last of the four final renames.
-MOMENTS = [("open", 1), ("os.rename", 0), ("os.rename", 2), ("os.rename", 3)]
+# While masks are written, and before the first, middle and last of the five final renames.
+MOMENTS = [("open", 1), ("os.rename", 0), ("os.rename", 2), ("os.rename", 4)]
 
 
 @pytest.fixture
@@ -41,7 +41,9 @@ def replace_old(tmp_path):
     """Run a script that repairs a dataset over an older output, in a folder of its own."""
     sample = Sample(tmp_path / "in")
     pe.repair(sample.gt, tmp_path / "warm.json")  # so that kernels are compiled
-    out = write_json(tmp_path / "out" / "out.json", {9: IMAGES[2]}, CATEGORIES)
+    out = tmp_path / "out" / "out.json"
+    with pe.PanopticWriter(out, CATEGORIES) as writer:
+        writer.add(pe.Panoptic(*IMAGES[2]), 9)
 
     def run(script, *arguments):
         command = [*arguments, "repair", sample.gt, out, "--force", "--workers=1"]
@@ -59,6 +61,14 @@ def test_ctrl_c_restores_the_old_output(replace_old, moment):
     assert (done.returncode, done.stderr.strip()) == (130, "Interrupted.")
     assert contents(out.parent) == old
     assert len(list(out.parent.iterdir())) == 2
+
+
+@pytest.mark.parametrize("moment", MOMENTS[::2])
+def test_sigterm_cleans_up_too(replace_old, moment):
+    run, out, old = replace_old
+    done = run(SIGNALLED, int(signal.SIGTERM), *moment)
+    assert (done.returncode, done.stderr) == (-signal.SIGTERM, "")
+    assert contents(out.parent) == old and len(list(out.parent.iterdir())) == 2
 
 
 @pytest.mark.parametrize("moment", MOMENTS)
@@ -91,7 +101,7 @@ def test_an_error_in_the_with_block_leaves_nothing(tmp_path):
 def test_nothing_is_replaced_unless_asked(tmp_path):
     path = tmp_path / "out.json"
     with (
-        pytest.raises(pe.PanopticEvalError, match="--force"),
+        pytest.raises(pe.PanopticEvalError, match="exists"),
         staged([path], overwrite=False) as (new,),
     ):
         new.write_text("mine")

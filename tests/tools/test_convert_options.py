@@ -296,7 +296,7 @@ def test_masks_behind_links_are_never_replaced(tmp_path, command, link):
     (tmp_path / "gt").rename(tmp_path / "out")
     (tmp_path / link).parent.mkdir(parents=True)
     (tmp_path / link).symlink_to(tmp_path / link.replace("gt/city", "out"))
-    with pytest.raises(pe.PanopticEvalError, match="holds, an input"):
+    with pytest.raises(pe.PanopticEvalError, match="is an input"):
         command(source, tmp_path / "out.json", overwrite=True)
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -22,6 +23,13 @@ from tests.support import (
     write_json,
     write_pair,
 )
+
+
+def unmarked(folder):
+    """Each file's bytes, less the chunk by which --force knows it."""
+    return {
+        path: re.sub(rb"(?s)\0\0\0\4pnEV.{8}", b"", png) for path, png in contents(folder).items()
+    }
 
 
 @pytest.fixture
@@ -124,7 +132,7 @@ def test_a_judgement_needs_its_own_flag(sample, out, damage, code, flag, mended)
     done = run("repair", sample.gt, out, *others)
     assert (done.exit_code, code in done.stdout, flag in done.stdout) == (1, True, True)
     assert json.loads(out.read_text()) == sample.document()
-    assert contents(out.with_suffix("")) == contents(sample.folder / "gt")
+    assert unmarked(out.with_suffix("")) == contents(sample.folder / "gt")
     done = run("repair", sample.gt, out, flag, "--force", "--json")
     assert (done.exit_code, json.loads(done.stdout)["remaining"]) == (0, [])
     assert (read_images(out)[1][0] == mended).all()
@@ -170,7 +178,7 @@ def test_what_cannot_be_mended_is_copied_and_named_while_the_rest_is_mended(
     assert (codes(result.changes), result.is_sound) == ({"PE207"}, False)
     assert code in codes(result.remaining)
     assert json.loads(out.read_text()) == expected
-    assert contents(out.with_suffix("")) == contents(sample.folder / "gt")
+    assert unmarked(out.with_suffix("")) == contents(sample.folder / "gt")
 
 
 def test_a_shared_png_costs_no_entries(sample, out):
@@ -211,7 +219,7 @@ def test_real_data_is_copied_unchanged(shared, out):
     result = pe.repair(shared / "coco/data.yaml", out)
     assert (result.changes, result.remaining) == ([], [])
     assert json.loads(out.read_text()) == json.loads(gt.read_text())
-    assert contents(out.with_suffix("")) == contents(gt.with_suffix(""))
+    assert unmarked(out.with_suffix("")) == contents(gt.with_suffix(""))
 
 
 def test_no_input_is_replaced_even_by_force(sample, out):

@@ -30,7 +30,7 @@ from panopticeval.formats.journal import Journal, Loss
 from panopticeval.formats.plan import BACKGROUND
 from panopticeval.formats.source import Sink, Source
 from panopticeval.io.files import is_yaml
-from panopticeval.io.outputs import staged, write_durably
+from panopticeval.io.outputs import together
 from panopticeval.io.saving import Savable
 from panopticeval.schema.reading import FormatKeywords, Ids, ImagesKeyword, Reading, Writing
 from panopticeval.text import some
@@ -171,15 +171,12 @@ def write_source(
 
 @contextlib.contextmanager
 def _data_yaml(path: Path, source: Source, writing: Writing) -> Iterator[None]:
-    """Stage the data.yaml, if one was asked for, to appear after the dataset that it names."""
-    if writing.data_yaml is None:
-        yield
-        return
-    from panopticeval.tools.convert.yaml_writing import data_yaml_text
+    """Stage the data.yaml, if one was asked for, to appear with the dataset that it names."""
+    with together():
+        if writing.data_yaml is not None:
+            from panopticeval.tools.convert.yaml_writing import write_data_yaml
 
-    text = data_yaml_text(writing.data_yaml, path, source)
-    with staged([writing.data_yaml], overwrite=writing.overwrite) as staging:
-        write_durably(staging[0], text.encode())
+            write_data_yaml(writing.data_yaml, path, source, overwrite=writing.overwrite)
         yield
 
 

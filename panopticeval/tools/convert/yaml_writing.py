@@ -1,7 +1,9 @@
-"""Write the data.yaml of a converted dataset."""
+"""Write the data.yaml of a converted dataset, or add its split to one that exists."""
 
 from __future__ import annotations
 
+import contextvars
+import io
 import os
 from collections import Counter
 from pathlib import Path
@@ -9,15 +11,20 @@ from typing import Any
 
 import yaml
 
-from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.calls import note_inputs
+from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
+from panopticeval.data.yaml_splits import locate, read_data_yaml, root_of
 from panopticeval.formats.source import Source
 from panopticeval.io.files import is_yaml
+from panopticeval.io.outputs import write_text
+from panopticeval.schema.categories import match_names
+from panopticeval.schema.data_yaml import DataYaml
 from panopticeval.text import some
 
 
-def data_yaml_text(path: Path, annotations: Path, source: Source) -> str:
-    categories, split = source.categories, source.split or "val"
-    masks = annotations.with_suffix("")
+def write_data_yaml(path: Path, annotations: Path, source: Source, *, overwrite: bool) -> None:
+    """Name `annotations` as the source's split. Adding a split replaces nothing."""
+    masks, categories = annotations.with_suffix(""), source.categories
     if not is_yaml(path) or path.resolve().is_relative_to(masks.resolve()):
         raise PanopticEvalError(f"--data-yaml {path} must end in .yaml, and lie outside {masks}.")
     if annotations.suffix.lower() != ".json":
@@ -29,12 +36,15 @@ def data_yaml_text(path: Path, annotations: Path, source: Source) -> str:
     if repeated := [name for name, count in Counter(names.values()).items() if count > 1]:
         raise PanopticEvalError(
             f"A data.yaml finds categories by name, but several are named {some(repeated)}. "
-            "Rename or merge them with --mapping."
+            "Rename or merge them with --mapping FILE."
         )
+    # Apart from this call, whose inputs are never written.
+    old, split = contextvars.Context().run(_existing, path), source.split or "val"
+    root = path.parent if old is None else root_of(old, path)
 
     def relative(target: Path) -> str:
         real = target.parent.resolve() / target.name
-        return Path(os.path.relpath(real, path.parent.resolve())).as_posix()
+        return Path(os.path.relpath(real, root.resolve())).as_posix()
 
     # Without `path`, every reader starts from the YAML's own folder.
     folders = list(map(relative, source.image_folders))
@@ -42,4 +52,60 @@ def data_yaml_text(path: Path, annotations: Path, source: Source) -> str:
     document["annotations"] = {split: relative(annotations)}
     document["panoptic_dir"] = {split: relative(masks)}
     document["names"] = dict(sorted(names.items()))
-    return yaml.safe_dump(document, allow_unicode=True, sort_keys=False)
+    if old is None:
+        text = yaml.safe_dump(document, allow_unicode=True, sort_keys=False)
+    else:
+        _check_split(path, old, annotations, source.split, overwrite)
+        text, overwrite = _extended(path, old, split, document), True
+    write_text(path, text, overwrite=overwrite)
+
+
+def _existing(path: Path) -> DataYaml | None:
+    try:
+        return read_data_yaml(path, Reporter([]))
+    except Refused:  # absent, or some other file, which only --force replaces
+        return None
+
+
+def _check_split(
+    path: Path, old: DataYaml, annotations: Path, split: str | None, overwrite: bool
+) -> None:
+    for name in old.splits:
+        _, json_path, masks, images = locate(old, path, name, Reporter([]))
+        if name != (split or "val"):
+            note_inputs([json_path, masks or json_path.with_suffix(""), *images].copy)
+        elif json_path.resolve() != annotations.resolve() and not (split and overwrite):
+            raise PanopticEvalError(
+                f"{path} has {json_path} as its split {name!r}. Name the new one with --split "
+                f"NAME. To put it in that one's place, pass --split {name} and --force."
+            )
+
+
+def _extended(path: Path, old: DataYaml, split: str, new: dict[str, Any]) -> str:
+    """The file with this split set, and its comments, other keys and indices kept."""
+    from ruamel.yaml import YAML
+    from ruamel.yaml.scalarstring import SingleQuotedScalarString as Quoted
+
+    editor, text = YAML(), io.StringIO()
+    editor.preserve_quotes = True
+    document, names = editor.load(path), new.pop("names")
+    for key in ("annotations", "panoptic_dir"):
+        if not isinstance(document.get(key), dict):  # one path served the only split
+            document[key] = {old.default_split(): document[key]} if document.get(key) else {}
+        document[key].update(new.pop(key))
+    document.update(new)
+    kept = old.names if old.splits != [split] else {}
+    known = match_names(names.values(), kept, Reporter([]))
+    added = {index: Quoted(name) for index, name in names.items() if name not in known}
+    if kept:
+        added = dict(enumerate(added.values(), max(kept) + 1))
+    if kept and isinstance(document["names"], list):
+        document["names"] += added.values()
+    elif kept:
+        document["names"].update(added)
+    elif names != old.names and (old.names or old.splits == [split]):
+        document["names"] = added
+    if old.nc and "names" in document:
+        document["nc"] = len(document["names"])
+    editor.dump(document, text)
+    return text.getvalue()

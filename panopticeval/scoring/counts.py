@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,6 +22,16 @@ from panopticeval.typedefs import Array, ImageId
 NO_PAIRS = np.empty((0, 3), np.int64)
 
 
+class Listed(Protocol):
+    """A mask and its entries, with categories as positions."""
+
+    @property
+    def runs(self) -> Runs: ...
+
+    @property
+    def segments(self) -> Array: ...
+
+
 class Counts(NamedTuple):
     """Some images' entries as listed, with categories as positions, and `count_pairs` rows."""
 
@@ -33,7 +43,7 @@ class Counts(NamedTuple):
 
 
 def count_image(
-    gt: Listing, pred: Listing, categories: Categories, options: Options
+    gt: Listed, pred: Listed, categories: Categories, options: Options
 ) -> tuple[Array, Array]:
     """The `count_pairs` rows of two masks of one shape, and of their bands where asked for."""
     pairs = count_pairs(gt.runs, pred.runs)
@@ -88,7 +98,7 @@ def _band_pairs(sides: Sequence[Ragged], found: Ragged) -> Pairs:
     return Pairs(gt, pred, found.rows[:, 2].copy())
 
 
-def _kept(pred: Listing, categories: Categories, options: Options) -> Listing:
+def _kept(pred: Listed, categories: Categories, options: Options) -> Listing:
     """Without the entries that the thresholds will drop, which must not join the others."""
     measured, segments = measure(pred.runs), pred.segments.copy()
     areas = dict(zip(measured.ids.tolist(), measured.areas.tolist(), strict=True))
@@ -97,7 +107,7 @@ def _kept(pred: Listing, categories: Categories, options: Options) -> Listing:
     return Listing(pred.runs, segments[~dropped])
 
 
-def _stuff_joined(mask: Listing, is_stuff: Array, *, crowds_apart: bool) -> Runs:
+def _stuff_joined(mask: Listed, is_stuff: Array, *, crowds_apart: bool) -> Runs:
     """Merged stuff has no boundary where its pieces meet."""
     entries = {i: rest for i, *rest in mask.segments[["id", "category", "crowd"]].tolist()}
     present, leaders = set(measure(mask.runs).ids.tolist()), dict[int, int]()

@@ -6,6 +6,7 @@ import operator
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 from typing_extensions import Self, Unpack
@@ -24,6 +25,7 @@ from panopticeval.scoring.result import Result
 from panopticeval.scoring.streaming import state
 from panopticeval.scoring.streaming.ledger import Ledger, Named
 from panopticeval.scoring.streaming.recorder import Record, Recorder
+from panopticeval.scoring.streaming.sides import Truths
 from panopticeval.scoring.summary import image_attributes, prepare_options, summarise
 from panopticeval.text import natural_order
 from panopticeval.typedefs import ImageId
@@ -53,6 +55,11 @@ class StreamingMetric:
             )
         self._recorder, self._ledger = Recorder(known, chosen, dataset), Ledger()
 
+    @cached_property
+    def _truths(self) -> Truths:
+        assert self._recorder.dataset is not None
+        return Truths(self._recorder.dataset)
+
     @property
     def _setup(self) -> state.Setup:
         return state.Setup(self._kind, self._recorder.categories, self._recorder.options)
@@ -77,7 +84,7 @@ class StreamingMetric:
             named = sorted(ledger.named.values(), key=lambda image: natural_order(image.image_id))
         else:
             findings += recorder.dataset.notices
-            named = _in_dataset_order(ledger, recorder, pred_report)
+            named = _in_dataset_order(ledger, recorder, self._truths, pred_report)
         in_videos = self._kind == "video" or any(image.video is not None for image in named)
         evaluation = recorder.evaluation(
             [image.record for image in named] + sorted(ledger.unnamed),
@@ -126,7 +133,7 @@ class StreamingMetric:
             return Named(image_id, video, self._record(pred, gt, image_id))
         index = dataset.index_of(image_id)
         image_id, video = dataset.source.image_ids[index], _video(dataset, index)
-        truth = dataset.listing(index) if gt is None else as_panoptic(gt)
+        truth = self._truths[index] if gt is None else as_panoptic(gt)
         return Named(image_id, video, self._recorder.record(truth, pred, image_id))
 
     def _record(self, pred: Panoptic, gt: Any, image_id: ImageId | None = None) -> Record:
@@ -189,7 +196,9 @@ def group_rank() -> int | None:
     return torch.distributed.get_rank() if is_member else None
 
 
-def _in_dataset_order(ledger: Ledger, recorder: Recorder, report: Reporter) -> list[Named]:
+def _in_dataset_order(
+    ledger: Ledger, recorder: Recorder, truths: Truths, report: Reporter
+) -> list[Named]:
     """The named images, and what the `missing` option makes of the dataset's others."""
     dataset, missing = recorder.dataset, recorder.options.missing
     assert dataset is not None
@@ -209,7 +218,7 @@ def _in_dataset_order(ledger: Ledger, recorder: Recorder, report: Reporter) -> l
         if (image := ledger.named.get(str(image_id))) is not None:
             record = image.record
         elif missing == "empty" and not ledger.unnamed:
-            record = recorder.record(dataset.listing(index), None, image_id)
+            record = recorder.record(truths[index], None, image_id)
         else:
             continue
         named.append(Named(image_id, _video(dataset, index), record))

@@ -3,34 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from imagecodecs import deflate_crc32
 
 from panopticeval.checks.findings import Finding, Refused, Reporter, refuse
-from panopticeval.core.runs import Runs
-from panopticeval.core.tables import SEGMENT, Listing, Ragged, offsets_of
+from panopticeval.core.tables import SEGMENT, Ragged, offsets_of
 from panopticeval.data.dataset import PanopticDataset
 from panopticeval.data.panoptic import Panoptic
 from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.schema.categories import Categories, place_categories, positions
 from panopticeval.schema.options import Options
 from panopticeval.scoring.counts import Counts, count_image, link, report_sizes
+from panopticeval.scoring.streaming.sides import ENTRY, Side
 from panopticeval.scoring.summary import summarise
 from panopticeval.typedefs import Array, ImageId
 
-# SEGMENT without padding. Stored states hold it, so a change needs a new format version.
-ENTRY = np.dtype(
-    [
-        ("id", "<i8"),
-        ("category", "<i8"),
-        ("area", "<f8"),
-        ("score", "<f8"),
-        ("crowd", "?"),
-        ("fused", "?"),
-    ]
-)
+_WORDS = {4: np.dtype("<i4"), 8: np.dtype("<i8")}
 
 
 class Record(NamedTuple):
@@ -62,45 +51,47 @@ class Recorder:
     ) -> None:
         self.categories, self.options, self.dataset = categories, options, dataset
         self._position_of = positions(categories.memory_ids)
+        self._trusts_areas = options.protocol == "panopticapi"
+        self._needs_scores = "ap" in options.metrics or options.min_score is not None
 
     def reporters(self, findings: list[Finding]) -> tuple[Reporter, Reporter]:
         path = None if self.dataset is None else self.dataset.source.path
         return Reporter(findings, "gt", path), Reporter(findings, "pred")
 
     def record(
-        self, gt: Panoptic | Listing, pred: Panoptic | None, image_id: ImageId | None
+        self, gt: Panoptic | Side, pred: Panoptic | None, image_id: ImageId | None
     ) -> Record:
-        """A Listing is a truth from the dataset's files; no prediction is an empty one."""
-        findings: list[Finding] = []
-        gt_report, pred_report = self.reporters(findings)
-        truth = gt if isinstance(gt, Listing) else self._placed(gt, image_id, gt_report.about(None))
-        if pred is None:
-            guess = Listing(Runs.filled(truth.runs.shape), truth.segments[:0])
-        else:
-            guess = self._placed(pred, image_id, pred_report)
-        if truth.runs.shape != guess.runs.shape:
-            report_sizes(truth.runs, guess.runs, image_id, pred_report)
-        if findings:
-            raise Refused(findings)
+        """A Side is a truth from the dataset's files; no prediction is an empty one."""
+        try:
+            truth = gt if isinstance(gt, Side) else Side.of(gt, self._position_of)
+            shape = truth.runs.shape
+            guess = Side.empty(shape) if pred is None else Side.of(pred, self._position_of)
+        except KeyError:
+            raise self._refusal(gt, pred, image_id) from None
+        if guess.runs.shape != shape:
+            raise self._refusal(gt, pred, image_id)
         pairs, bands = count_image(truth, guess, self.categories, self.options)
-        kind = np.dtype("<i8" if pairs.max() >> 31 else "<i4")
+        is_regular = truth.is_regular and guess.is_regular
+        is_narrow = is_regular and not (truth.largest_id | guess.largest_id) >> 31
+        kind = _WORDS[4 if is_narrow or not pairs.max() >> 31 else 8]
         record = Record(
-            _checksum(guess.runs),
-            _checksum(truth.runs),
+            guess.checksum,
+            truth.checksum,
             kind.itemsize,
-            *(side.segments.astype(ENTRY).tobytes() for side in (truth, guess)),
-            *(table.astype(kind).tobytes() for table in (pairs, bands)),
+            truth.entries,
+            guess.entries,
+            pairs.astype(kind).tobytes(),
+            bands.astype(kind).tobytes() if len(bands) else b"",
         )
-        regular = isinstance(gt, Panoptic) and gt.is_regular and (pred is None or pred.is_regular)
         # Only scoring the image shows an impossible area, or a thing that lacks a score.
-        in_full = self.options.protocol == "panopticapi" and _declares_other_areas(truth, pairs)
-        needs_scores = "ap" in self.options.metrics or self.options.min_score is not None
-        in_full |= needs_scores and self._lacks_scores(guess.segments)
-        if in_full or not regular:
+        in_full = self._trusts_areas and _declares_other_areas(truth, pairs)
+        in_full |= self._needs_scores and self._lacks_scores(guess.segments)
+        if in_full or not is_regular:
+            findings: list[Finding] = []
             evaluation = self.evaluation([record], [image_id], findings)
             refuse(findings, self.options.protocol)
             if in_full:
-                summarise(evaluation, gt_report, pred_report)
+                summarise(evaluation, *self.reporters(findings))
         return record
 
     def evaluation(
@@ -122,14 +113,17 @@ class Recorder:
         overlaps = link(counts, self.categories, self.options, *self.reporters(findings))
         return Evaluation(overlaps, self.categories, self.options, videos)
 
-    def _placed(self, panoptic: Panoptic, image_id: ImageId | None, report: Reporter) -> Listing:
-        runs, given, _ = panoptic.listing
-        placed = [self._position_of.get(raw, -1) for raw in given["category"].tolist()]
-        if -1 in placed:
-            place_categories(Ragged.of([given]), self._position_of, [image_id], report)  # type: ignore[list-item]
-        segments = np.frombuffer(bytearray(given.tobytes()), SEGMENT)
-        segments["category"] = placed
-        return Listing(runs, segments)
+    def _refusal(self, gt: Panoptic | Side, pred: Panoptic | None, image_id: Any) -> Refused:
+        """For unknown categories, and masks of unequal shape."""
+        findings: list[Finding] = []
+        gt_report, pred_report = self.reporters(findings)
+        for side, report in ((gt, gt_report.about(None)), (pred, pred_report)):
+            if isinstance(side, Panoptic):
+                listed = Ragged.of([side.listing.segments])
+                place_categories(listed, self._position_of, [image_id], report)
+        if pred is not None and gt.runs.shape != pred.shape:
+            report_sizes(gt.runs, pred.runs, image_id, pred_report)
+        return Refused(findings)
 
     def _lacks_scores(self, segments: Array) -> bool:
         things = ~self.categories.is_stuff[segments["category"]]
@@ -139,22 +133,20 @@ class Recorder:
 def entries(parts: Sequence[bytes]) -> Ragged:
     """SEGMENT rows from each image's ENTRY bytes."""
     rows = np.frombuffer(b"".join(parts), ENTRY).astype(SEGMENT)
-    return Ragged(rows, offsets_of(len(part) // ENTRY.itemsize for part in parts))
+    return Ragged(rows, offsets_of(map(len, parts)) // ENTRY.itemsize)
 
 
 def triples(parts: Sequence[bytes], words: Sequence[int]) -> Ragged:
     """int64 `count_pairs` rows from each image's bytes."""
-    tables = [np.frombuffer(part, f"<i{word}") for part, word in zip(parts, words, strict=True)]
-    rows = np.concatenate([np.empty(0, np.int64), *tables]).reshape(-1, 3)
-    return Ragged(rows, offsets_of(len(table) // 3 for table in tables))
+    word = 8 if 8 in words else 4
+    if word == 8:
+        tables = map(np.frombuffer, parts, map(_WORDS.get, words))
+        parts = [table.astype(_WORDS[8]).tobytes() for table in tables]
+    rows = np.frombuffer(b"".join(parts), _WORDS[word]).astype(np.int64).reshape(-1, 3)
+    return Ragged(rows, offsets_of(map(len, parts)) // (3 * word))
 
 
-def _checksum(runs: Runs) -> int:
-    start = deflate_crc32(repr(tuple(map(int, runs.shape))).encode())
-    return int(deflate_crc32(runs.ids.tobytes(), deflate_crc32(runs.ends.tobytes(), start)))
-
-
-def _declares_other_areas(truth: Listing, pairs: Array) -> bool:
+def _declares_other_areas(truth: Side, pairs: Array) -> bool:
     declared = truth.segments[~np.isnan(truth.segments["area"])]
     areas = dict.fromkeys(pairs[:, 0].tolist(), 0)
     for segment_id, _, pixels in pairs.tolist():

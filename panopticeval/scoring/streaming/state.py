@@ -20,7 +20,8 @@ from panopticeval.schema.categories import Categories
 from panopticeval.schema.coco import problems
 from panopticeval.schema.options import Options
 from panopticeval.scoring.streaming.ledger import Ledger, Named
-from panopticeval.scoring.streaming.recorder import ENTRY, Record, entries, triples
+from panopticeval.scoring.streaming.recorder import Record, entries, triples
+from panopticeval.scoring.streaming.sides import ENTRY
 from panopticeval.text import place
 
 FORMAT_VERSION = 2  # has further options, whose defaults are what version 1 meant

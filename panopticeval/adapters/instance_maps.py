@@ -137,8 +137,8 @@ def from_masks(
     ids = np.zeros(stack.shape[1:], np.int32)
     entries: dict[tuple[int, int], Record] = {}
     for at in sorted(range(len(stack)), key=ranks.__getitem__, reverse=True):
-        key = (given[at]["category_id"], at if ranks[at][0] else -1)
-        segment_id = entries.setdefault(key, {"id": at + 1, **given[at]})["id"]
+        group = (given[at]["category_id"], at if ranks[at][0] else -1)
+        segment_id = entries.setdefault(group, {"id": at + 1, **given[at]})["id"]
         if scores is None:
             for other in np.unique(ids[stack[at]]).tolist():
                 if other not in (0, segment_id) and ranks[other - 1] == ranks[at]:

@@ -19,12 +19,14 @@ def flat_metrics(
 ) -> dict[str, float]:
     """A result as floats for a logger: `val/PQ`, `val/PQ_things`, `val/images` and so on.
 
-    `classes` adds `val/PQ/person` for each category that has a PQ. `causes` adds each cause's
-    share of the lost PQ, such as `val/loss/missed`.
+    Each slice has a key such as `val/light/night/PQ`. `classes` adds `val/PQ/person` for each
+    category that has a PQ. `causes` adds each cause's share of the lost PQ, as `val/loss/missed`.
     """
     flat = {key.removeprefix("metrics/"): value for key, value in result.metrics.items()}
     del flat["fitness"]
     flat["images"] = result.images
+    for field, slices in result.slices.items():
+        flat |= {f"{field}/{value}/PQ": part.pq for value, part in slices.items()}
     if classes:
         uses = Counter(row.name for row in result.per_class)
         for row in result.per_class:

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from panopticeval.cli import _reading, _shared
-from panopticeval.cli.score import check_request, metric_options, result_options, show
+from panopticeval.cli.score import check_request, metric_options, result_options, show, view_options
 
 
 @click.command("val")
@@ -49,6 +49,7 @@ from panopticeval.cli.score import check_request, metric_options, result_options
 @_reading.options()
 @_shared.rule_options
 @metric_options
+@view_options
 @result_options
 def command(
     model: str,

@@ -16,7 +16,7 @@ from panopticeval.calls import Inputs, public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
 from panopticeval.checks.segments import repeat_fault
-from panopticeval.data.panoptic import Panoptic
+from panopticeval.data.panoptic import Panoptic, as_panoptic
 from panopticeval.io.arrays import MAX_RGB_ID
 from panopticeval.io.files import inside_folder
 from panopticeval.io.guard import Folder
@@ -66,7 +66,8 @@ class PanopticWriter:
         known.check_isthing(report)
         if report.findings:
             raise Refused(report.findings)
-        self._categories = known.coco_records(in_memory=hasattr(categories, "categories"))
+        in_memory = known.from_names or hasattr(categories, "categories")  # as a dataset's items
+        self._categories = known.coco_records(in_memory=in_memory)
         self._isthing = dict(zip(known.memory_ids, known.isthing, strict=True))
         # As text at once, so that a value that JSON cannot hold fails before any mask is made.
         self._extra = {str(key): json_text(value) for key, value in (extra or {}).items()}
@@ -100,7 +101,7 @@ class PanopticWriter:
 
     def add(
         self,
-        panoptic: Panoptic,
+        panoptic: Any,
         image_id: ImageId,
         *,
         file_name: str | None = None,
@@ -117,8 +118,9 @@ class PanopticWriter:
         if self._masks is None:
             raise PanopticEvalError("Use PanopticWriter in a with block.")
         image_id = plain(image_id) if hasattr(image_id, "tolist") else image_id
-        if not isinstance(panoptic, Panoptic) or type(image_id) not in (int, str):
+        if type(image_id) not in (int, str):
             raise PanopticEvalError("add takes a Panoptic, then an integer or string image id.")
+        panoptic = as_panoptic(panoptic)
         photograph = (image or {}).get("file_name") or f"{image_id}.jpg"
         image = {"id": image_id, **(image or {}), "file_name": str(photograph)}
         name = str(file_name or _mask_name(image["file_name"]))

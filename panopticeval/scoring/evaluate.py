@@ -78,7 +78,15 @@ def evaluate(
             "write predictions for them, pass --save FILE."
         )
     scoring: Any = {k: v for k, v in options.items() if k in ScoringKeywords.__annotations__}
-    metric = PanopticQuality(dataset if has_masks else dataset.categories, **scoring)
+    if not has_masks and (scoring.get("min_score") or scoring.get("min_area")):
+        raise PanopticEvalError(
+            "Thresholds change a score, and not the saved predictions. Apply them to those "
+            "afterwards, with panopticeval convert."
+        )
+    judge = PanopticQuality(dataset, **scoring)
+    metric = (
+        PanopticQuality(dataset, **scoring) if has_masks else PanopticQuality(dataset.categories)
+    )
     photographs, writer = find_photographs(truth), None
     if save is not None:
         writer = PanopticWriter(save, truth.categories.coco_records(), overwrite=overwrite)
@@ -93,7 +101,7 @@ def evaluate(
             if not pred.is_regular and (pred.shape != shape or not has_masks):
                 # Resizing and writing keep only tidy entries, so those given are judged first.
                 void = Panoptic.from_runs(Runs.filled(pred.shape), [])
-                judge = PanopticQuality(dataset.categories, **scoring)
+                judge.reset()
                 judge.update(pred=pred, gt=void, image_id=image_id)
             if pred.shape != shape:
                 pred = _resized(pred, shape, image_id)

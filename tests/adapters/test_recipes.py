@@ -34,6 +34,8 @@ def test_flat_metrics():
     assert flat["test_loss/missed"] > 0 and sum(losses) == pytest.approx(1 - result.pq)
     assert {type(value) for value in flat.values()} == {float}
     assert not any(key.count("/") > 1 for key in adapters.flat_metrics(result))
+    sliced = demo_score(by="width")
+    assert adapters.flat_metrics(sliced)["val/width/400/PQ"] == result.pq
 
     metric = pe.PanopticQuality([{"id": i, "name": "pet", "isthing": 1} for i in (1, CAT, DOG)])
     pets = pe.Panoptic([[1, 2]], [seg(1, CAT), seg(2, DOG)])

@@ -131,6 +131,13 @@ def test_val_saves_what_the_model_predicts_and_scores_it(family, data, tmp_path,
     assert sorted(batches) == [1] * 8 + [2]
 
 
+def test_slices_and_thresholds(data, tmp_path, monkeypatch):
+    make_perfect(monkeypatch)
+    arguments = "--model", save_checkpoint(tmp_path), "--data", data
+    assert scored(*arguments, "--by", "width")["slices"]["width"]["96"]["images"] == 2
+    assert scored(*arguments, "--min-area", 1000)["metrics"]["metrics/PQ_things"] == 0
+
+
 def test_the_result_records_the_model_and_its_settings(data, tmp_path):
     folder, output = save_checkpoint(tmp_path / "model"), tmp_path / "result.json"
     scored("--model", folder, "--data", data, "--threshold", 0.3, "--labels", "index", "-o", output)
@@ -247,5 +254,6 @@ def test_val_writes_a_submission_for_a_list_of_images(data, tmp_path, monkeypatc
     arguments = ["--model", folder, "--data", listed, "--image-dir", data.with_name("images")]
     arguments += ["--categories", truth]
     assert "pass --save FILE" in refusal(*arguments)
+    assert "panopticeval convert" in refusal(*arguments, "--save", saved, "--min-area", 9)
     assert scored(*arguments, "--save", saved)["metrics"]["metrics/PQ"] is None
     assert pe.score(truth, saved).rq == 1

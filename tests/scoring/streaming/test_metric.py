@@ -62,13 +62,14 @@ def test_equals_score_on_generated_images(tmp_path_factory, pairs, options):
     assert numbers(metric.compute()) == numbers(pe.score(*files, **options))
 
 
-def test_equals_score_on_coco_in_two_kilobytes_an_image(shared):
+def test_equals_score_on_coco_in_two_kilobytes_an_image(shared, monkeypatch):
     gt, pred = shared / "coco/annotations/panoptic_val2017.json", shared / "coco/pred_a.json"
     preds = {image_id: pe.Panoptic(*image) for image_id, image in read_images(pred).items()}
     dataset, options = pe.PanopticDataset(gt), {"metrics": "size,dagger,boundary,semantic,errors"}
     metric = pe.PanopticQuality(dataset, **options)
     metric.update(pred=list(preds.values()), image_id=list(preds))
     assert numbers(metric.compute()) == numbers(pe.score(gt, pred, **options))
+    monkeypatch.setattr("panopticeval.scoring.streaming.sides.TRUTH_BYTES", 0)
     metric = pe.PanopticQuality(dataset)
     tracemalloc.start()
     try:

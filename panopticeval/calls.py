@@ -94,6 +94,10 @@ def public(function: Function) -> Function:
     return cast(Function, call)
 
 
+def is_command() -> bool:
+    return (call := _current.get()) is not None and call.flags is not None
+
+
 def note_inputs(inputs: Inputs) -> None:
     """Keep these files and folders from being replaced during the call in progress."""
     if (call := _current.get()) is not None:

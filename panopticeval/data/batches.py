@@ -20,11 +20,12 @@ from panopticeval.core.tables import SEGMENT, Listing, Ragged
 from panopticeval.data.panoptic import Panoptic
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.source import Source
-from panopticeval.io.workers import chunks, run_jobs, until_stopped
+from panopticeval.io.workers import can_fork, chunks, run_apart, run_jobs, until_stopped
 from panopticeval.typedefs import Array, Progress, Record
 
 Outcome = TypeVar("Outcome")
 
+_FEWEST_TO_FORK = 150  # images; starting processes takes as long as reading forty
 _NOTHING = Measures(np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, 4), np.int64))
 
 
@@ -35,18 +36,26 @@ def map_batches(
     workers: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
+    forkable: bool = False,
 ) -> Generator[Outcome, None, None]:
     """Yield in order what `work` makes of each batch. It gets the same images of each source,
     and then what `beside` gives for them.
 
+    `forkable` says that it changes nothing in memory, so that a command may run it in processes.
     Close this to stop the workers at once.
     """
     total = len(sources[0])
     spans = chunks(total, workers)
     makers: list[Callable[[range], Any]] = [partial(batch_of, source) for source in sources]
     makers += [beside] if beside else []
-    jobs = ([make(span) for make in makers] for span in spans)
-    outcomes = run_jobs(partial(_call, work), jobs, workers, executor)
+
+    def arguments(span: range) -> list[Any]:
+        return [make(span) for make in makers]
+
+    if forkable and executor is None and total >= _FEWEST_TO_FORK and can_fork(workers):
+        outcomes = run_apart(lambda span: work(*arguments(span)), spans, workers)
+    else:
+        outcomes = run_jobs(partial(_call, work), map(arguments, spans), workers, executor)
     try:
         for span, outcome in zip(spans, outcomes, strict=True):
             if progress is not None:

@@ -1,4 +1,4 @@
-"""Spread chunks of images over threads, or over any executor."""
+"""Spread chunks of images over threads, a command's own processes, or any executor."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from panopticeval.calls import is_command
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.typedefs import Progress
 
@@ -20,6 +21,7 @@ Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
 _MOST_DEFAULT_THREADS = 16  # more only queue for the interpreter lock
+_MOST_PROCESSES = 128  # each takes three of a command's file descriptors
 _LARGEST_CHUNK = 128
 _thread = threading.local()
 
@@ -54,8 +56,11 @@ def thread_count(workers: int | None) -> int:
 
 
 def chunks(count: int, workers: int | None = None) -> list[range]:
-    """Divide `count` images into spans that shrink towards the end, so threads finish together."""
-    spans, start, shares = [], 0, 4 * thread_count(workers)
+    """Divide `count` images into spans that shrink towards the end, so workers finish together.
+
+    The first holds one image, since it may be read before any worker starts.
+    """
+    spans, start, shares = [range(1)][:count], 1, 2 * thread_count(workers)
     while start < count:
         size = min(_LARGEST_CHUNK, max(4 if count > 4 * shares else 1, (count - start) // shares))
         spans.append(range(start, min(count, start + size)))
@@ -65,9 +70,9 @@ def chunks(count: int, workers: int | None = None) -> list[range]:
 
 def until_stopped(items: Iterable[Job]) -> Iterator[Job]:
     """For the loop within a job: ends it early once its caller has failed or been interrupted."""
-    stop = getattr(_thread, "stop", None)
+    is_stopped = getattr(_thread, "is_stopped", None)
     for item in items:
-        if stop is not None and stop.is_set():
+        if is_stopped is not None and is_stopped():
             raise CancelledError
         yield item
 
@@ -87,7 +92,8 @@ def run_jobs(
         yield from map(work, jobs)
         return
     stop = threading.Event()
-    pool = executor or ThreadPoolExecutor(threads, "panopticeval", setattr, (_thread, "stop", stop))
+    watch = (_thread, "is_stopped", stop.is_set)
+    pool = executor or ThreadPoolExecutor(threads, "panopticeval", setattr, watch)
     waiting = iter(jobs)
     running: deque[Future[Outcome]] = deque()
     try:
@@ -104,6 +110,33 @@ def run_jobs(
             future.cancel()
         if executor is None:
             pool.shutdown()
+
+
+def can_fork(workers: int | None) -> bool:
+    """Only a command may, as a library's caller may hold CUDA or locks; and only on Linux, which
+    shows that no other thread runs."""
+    if not (is_command() and 1 < thread_count(workers) <= _MOST_PROCESSES):
+        return False
+    return os.path.isdir("/proc/self/task") and len(os.listdir("/proc/self/task")) == 1
+
+
+def run_apart(
+    work: Callable[[Job], Outcome], jobs: Sequence[Job], workers: int | None = None
+) -> Generator[Outcome, None, None]:
+    """As `run_jobs`, in processes, which share no interpreter lock. Ask `can_fork` first.
+
+    What `work` changes in memory is lost, and its outcomes are pickled.
+    """
+    from panopticeval.io.forking import run_forked
+
+    parent = os.getpid()
+
+    def in_worker(number: int) -> Outcome:
+        _thread.is_stopped = lambda: os.getppid() != parent
+        return work(jobs[number])
+
+    yield from map(work, jobs[:1])  # loads the kernels once for all
+    yield from run_forked(in_worker, range(1, len(jobs)), min(thread_count(workers), len(jobs) - 1))
 
 
 def progress_parts(progress: Progress | None, sizes: Sequence[int]) -> list[Progress | None]:

@@ -83,7 +83,9 @@ def score_opened(
             yield part
 
     work = partial(_overlaps, options)
-    parts = map_batches(work, truth, pred, workers=workers, executor=executor, progress=progress)
+    parts = map_batches(
+        work, truth, pred, workers=workers, executor=executor, progress=progress, forkable=True
+    )
     with contextlib.closing(parts):  # also where Ctrl-C falls between two parts
         overlaps = Overlaps.join(gathered(parts))
     evaluation = Evaluation(overlaps, truth.categories, options, truth.videos, attributes)

@@ -84,7 +84,7 @@ def stats(
     if not asks_for_all(dataset, reading):
         with all_refusals(findings):
             truth = open_truth(dataset, reading, findings)
-        parts = list(map_batches(_count, truth, workers=workers, progress=progress))
+        parts = list(map_batches(_count, truth, workers=workers, progress=progress, forkable=True))
         return _summed([truth], parts, truth.categories, findings)
     truths = open_all_splits(dataset, reading, findings)
     refuse(findings)

@@ -174,6 +174,7 @@ class _Pass:
                 workers=workers,
                 executor=executor,
                 progress=progress,
+                forkable=True,
             )
         )
         for outcome in outcomes:

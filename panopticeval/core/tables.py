@@ -28,7 +28,7 @@ SEGMENT = np.dtype(
     align=True,
 )
 SEGMENT_WORDS = SEGMENT.itemsize // 8
-_pack = struct.Struct("<qqdd??6x").pack
+pack_segment = struct.Struct("<qqdd??6x").pack
 _FLAGS = {None: False, 0: False, 1: True}
 
 
@@ -36,7 +36,7 @@ def pack_segments(entries: Iterable[Mapping[str, Any]]) -> bytes:
     """Validated `segments_info` entries as the bytes of a SEGMENT array."""
     return b"".join(
         [
-            _pack(
+            pack_segment(
                 entry["id"],
                 entry["category_id"],
                 math.nan if (area := entry.get("area")) is None else area,
@@ -56,7 +56,7 @@ def pack_plain_segments(entries: Iterable[Mapping[str, Any]]) -> bytes | None:
     try:
         return b"".join(
             [
-                _pack(
+                pack_segment(
                     entry["id"],
                     entry["category_id"],
                     entry.get("area", nan),

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from pydantic import ValidationError
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
@@ -19,6 +18,7 @@ from panopticeval.core.runs import MAX_PIXELS, Runs, runs_from_array
 from panopticeval.core.tables import SEGMENT, Listing, pack_plain_segments, pack_segments
 from panopticeval.core.transposing import transpose
 from panopticeval.io.arrays import as_integers
+from panopticeval.schema import deferred
 from panopticeval.schema.categories import Categories, check_known
 from panopticeval.schema.coco import SEGMENTS, problems
 from panopticeval.text import place
@@ -266,7 +266,7 @@ def check_shape(shape: tuple[int, ...]) -> None:
 def _validated(given: Any) -> tuple[list[dict[str, Any]], Array]:
     try:
         valid = SEGMENTS.validate_python(given)
-    except ValidationError as error:
+    except deferred.ValidationError as error:
         report = Reporter([])
         for path, problem in problems(error):
             report(rules.WRONG_STRUCTURE, f"{place('segments_info', *path)} {problem}")

@@ -45,7 +45,12 @@ def read_json(
     path: StrPath, report: Reporter, object_hook: Callable[[dict[str, Any]], Any] | None = None
 ) -> Any:
     """Parse a JSON file in any Unicode encoding, or report why not and raise Refused."""
-    data = read_limited(path, MAX_JSON_BYTES, report)
+    return parse_json(read_limited(path, MAX_JSON_BYTES, report), report, object_hook)
+
+
+def parse_json(
+    data: bytes, report: Reporter, object_hook: Callable[[dict[str, Any]], Any] | None = None
+) -> Any:
     if data.startswith(b"PK\3\4"):
         raise fatal(report, rules.UNREADABLE_FILE, "is a ZIP archive; its name must end in .zip.")
     try:

@@ -12,11 +12,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
 from panopticeval.core.tables import Ragged
+from panopticeval.schema import deferred
 from panopticeval.schema.coco import CATEGORIES, CATEGORY, UNREADABLE_CATEGORY, problems
 from panopticeval.text import fold, place, shown, some
 from panopticeval.typedefs import Array, ImageId, Record
@@ -194,7 +194,7 @@ def read_categories(values: Any, report: Reporter) -> list[dict[str, Any]]:
     if not isinstance(values, list):
         report(rules.WRONG_STRUCTURE, f"categories should be a list, not {shown(values)}.")
         return []
-    with contextlib.suppress(ValidationError):
+    with contextlib.suppress(deferred.ValidationError):
         sound: list[Any] = CATEGORIES.validate_python(values)
         if len({record["id"] for record in sound}) == len(sound):
             return sound
@@ -202,7 +202,7 @@ def read_categories(values: Any, report: Reporter) -> list[dict[str, Any]]:
     for at, value in enumerate(values):
         try:
             record = dict(CATEGORY.validate_python(value))
-        except ValidationError as error:
+        except deferred.ValidationError as error:
             faults = list(problems(error))
             for path, problem in faults:
                 report(rules.WRONG_STRUCTURE, f"{place('categories', at, *path)} {problem}")

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Annotated
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import NotRequired, TypedDict
 
+from panopticeval.schema import deferred
+from panopticeval.schema.deferred import Adapter, Limits
 from panopticeval.text import shown
 
 _INT64 = 2**63 - 1
-SegmentId = Annotated[int, Field(ge=0, lt=_INT64)]
-CategoryId = Annotated[int, Field(ge=-_INT64, le=_INT64)]
-_Length = Annotated[int, Field(gt=0, lt=2**31)]
+SegmentId = Annotated[int, Limits(ge=0, lt=_INT64)]
+CategoryId = Annotated[int, Limits(ge=-_INT64, le=_INT64)]
+_Length = Annotated[int, Limits(gt=0, lt=2**31)]
 UNREADABLE_CATEGORY = -_INT64 - 1  # stands in for a category_id whose fault is already reported
 
 
@@ -39,21 +40,22 @@ class Annotation(TypedDict):
     segments_info: list[Segment]
 
 
-@with_config(ConfigDict(coerce_numbers_to_str=True, extra="allow"))
 class Category(TypedDict):
     id: CategoryId
     name: NotRequired[str | None]
     isthing: NotRequired[bool | None]
 
 
-SEGMENTS = TypeAdapter(list[Segment])
-ANNOTATION = TypeAdapter(Annotation)
-CATEGORY = TypeAdapter(Category)
-CATEGORIES = TypeAdapter(list[Category])
-IMAGE_ID: TypeAdapter[int | str] = TypeAdapter(int | str)
+Category.__pydantic_config__ = {"coerce_numbers_to_str": True, "extra": "allow"}  # type: ignore[attr-defined]
+
+SEGMENTS = Adapter[list[Segment]](list[Segment])
+ANNOTATION = Adapter[Annotation](Annotation)
+CATEGORY = Adapter[Category](Category)
+CATEGORIES = Adapter[list[Category]](list[Category])
+IMAGE_ID = Adapter[int | str](int | str)
 
 
-def problems(error: ValidationError) -> Iterator[tuple[tuple[int | str, ...], str]]:
+def problems(error: deferred.ValidationError) -> Iterator[tuple[tuple[int | str, ...], str]]:
     """Each failed value's path, and what is wrong with it."""
     for detail in error.errors(include_url=False):
         path = tuple(detail["loc"])

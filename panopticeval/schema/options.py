@@ -6,10 +6,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 from typing_extensions import TypedDict
 
 from panopticeval.checks.findings import PanopticEvalError, Protocol
+from panopticeval.schema import deferred
+from panopticeval.schema.deferred import Check, Limits, Model
 from panopticeval.schema.metric_table import METRICS
 from panopticeval.typedefs import StrPath
 
@@ -35,67 +36,62 @@ class ScoringKeywords(TypedDict, total=False):
     min_area: int
 
 
-class Options(BaseModel):
+def _as_sequence(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return [value] if isinstance(value, (int, float)) else value
+
+
+def _in_listed_order(value: tuple[str, ...]) -> tuple[str, ...]:
+    if not METRICS.keys() >= set(value):
+        raise ValueError(f"choose from {', '.join(METRICS)}")
+    return tuple(name for name in METRICS if name in value)
+
+
+def _small_first(value: tuple[float, float] | None) -> tuple[float, float] | None:
+    if value is not None and value[0] > value[1]:
+        raise ValueError("the smaller area comes first")
+    return value
+
+
+_LIST = Check(_as_sequence, before=True)
+_PATH = Check(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v, before=True)
+_ASCENDING = Check(lambda values: tuple(sorted(set(values))))
+_Threshold = Annotated[float, Limits(ge=0.5, lt=1)]
+_Area = Annotated[float, Limits(ge=0)]
+_Count = Annotated[int, Limits(ge=1)]
+
+
+class Options(Model):
     """Keywords of `score` and `PanopticQuality`. A list may also be one comma-separated string."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    __pydantic_config__ = Model.__pydantic_config__ | {"allow_inf_nan": False}
 
     protocol: Protocol = "default"
     missing: Missing = "error"
     merge_stuff: bool = False
-    metrics: tuple[str, ...] = ()
-    iou: tuple[Annotated[float, Field(ge=0.5, lt=1)], ...] = ()
-    size_edges: tuple[Annotated[float, Field(ge=0)], float] | None = None
-    dilation_ratio: Annotated[float, Field(gt=0, le=1)] = 0.02
-    max_detections: Annotated[int, Field(ge=1)] | None = None
-    windows: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1)] = (1, 2, 4, 6)
-    by: tuple[str, ...] = ()
+    metrics: Annotated[tuple[str, ...], _LIST, Check(_in_listed_order)] = ()
+    iou: Annotated[tuple[_Threshold, ...], _LIST, _ASCENDING] = ()
+    size_edges: Annotated[tuple[_Area, float] | None, _LIST, Check(_small_first)] = None
+    dilation_ratio: Annotated[float, Limits(gt=0, le=1)] = 0.02
+    max_detections: _Count | None = None
+    windows: Annotated[tuple[_Count, ...], Limits(min_length=1), _LIST, _ASCENDING] = (1, 2, 4, 6)
+    by: Annotated[tuple[str, ...], _LIST] = ()
     # `prepare_options` reads these two where they name files, and makes their members raw ids.
-    attributes: str | dict[int | str, dict[str, Any]] | None = None
-    groups: str | dict[str, tuple[int | str, ...]] | None = None
+    attributes: Annotated[str | dict[int | str, dict[str, Any]] | None, _PATH] = None
+    groups: Annotated[str | dict[str, tuple[int | str, ...]] | None, _PATH] = None
     min_score: float | None = None
-    min_area: Annotated[int, Field(ge=0, le=1 << 53)] = 0
+    min_area: Annotated[int, Limits(ge=0, le=1 << 53)] = 0
 
     @classmethod
     def parse(cls, **keywords: Any) -> Options:
         try:
-            return cls(**keywords)
-        except ValidationError as error:
+            return cls.validated(keywords)
+        except deferred.ValidationError as error:
             problems = (f"{e['loc'][0]}={e['input']!r:.80}: {e['msg']}" for e in error.errors())
             raise PanopticEvalError("Bad option " + "; ".join(problems) + ".") from None
 
     @classmethod
     def among(cls, keywords: Mapping[str, Any]) -> Options:
         """As `parse`, leaving keywords that are not about scoring."""
-        return cls.parse(**{k: v for k, v in keywords.items() if k in cls.model_fields})
-
-    @field_validator("metrics", "iou", "size_edges", "windows", "by", mode="before")
-    @classmethod
-    def _as_sequence(cls, value: Any) -> Any:
-        if isinstance(value, str):
-            return [part.strip() for part in value.split(",") if part.strip()]
-        return [value] if isinstance(value, (int, float)) else value
-
-    @field_validator("attributes", "groups", mode="before")
-    @classmethod
-    def _as_text(cls, value: Any) -> Any:
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-    @field_validator("metrics")
-    @classmethod
-    def _in_listed_order(cls, value: tuple[str, ...]) -> tuple[str, ...]:
-        if not METRICS.keys() >= set(value):
-            raise ValueError(f"choose from {', '.join(METRICS)}")
-        return tuple(name for name in METRICS if name in value)
-
-    @field_validator("iou", "windows")
-    @classmethod
-    def _ascending(cls, value: tuple[Any, ...]) -> tuple[Any, ...]:
-        return tuple(sorted(set(value)))
-
-    @field_validator("size_edges")
-    @classmethod
-    def _small_first(cls, value: tuple[float, float] | None) -> tuple[float, float] | None:
-        if value is not None and value[0] > value[1]:
-            raise ValueError("the smaller area comes first")
-        return value
+        return cls.parse(**{k: v for k, v in keywords.items() if k in cls.defaults})

@@ -40,7 +40,7 @@ def prepare_options(options: Options, categories: Categories) -> Options:
         from panopticeval.scoring.attributes import read_attributes
 
         read["attributes"] = read_attributes(options)
-    return options.model_copy(update=read)
+    return options.but(**read)
 
 
 def image_attributes(

@@ -73,7 +73,7 @@ class StreamingMetric:
         """
         recorder = self._recorder
         if missing is not None:
-            options = Options.parse(**dict(recorder.options) | {"missing": missing})
+            options = Options.parse(**vars(recorder.options) | {"missing": missing})
             recorder = Recorder(recorder.categories, options, recorder.dataset)
         ledger = self._gathered() if sync and group_rank() is not None else self._ledger
         findings: list[Finding] = []

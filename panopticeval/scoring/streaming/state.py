@@ -44,9 +44,11 @@ class Setup(NamedTuple):
                 "The metrics have different categories (ids, names, order or isthing). Build both "
                 "from the same dataset or list."
             )
-        theirs = dict(other.options)
+        theirs = vars(other.options)
         differing = [
-            f"{k} {v!r:.80} and {theirs[k]!r:.80}" for k, v in self.options if v != theirs[k]
+            f"{k} {v!r:.80} and {theirs[k]!r:.80}"
+            for k, v in vars(self.options).items()
+            if v != theirs[k]
         ]
         if differing:
             raise PanopticEvalError(f"The metrics have different options: {'; '.join(differing)}.")

@@ -1,0 +1,41 @@
+"""msgspec structs derived from the schemas, for decoding records that are plainly right.
+
+A struct takes only what its schema would take unchanged. Pydantic judges all else.
+"""
+
+from __future__ import annotations
+
+import math
+import typing
+from typing import Annotated, Any, Literal
+
+import msgspec
+from typing_extensions import NotRequired, get_type_hints, is_typeddict
+
+# The plain form of an optional value, and what stands for its absence.
+_OPTIONAL: dict[Any, tuple[Any, Any]] = {
+    float | None: (float, math.nan),
+    bool | None: (bool | Literal[0, 1] | None, None),
+    str | None: (str | None, None),
+}
+
+
+def struct_of(schema: Any) -> Any:
+    fields = [
+        (name, _plain(hint)) if not (rest := _unless_absent(hint)) else (name, *_OPTIONAL[rest])
+        for name, hint in get_type_hints(schema, include_extras=True).items()
+    ]
+    return msgspec.defstruct(schema.__name__, fields, kw_only=True, gc=False)
+
+
+def _unless_absent(hint: Any) -> Any:
+    return hint.__args__[0] if typing.get_origin(hint) is NotRequired else None
+
+
+def _plain(hint: Any) -> Any:
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated:
+        return Annotated[parts[0], msgspec.Meta(**parts[1].settings)]
+    if origin is list:
+        return list[_plain(parts[0])]  # type: ignore[misc]
+    return struct_of(hint) if is_typeddict(hint) else hint

@@ -7,6 +7,7 @@ import io
 import itertools
 import json
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -83,9 +84,21 @@ def read_rows(path: StrPath, expected: Sequence[str]) -> tuple[list[str], list[l
         raise PanopticEvalError(
             f'{path} cannot be read: {error}. Save it as "CSV UTF-8".'
         ) from None
+    if not body:
+        raise PanopticEvalError(f"{path} has a header and no rows.")
     if long := next((row for row in body if any(row[len(header) :])), None):
         raise PanopticEvalError(f"{path}: the row of {long[0]!r} has more cells than the header.")
     return header, [(row + [""] * len(header))[: len(header)] for row in body]
+
+
+def spelled_alike(labels: Sequence[str]) -> list[str]:
+    """Typed labels that differ only in case, Unicode form or a full stop take one spelling."""
+    counts, commonest = Counter(labels), dict[str, str]()
+    usual = {
+        label: commonest.setdefault(fold(label).rstrip("."), label)
+        for label in sorted(counts, key=lambda label: (-counts[label], label))
+    }
+    return [usual[label] for label in labels]
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:

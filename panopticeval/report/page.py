@@ -77,7 +77,7 @@ def write_report(
         *([] if pred_b is None else [(pred_b, pred_b_dir)]),
     ]
     check_free([output], overwrite=overwrite)
-    truth, models = score_each(gt, sources, {**keywords, "pred_dir": None}, also=["size"])
+    truth, models = score_each(gt, sources, {**keywords, "pred_dir": None}, also=["size", "errors"])
     results, comparison = [model.result for model in models], None
     if pred_b is not None:
         comparison = compare_results(results[0], results[1], resamples=resamples, seed=seed)

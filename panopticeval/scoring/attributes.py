@@ -5,18 +5,21 @@ from __future__ import annotations
 import json
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.io.spreadsheet import read_rows
+from panopticeval.io.spreadsheet import read_rows, spelled_alike
 from panopticeval.metrics.evaluation import UNNAMED
 from panopticeval.schema.options import Options
 from panopticeval.text import counted, fold, some
 from panopticeval.typedefs import ImageId, Record
 
 NO_VALUE = "(none)"
-_KEY_COLUMNS = ("image_id", "file_name", "filename", "image", "file", "id")
+_FILE_COLUMNS = ("file_name", "filename", "file", "path")
+_KEY_COLUMNS = ("image_id", *_FILE_COLUMNS, "image", "image_name", "name", "id")
+_ROW_NUMBERS = ("", "#", "index", "unnamed:_0")  # as pandas and others head them
+_AS_FILE = "./"  # starts a key that is a file's name, whatever it looks like
 _WHOLE_NUMBER = re.compile(r"0*([0-9]+)(?:\.0*)?")
 _PICTURE_SUFFIX = re.compile(r"\.(jpe?g|png|tiff?|bmp|webp)$", re.IGNORECASE)
 _ABSENT = object()
@@ -73,18 +76,34 @@ def _from_file(path: str, fields: Sequence[str]) -> list[tuple[str, dict[str, An
     columns = [fold(name).replace(" ", "_") for name in header]
     if repeated := [field for field in fields if list(map(fold, header)).count(fold(field)) > 1]:
         raise PanopticEvalError(f"{path} has several columns named {repeated[0]!r}.")
-    key = next((columns.index(name) for name in _KEY_COLUMNS if name in columns), 0)
-    return [(row[key], dict(zip(header, row, strict=True))) for row in rows]
+    no_keys = {*_ROW_NUMBERS, *(fold(field).replace(" ", "_") for field in fields)}
+    keys = [n for n in _KEY_COLUMNS if n in columns] or [n for n in columns if n not in no_keys]
+    if not keys:
+        raise PanopticEvalError(f"{path} needs a column image_id or file_name.")
+    start, cells = _AS_FILE * (keys[0] in _FILE_COLUMNS), list(zip(*rows, strict=True))
+    labels = zip(*map(spelled_alike, cells), strict=True)
+    return [
+        (start + key, dict(zip(header, row, strict=True)))
+        for key, row in zip(cells[columns.index(keys[0])], labels, strict=True)
+    ]
 
 
 def _matched_rows(
     rows: Rows, image_ids: Sequence[ImageId], records: Sequence[Record]
 ) -> list[dict[str, str]]:
-    """Rows name all images in one way: the first of these under which each has its row."""
+    """Rows name all images in one way: the first under which each has its row."""
     ids = list(map(str, image_ids))
     files = [str(record.get("file_name", i)) for i, record in zip(ids, records, strict=True)]
+    ways: list[tuple[list[str], Callable[[str], str]]] = [
+        (files, _stem),
+        (files, _bare),
+        (ids, _stem),
+    ]
+    # A number in a file's name need not be its image's id.
+    if not all(key.startswith(_AS_FILE) or _PICTURE_SUFFIX.search(key) for key in rows):
+        ways = [(ids, str), (ids, _bare), *ways]
     fewest = ids
-    for names, spell in ((ids, str), (files, str), (ids, _bare), (files, _bare)):
+    for names, spell in ways:
         spelled = {spell(key): row for key, row in rows.items()}
         wanted = list(map(spell, names))
         if len(spelled) < len(rows) or len(set(wanted)) < len(wanted):
@@ -99,9 +118,13 @@ def _matched_rows(
     )
 
 
+def _stem(name: str) -> str:
+    return _PICTURE_SUFFIX.sub("", name.removeprefix(_AS_FILE).replace("\\", "/"))
+
+
 def _bare(name: str) -> str:
     """Without folders and suffix, and without the leading zeros that a spreadsheet drops."""
-    stem = _PICTURE_SUFFIX.sub("", posixpath.basename(name.replace("\\", "/")))
+    stem = posixpath.basename(_stem(name))
     return number[1] if (number := _WHOLE_NUMBER.fullmatch(stem)) else stem
 
 

@@ -69,10 +69,10 @@ def score_each(
     keywords: Mapping[str, Any],
     also: Sequence[str] = (),
 ) -> tuple[Source, list[Scored]]:
-    """Score each (predictions, PNG folder) against one reading of the truth, with the metric
-    `errors` and those in `also`. One refusal lists the defects of them all."""
+    """Score each (predictions, PNG folder) against one reading of the truth, adding the
+    metrics in `also`. One refusal lists the defects of them all."""
     asked, reading = Options.among(keywords).metrics, Reading.parse(keywords)
-    chosen = Options.among({**keywords, "metrics": (*asked, *also, "errors")})
+    chosen = Options.among({**keywords, "metrics": (*asked, *also)})
     about_truth: list[Finding] = []
     with all_refusals(about_truth, chosen.protocol):
         truth = open_truth(gt, reading, about_truth, with_predictions=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
 from panopticeval.io.files import read_json
-from panopticeval.io.spreadsheet import read_rows
+from panopticeval.io.spreadsheet import read_rows, spelled_alike
 from panopticeval.metrics.pq import groups as standard_groups
 from panopticeval.metrics.variants import SIZES
 from panopticeval.schema.categories import Categories, match_names
@@ -63,8 +63,9 @@ def _from_file(path: str) -> Any:
     if key is None or "group" not in columns:
         raise PanopticEvalError(f"{path} needs the columns category and group, not {some(header)}.")
     found: dict[str, list[str]] = {}
-    for row in rows:
-        if group := row[columns.index("group")]:
+    names = spelled_alike([row[columns.index("group")] for row in rows])
+    for group, row in zip(names, rows, strict=True):
+        if group:
             found.setdefault(group, []).append(row[columns.index(key)])
     return found
 

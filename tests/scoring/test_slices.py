@@ -123,6 +123,14 @@ def test_a_spreadsheet_is_read_as_it_was_saved(tmp_path, form):
     assert result.per_image["time"] == [values["time"] for values in TIME.values()]
 
 
+def test_file_names_are_not_taken_for_ids_and_labels_have_one_spelling(tmp_path):
+    gt = labelled_truth(tmp_path, lambda i: {"file_name": f"{25 - i:04}.jpg"})
+    sheet = spreadsheet(tmp_path, "9{id},{id},{time}", ",file_name,time")
+    sheet.write_text(sheet.read_text().replace("night", "Night.", 1))
+    result = pe.score(gt, A, gt_dir=DEMO / "gt", by="time", attributes=sheet)
+    assert result.per_image["time"] == [TIME[25 - i]["time"] for i in TIME]
+
+
 @pytest.mark.parametrize(
     ("form", "by", "words"),
     [

@@ -18,6 +18,7 @@ from panopticeval.formats.source import Source
 from panopticeval.io.files import is_yaml
 from panopticeval.io.json_text import json_text
 from panopticeval.io.outputs import write_durably
+from panopticeval.io.saving import Savable
 from panopticeval.schema.reading import (
     DatasetKeywords,
     Reading,
@@ -31,7 +32,7 @@ from panopticeval.typedefs import Progress, StrPath
 
 
 @dataclass(frozen=True)
-class Repair:
+class Repair(Savable):
     """`remaining` holds the errors and warnings that `validate` finds in the copy at `path`."""
 
     path: Path

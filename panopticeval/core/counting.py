@@ -69,7 +69,7 @@ def places_of(ids: Array, listed: Array) -> Array:
 def lists_exactly(packed: bytes, runs: Runs) -> bool:
     """Whether these SEGMENT bytes list each id of a mask once and no other, all within range."""
     words = np.frombuffer(packed, np.int64)
-    slots = np.empty(1 << len(words).bit_length(), np.int32)
+    slots = np.empty(1 << (len(words) | 128).bit_length(), np.int32)  # roomy, for few collisions
     return bool(_lists_exactly(runs.ids, words, slots))
 
 

@@ -1,6 +1,7 @@
 """The kernel cache: its key, whom it trusts, and what happens where it cannot be used."""
 
 import os
+import pickle
 import platform
 import re
 
@@ -31,7 +32,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def built(sources=(b"source",)):
-    kernel = loader.build(total, ((VALUES.dtype, 1, True),), list(sources))
+    kernel = loader.build(total, ((VALUES.dtype, 1, True),), list(sources)).unchecked
     assert kernel(VALUES) == 3 * VALUES.sum()
     return kernel
 
@@ -113,6 +114,20 @@ def test_nothing_is_loaded_that_another_user_owns(folder, monkeypatch):
     assert cache.read(path) is None
 
 
+def test_the_latest_build_takes_only_the_arrays_that_it_was_built_for(folder):
+    kernel = jit.kernel(total)
+    unaligned = np.frombuffer(b"\0" + VALUES.tobytes(), VALUES.dtype, offset=1)
+    swapped = VALUES.astype(VALUES.dtype.newbyteorder())
+    for misfit in (VALUES[::2], unaligned, swapped, VALUES.tolist(), None):
+        assert kernel(VALUES) == 3 * VALUES.sum()
+        with pytest.raises(TypeError, match="contiguous"):
+            kernel(misfit)
+    for other in (VALUES.astype("i2"), pickle.loads(pickle.dumps(VALUES)), VALUES.view(np.memmap)):
+        assert kernel(other) == kernel(other) == kernel(VALUES) == 3 * VALUES.sum()
+    checked = loader.build(total, ((VALUES.dtype, 1, True),), [b"source"]).checked
+    assert (checked(VALUES), checked(VALUES[None])) == (3 * VALUES.sum(), jit.MISFIT)
+
+
 def test_one_kernels_file_cannot_stand_in_for_anothers(folder):
     built()
     (path,) = folder.iterdir()
@@ -124,7 +139,7 @@ def test_in_doubt_a_kernel_is_an_ordinary_numba_function(folder, monkeypatch, do
     monkeypatch.chdir(folder.parent)
     monkeypatch.setattr(loader, "_can_load", loader._can_load.__wrapped__)
     if doubt == "layout":
-        monkeypatch.setattr(loader, "DATA_SLOT", jit.DATA_SLOT + 1)
+        monkeypatch.setattr(jit, "DTYPE", jit.DTYPE + 1)
     if doubt == "settings file":
         (folder.parent / ".numba_config.yaml").touch()
     kernel = built([b"" if doubt == "no source" else b"source"])

@@ -10,6 +10,7 @@ file, `trailing_zeros` and `differences`.
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import importlib
 import logging  # noqa: F401  # for the order of the fork hooks below
@@ -18,7 +19,7 @@ import pkgutil
 import struct
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -27,11 +28,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Indexing with `at(i)` spares Numba's test for negative indices, which blocks vectorising.
 at = np.uint64
 
-# Places of `data` and `dimensions` in NumPy's array struct, which is part of its stable ABI.
-DATA_SLOT = object.__basicsize__ // struct.calcsize("P")
-DIMENSIONS_SLOT = DATA_SLOT + 2
+# Places of some fields in NumPy's array struct, which is part of its stable ABI.
+DATA = object.__basicsize__ // struct.calcsize("P")
+TYPE, NDIM, DIMENSIONS, DTYPE, FLAGS = (DATA + step for step in (-1, 1, 2, 5, 6))
+PLAIN = 0x101  # NumPy's flags for C-contiguous and aligned
+MISFIT = -(1 << 63)  # what machine code returns for arrays other than those it was built for
 
-_PLAIN = 0x101  # NumPy's flags for C-contiguous and aligned
 UNREGISTERED: list[Callable[..., Any]] = []
 _lock = threading.Lock()
 
@@ -41,6 +43,17 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )
+
+
+def misfit(*arguments: Any) -> int:
+    return MISFIT
+
+
+class Build(NamedTuple):
+    """A kernel for one combination of argument types."""
+
+    unchecked: Callable[..., int]
+    checked: Callable[..., int] = misfit
 
 
 def trailing_zeros(word: Any) -> int:
@@ -88,25 +101,32 @@ def kernel(function: Function) -> Function:
     # Read now: after an upgrade beneath a running process, the files no longer match its code.
     own = (f"{__name__}.{name}" for name in ("__init__", "loader", "compiler"))
     sources = list(map(_source, (function.__module__, *own)))
-    builds: dict[tuple[Any, ...], Callable[..., int]] = {}
+    builds: dict[tuple[Any, ...], Build] = {}
+    latest: Callable[..., int] = misfit
 
     @functools.wraps(function)
     def call(*arguments: Any) -> int:
-        # Machine code reads raw memory, so type and layout are checked on every call.
+        # Machine code reads raw memory, so type and layout are checked on every call. The latest
+        # build does that itself, in a fraction of the time that Python takes.
+        nonlocal latest
+        try:
+            if (result := latest(*arguments)) != MISFIT:
+                return result
+        except ctypes.ArgumentError:
+            pass
         kinds = tuple(
             [
-                (a.dtype, a.ndim, a.flags.num & _PLAIN == _PLAIN)
+                (a.dtype, a.ndim, a.flags.num & PLAIN == PLAIN)
                 if isinstance(a, np.ndarray)
                 else type(a)
                 for a in arguments
             ]
         )
-        build = builds.get(kinds)
-        if build is None:
+        if kinds not in builds:
             with _lock:
                 if kinds not in builds:
                     builds[kinds] = toolchain("loader").build(function, kinds, sources)
-            build = builds[kinds]
-        return build(*arguments)
+        unchecked, latest = builds[kinds]
+        return unchecked(*arguments)
 
     return cast(Function, call)

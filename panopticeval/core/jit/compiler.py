@@ -39,19 +39,45 @@ def _view(typing_context: Any, ndarray: Any, type_reference: Any) -> Any:
 
         index = context.get_value_type(types.intp)
         element = context.get_data_type(array_type.dtype)
-        dimensions = builder.bitcast(item(arguments[0], jit.DIMENSIONS_SLOT), index.as_pointer())
+        dimensions = builder.bitcast(item(arguments[0], jit.DIMENSIONS), index.as_pointer())
         shape = [item(dimensions, axis) for axis in range(array_type.ndim)]
         strides = [index(context.get_abi_sizeof(element))]
         for length in shape[:0:-1]:
             strides.insert(0, builder.mul(strides[0], length))
         array = context.make_array(array_type)(context, builder)
-        data = builder.bitcast(item(arguments[0], jit.DATA_SLOT), element.as_pointer())
+        data = builder.bitcast(item(arguments[0], jit.DATA), element.as_pointer())
         context.populate_array(
             array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None
         )
         return array._getvalue()
 
     return array_type(ndarray, type_reference), generate
+
+
+@intrinsic
+def _fits(typing_context: Any, given: Any, kind: Any, dtype: Any, ndim: Any) -> Any:
+    """Whether an object is of this kind, and a plain array with this dtype and these axes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def field(place: int, of: Any) -> Any:
+            pointer = cgutils.gep(builder, arguments[0], place)
+            return builder.load(builder.bitcast(pointer, of.as_pointer()))
+
+        def equals(place: int, value: Any) -> Any:
+            return builder.icmp_unsigned("==", field(place, value.type), value)
+
+        result, plain = (
+            cgutils.alloca_once_value(builder, cgutils.false_bit),
+            cgutils.int32_t(jit.PLAIN),
+        )
+        with builder.if_then(equals(jit.TYPE, arguments[1])):  # or the other fields may not exist
+            flags = builder.and_(field(jit.FLAGS, plain.type), plain)
+            axes = equals(jit.NDIM, builder.trunc(arguments[3], plain.type))
+            same = builder.and_(equals(jit.DTYPE, arguments[2]), axes)
+            builder.store(builder.and_(same, builder.icmp_unsigned("==", flags, plain)), result)
+        return builder.load(result)
+
+    return types.boolean(given, types.intp, types.intp, types.intp), generate
 
 
 @overload(jit.trailing_zeros, jit_options={**_OPTIONS, "forceinline": True})
@@ -119,15 +145,27 @@ def ordinary(function: Callable[..., Any]) -> Callable[..., int]:
 
 
 def c_function(function: Callable[..., Any], parameters: list[tuple[str, int]]) -> Any:
-    """Wrap a kernel in a C function that takes each array as a pointer to its ndarray."""
-    scope = {"body": _jit(function, forceinline=True, no_cpython_wrapper=True), "view": _view}
-    names, passed, signature = [], [], []
+    """Wrap a kernel in a C function that takes each array as a pointer to its ndarray.
+
+    Its first argument lists the address of the type ndarray, whether to check, and the address
+    of each argument's dtype.
+    """
+    scope = {"body": _jit(function, forceinline=True, no_cpython_wrapper=True)}
+    scope |= {"view": _view, "fits": _fits}
+    names, passed, tests, signature = [], [], [], []
     for place, (dtype, ndim) in enumerate(parameters):
         item = numba.from_dtype(np.dtype(dtype))
         names.append(f"a{place}")
         passed.append(f"view(a{place}, type{place})" if ndim else f"a{place}")
+        tests += [f"fits(a{place}, wanted[0], wanted[{place + 2}], {ndim})"] * bool(ndim)
         signature.append(types.CPointer(types.voidptr) if ndim else item)
         scope[f"type{place}"] = types.Array(item, ndim, "C")
-    # A cfunc cannot take *args, so its two lines are written for this number of arguments.
-    exec(f"def entry({', '.join(names)}):\n    return body({', '.join(passed)})", scope)
-    return numba.cfunc(types.int64(*signature), **_OPTIONS)(scope["entry"])
+    # A cfunc cannot take *args, so it is written for this number of arguments.
+    source = f"""def entry(wanted, {", ".join(names)}):
+        if wanted[1] and not ({" and ".join(tests) or True}):
+            return {jit.MISFIT + 1} - 1
+        return body({", ".join(passed)})"""
+    exec(source, scope)
+    return numba.cfunc(types.int64(types.CPointer(types.intp), *signature), **_OPTIONS)(
+        scope["entry"]
+    )

@@ -18,7 +18,8 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 
-from panopticeval.core.jit import DATA_SLOT, DIMENSIONS_SLOT, cache, toolchain
+from panopticeval.core import jit
+from panopticeval.core.jit import Build, cache, toolchain
 
 log = logging.getLogger("panopticeval")
 
@@ -28,9 +29,7 @@ _C_TYPES: dict[str, Any] = {"int64": ctypes.c_int64, "float64": ctypes.c_double}
 _owners: list[Any] = []  # Machine code lives only as long as the object that holds it.
 
 
-def build(
-    function: Callable[..., Any], kinds: tuple[Any, ...], sources: list[bytes]
-) -> Callable[..., int]:
+def build(function: Callable[..., Any], kinds: tuple[Any, ...], sources: list[bytes]) -> Build:
     """Return `function` as machine code for arguments of these kinds."""
     parameters = [_parameter(function, kind) for kind in kinds]
     # Numba's settings file, like a source that cannot be read, would be missing from the key.
@@ -40,9 +39,18 @@ def build(
         if not (code := cache.read(path)) and (code := _compile(function, parameters)):
             cache.store(path, code)
         if code and (address := _load(code)):
-            c_types = [ctypes.py_object if ndim else _C_TYPES[dtype] for dtype, ndim in parameters]
-            return ctypes.CFUNCTYPE(ctypes.c_int64, *c_types)(address)
-    return toolchain("compiler").ordinary(function)
+            return _callable(address, parameters)
+    return Build(toolchain("compiler").ordinary(function))
+
+
+def _callable(address: int, parameters: Parameters) -> Build:
+    c_types = [ctypes.py_object if ndim else _C_TYPES[dtype] for dtype, ndim in parameters]
+    entry = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, *c_types)(address)
+    # NumPy has one lasting object for each of these dtypes, which nearly all arrays share.
+    dtypes = [id(np.dtype(dtype)) for dtype, _ in parameters]
+    wanted = np.array([[id(np.ndarray), check, *dtypes] for check in (0, 1)], np.uintp)
+    _owners.append(wanted)
+    return Build(*(functools.partial(entry, row.ctypes.data) for row in wanted))
 
 
 def _parameter(function: Callable[..., Any], kind: Any) -> tuple[str, int]:
@@ -70,10 +78,15 @@ def _can_load() -> bool:
     if sys.implementation.name != "cpython":
         return False
     probe = np.empty((2, 3))
-    slots = ctypes.cast(id(probe), ctypes.POINTER(ctypes.c_void_p))
-    if slots[DATA_SLOT] != probe.ctypes.data:
+    words = ctypes.cast(id(probe), ctypes.POINTER(ctypes.c_void_p))
+    ints = (
+        ctypes.c_int.from_address(id(probe) + place * ctypes.sizeof(words)).value
+        for place in (jit.NDIM, jit.FLAGS)
+    )
+    found = [words[jit.TYPE], words[jit.DATA], words[jit.DTYPE], *ints]
+    if found != [id(np.ndarray), probe.ctypes.data, id(probe.dtype), 2, probe.flags.num]:
         return False
-    return ctypes.cast(slots[DIMENSIONS_SLOT], ctypes.POINTER(ctypes.c_ssize_t))[:2] == [2, 3]
+    return ctypes.cast(words[jit.DIMENSIONS], ctypes.POINTER(ctypes.c_ssize_t))[:2] == [2, 3]
 
 
 @functools.cache

@@ -57,6 +57,8 @@ class _Commands(click.Group):
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""
             message = printable(f"{where}{error.strerror or error}.")
+        except ImportError as error:
+            message = printable(str(error))
         except MemoryError:
             message = "out of memory. Fewer --workers need less."
         click.echo(f"Error: {message}", err=True)

@@ -4,6 +4,7 @@ import os
 import pickle
 import platform
 import re
+import sys
 
 import llvmlite
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 
 from panopticeval.core import jit
 from panopticeval.core.jit import cache, compiler, loader
-from tests.core.test_processes import finish, start
+from tests.core.test_processes import SCORE, finish, start
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs owners and modes")
 VALUES = np.arange(1000)
@@ -150,3 +151,33 @@ def test_so_it_is_where_our_wrapper_no_longer_compiles(folder, monkeypatch):
     monkeypatch.setattr(compiler, "_view", None)
     with pytest.warns(RuntimeWarning, match="compiles it again"):
         assert built().py_func is total
+
+
+def refusal(process):
+    _, err = process.communicate(timeout=600)
+    assert process.returncode == 2 and "Traceback" not in err, err
+    assert "Numba cannot start" in err and "NUMBA_DISABLE_JIT=1" in err
+    return err
+
+
+@pytest.mark.parametrize("package", ["numba", "llvmlite"])
+def test_a_broken_numba_gets_a_message(tmp_path, package):
+    (tmp_path / f"{package}.py").write_text("raise ImportError('needs an older NumPy')")
+    process = start(*SCORE, PYTHONPATH=tmp_path, PANOPTICEVAL_CACHE_DIR=tmp_path)
+    assert "older NumPy" in refusal(process)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+def test_where_executable_memory_is_forbidden():
+    """As under systemd's MemoryDenyWriteExecute; before Linux 6.3, by failing llvmlite's probe."""
+    script = """
+import ctypes, sys
+if ctypes.CDLL(None).prctl(65, 1, 0, 0, 0):  # PR_SET_MDWE
+    from llvmlite.binding import ffi
+    ffi.lib.LLVMPY_TryAllocateExecutableMemory = lambda: 13
+from panopticeval.cli import main
+main()
+"""
+    scored, _ = finish(start(*SCORE))  # and fills the cache
+    assert "executable memory" in refusal(start("-c", script, *SCORE[2:]))
+    assert finish(start("-c", script, *SCORE[2:], NUMBA_DISABLE_JIT=1))[0] == scored

@@ -125,7 +125,7 @@ def test_each_flaw_earns_a_notice_and_names_the_protocol(tmp_path, flaw):
         findings = score(tmp_path, [(gt, pred)]).notices
     except pe.Refused as refused:
         findings = refused.findings
-    assert ["--protocol panopticapi" in finding.remedy for finding in findings] == [True]
+    assert ['protocol="panopticapi"' in finding.remedy for finding in findings] == [True]
 
 
 @pytest.mark.parametrize(

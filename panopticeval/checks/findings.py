@@ -14,7 +14,17 @@ from panopticeval.text import natural_order, printable
 
 Severity = Literal["error", "warning", "info"]
 Side = Literal["gt", "pred"]
-Protocol = Literal["default", "panopticapi"]
+Protocol = Literal[
+    "default",
+    "panopticapi",
+    "semantickitti",
+    "nuscenes",
+    "bdd100k",
+    "pannuke",
+    "conic",
+    "hovernet",
+    "stardist",
+]
 Action = Literal["refuse", "notice", "ignore"]
 
 RULES: dict[str, Rule] = {}

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from panopticeval.checks.findings import Finding, describe
+from panopticeval.schema.protocol_table import BENCHMARKS
 
 Decorator = Callable[[Any], Any]
 
@@ -57,17 +58,17 @@ rule_options = section(
     click.option(
         "--missing",
         type=click.Choice(["error", "empty", "skip"]),
-        default="error",
-        show_default=True,
-        help="Refuse an image without a prediction, count it as empty, or leave it out.",
+        help="Refuse an image without a prediction, count it as empty, or leave it out.  "
+        "[default: error; for bdd100k, empty]",
     ),
     click.option("--merge-stuff", is_flag=True, help="Join each stuff category's segments."),
     click.option(
         "--protocol",
-        type=click.Choice(["default", "panopticapi"]),
+        type=click.Choice(["default", "panopticapi", *BENCHMARKS]),
+        metavar="NAME",
         default="default",
-        show_default=True,
-        help="panopticapi reproduces that tool's number on flawed truth.",
+        help="panopticapi reproduces that tool's number on flawed truth. A benchmark's name reads "
+        f"its files and applies its rules: {', '.join(BENCHMARKS)}.",
     ),
 )
 

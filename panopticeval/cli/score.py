@@ -23,7 +23,9 @@ metric_options = _shared.section(
         metavar="LIST",
         help=f"Further metrics, from: {', '.join(METRICS)}.",
     ),
-    click.option("--iou", multiple=True, metavar="LIST", help="Further thresholds, from 0.5 up."),
+    click.option(
+        "--iou", multiple=True, metavar="LIST", help="Further thresholds, between 0 and 1."
+    ),
     size_edges_option,
     click.option("--dilation-ratio", type=float, help="Of Boundary PQ.  [default: 0.02]"),
     click.option(

@@ -1,7 +1,8 @@
-"""The one matcher: void, crowds and a strict IoU threshold, applied to overlaps."""
+"""The one matcher: void, crowds and an IoU threshold, applied to overlaps."""
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,8 +27,16 @@ def match(
     *,
     last_crowd_only: bool = False,
     iou_cap: Array | None = None,
+    most_matches: bool = False,
 ) -> Matches:
-    """Match segments. `iou_cap` holds an upper bound for each pair's IoU, as Boundary PQ needs."""
+    """Match segments. `iou_cap` holds an upper bound for each pair's IoU, as Boundary PQ needs.
+
+    Below 0.5 a segment may have several candidates, and the largest sum of IoUs decides, as in
+    the paper. `most_matches` is stardist's way: the threshold itself is enough, and the number
+    of matches comes first.
+    """
+    if most_matches:
+        threshold = math.nextafter(threshold, 0)
     gt, pred, pairs = overlaps.gt.rows, overlaps.pred.rows, overlaps.pairs
     excuses = _last_crowds(overlaps) if last_crowd_only else gt["crowd"]
     matches = Matches(
@@ -42,7 +51,29 @@ def match(
     inputs: list[Any] = [np.ascontiguousarray(column) for column in (*columns, *pairs)]
     inputs += [float(threshold), ignored, *matches]
     _match(*inputs)
+    if threshold < 0.5:
+        _keep_best(overlaps, matches, 2 * ignored > pred["area"], most_matches)
     return matches
+
+
+def _keep_best(overlaps: Overlaps, matches: Matches, excused: Array, most_matches: bool) -> None:
+    """Leave each segment at most one of its matches."""
+    pairs, matched = overlaps.pairs, matches.matched
+    g, p = pairs.gt[matched], pairs.pred[matched]
+    if max(np.bincount(rows).max(initial=0) for rows in (g, p)) < 2:
+        return
+    from panopticeval.core.assignment import best_pairs
+
+    rivals, weights = matched, matches.pair_iou[matched]
+    if most_matches:
+        # stardist lets pairs under the threshold break ties. From 0.5 up they change no score.
+        rivals = matches.pair_iou > 0 if weights.min() < 0.5 else matched
+        counts = np.minimum(np.diff(overlaps.gt.offsets), np.diff(overlaps.pred.offsets))
+        most = counts[overlaps.gt.images[pairs.gt[rivals]]]
+        weights = matched[rivals] + matches.pair_iou[rivals] / (2 * most)
+    matched[rivals.copy()] &= best_pairs(pairs.gt[rivals], pairs.pred[rivals], weights)
+    matches.missed[g], matches.spurious[p] = True, ~excused[p]
+    matches.missed[pairs.gt[matched]] = matches.spurious[pairs.pred[matched]] = False
 
 
 def _last_crowds(overlaps: Overlaps) -> Array:

@@ -184,7 +184,8 @@ class Overlaps:
 
     In `gt` and `pred`, ids are unique within an image, `category` is a position among the
     categories, and `area` is the one that IoU uses. Rows in `pairs` count through all images.
-    `bands` is the like table for boundary bands, where Boundary PQ was asked for.
+    `bands` is the like table for boundary bands, where Boundary PQ was asked for, and `sizes`
+    each image's pixels, where Parsing Covering was.
     """
 
     image_ids: list[ImageId]
@@ -192,12 +193,13 @@ class Overlaps:
     pred: Ragged
     pairs: Pairs
     bands: Pairs | None = None
+    sizes: Array | None = None
 
     @classmethod
     def join(cls, parts: Iterable[Overlaps]) -> Overlaps:
         """Parts are appended as they come, so that they need never all be held as well."""
         image_ids: list[ImageId] = []
-        gt, pred, gt_counts, pred_counts = (bytearray() for _ in range(4))
+        gt, pred, gt_counts, pred_counts, sizes = (bytearray() for _ in range(5))
         pairs, bands = ([bytearray() for _ in Pairs._fields] for _ in range(2))
         has_bands = False
         for part in parts:
@@ -209,6 +211,8 @@ class Overlaps:
                     columns[1] += _bytes(table.pred + pred_start * (table.pred >= 0))
                     columns[2] += _bytes(table.pixels)
             image_ids += part.image_ids
+            if part.sizes is not None:
+                sizes += _bytes(part.sizes)
             for rows, counts, side in ((gt, gt_counts, part.gt), (pred, pred_counts, part.pred)):
                 rows += _bytes(side.rows)
                 counts += _bytes(np.diff(side.offsets))
@@ -222,6 +226,7 @@ class Overlaps:
             Ragged(np.frombuffer(pred, SEGMENT), _offsets(numbers(pred_counts))),
             Pairs(*map(numbers, pairs)),
             Pairs(*map(numbers, bands)) if has_bands else None,
+            numbers(sizes) if sizes else None,
         )
 
     def merge_stuff(self, is_stuff: Array) -> Overlaps:
@@ -229,7 +234,8 @@ class Overlaps:
         gt, gt_rows = _merge_stuff(self.gt, is_stuff)
         pred, pred_rows = _merge_stuff(self.pred, is_stuff)
         bands = self.bands and self.bands.renumber(gt_rows, pred_rows)
-        return Overlaps(self.image_ids, gt, pred, self.pairs.renumber(gt_rows, pred_rows), bands)
+        pairs = self.pairs.renumber(gt_rows, pred_rows)
+        return Overlaps(self.image_ids, gt, pred, pairs, bands, self.sizes)
 
 
 def stuff_leaders(segments: Ragged, is_stuff: Array) -> Array:

@@ -29,13 +29,17 @@ class Terms(NamedTuple):
         return cls(cells // part_count, cells % part_count, np.stack(sums, axis=-1), part_count)
 
 
+def _last(sums: Array) -> Array:
+    return sums[..., -1]
+
+
 class Averaging(NamedTuple):
     """Each headline figure is the mean over parts of `scores`, where those are not NaN."""
 
     terms: Callable[[Evaluation], Terms]
     scores: Callable[[Array], dict[str, Array]]  # from sums (..., k); keys without "metrics/"
     by_category: bool = True  # parts are the categories
-    weight: Callable[[Array], Array] = lambda sums: sums[..., -1]  # the denominator of PQ
+    weight: Callable[[Array], Array] = _last  # the denominator of PQ
 
 
 def as_tally(sums: Array) -> Tally:
@@ -65,9 +69,9 @@ def _qualities(sums: Array) -> dict[str, Array]:
     return {"PQ": counts.pq, "SQ": counts.sq, "RQ": counts.rq}
 
 
+def _weight(sums: Array) -> Array:
+    return as_tally(sums).weight
+
+
 # COCO's way: each category's counts are pooled over all images.
-POOLED = Averaging(_counts, _qualities, weight=lambda sums: as_tally(sums).weight)
-
-
-def averaging_of(protocol: str) -> Averaging:
-    return POOLED
+POOLED = Averaging(_counts, _qualities, weight=_weight)

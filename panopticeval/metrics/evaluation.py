@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
 from panopticeval.checks.findings import Reporter, refuse
 from panopticeval.checks.segments import check_declared_areas
@@ -30,6 +31,11 @@ class Evaluation:
     attributes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of each image
 
     @property
+    def clips(self) -> Sequence[ImageId] | None:
+        """Of each image: the run of frames that it belongs to, which a resample draws whole."""
+        return self.videos
+
+    @property
     def sliced_fields(self) -> list[str]:
         return [name for name in self.options.by if name in self.attributes]
 
@@ -41,7 +47,7 @@ class Evaluation:
         ids, scored = np.array(categories.ids), ~categories.is_background[:-1]
         return {name: np.isin(ids, members) & scored for name, members in groups.items()}
 
-    def take(self, images: Array) -> Evaluation:
+    def take(self, images: Array) -> Self:
         """These images, in this order, as an evaluation of their own."""
         overlaps, places = self.overlaps, images.tolist()
         gt, pred = overlaps.gt.take(images), overlaps.pred.take(images)
@@ -55,9 +61,12 @@ class Evaluation:
             owner, (g, p, pixels) = chosen.images, (column[chosen.rows] for column in table)
             g, p = g + (g >= 0) * shifts[0][owner], p + (p >= 0) * shifts[1][owner]
             tables.append(Pairs(g, p, pixels))
+        sizes = None if overlaps.sizes is None else overlaps.sizes[images]
         taken = replace(
             self,
-            overlaps=Overlaps([overlaps.image_ids[at] for at in places], gt, pred, *tables),
+            overlaps=Overlaps(
+                [overlaps.image_ids[at] for at in places], gt, pred, *tables, sizes=sizes
+            ),
             videos=self.videos and [self.videos[at] for at in places],
             attributes={k: [column[at] for at in places] for k, column in self.attributes.items()},
         )

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from panopticeval.core.tables import Ragged
-from panopticeval.metrics.averaging import Averaging, Terms, averaging_of
+from panopticeval.metrics.averaging import Averaging, Terms
 from panopticeval.metrics.evaluation import Evaluation, id_ranks
 from panopticeval.metrics.pq import exact_sums, groups, ratio
 from panopticeval.metrics.truth_digest import truth_digest
@@ -30,11 +30,11 @@ class PerImage:
     videos: list[int] | None  # of each image, numbered
     attributes: dict[str, list[str]]  # of each image, for the fields that were sliced
     members: dict[str, list[int]]  # the parts behind each key suffix, such as "_things"
+    averaging: Averaging  # the protocol's
 
     @classmethod
-    def of(cls, evaluation: Evaluation) -> PerImage:
+    def of(cls, evaluation: Evaluation, averaging: Averaging) -> PerImage:
         options, image_ids = evaluation.options, evaluation.overlaps.image_ids
-        averaging = averaging_of(options.protocol)
         terms, order = averaging.terms(evaluation), np.argsort(id_ranks(image_ids))
         members = {"": np.ones(terms.part_count, np.bool_)}
         if averaging.by_category:
@@ -45,14 +45,11 @@ class PerImage:
             terms,
             options.protocol,
             truth_digest(evaluation, with_ids=True),
-            None if evaluation.videos is None else id_ranks(evaluation.videos).tolist(),
+            None if evaluation.clips is None else id_ranks(evaluation.clips).tolist(),
             {name: list(evaluation.attributes[name]) for name in evaluation.sliced_fields},
             {suffix: np.flatnonzero(within).tolist() for suffix, within in members.items()},
+            averaging,
         ).take(order)
-
-    @property
-    def averaging(self) -> Averaging:
-        return averaging_of(self.protocol)
 
     @cached_property
     def _rows(self) -> Ragged:
@@ -108,7 +105,9 @@ class PerImage:
         }
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any], image_ids: Sequence[ImageId]) -> PerImage:
+    def from_dict(
+        cls, stored: Mapping[str, Any], image_ids: Sequence[ImageId], averaging: Averaging
+    ) -> PerImage:
         """Raises ValueError or zlib.error where the parts do not fit together."""
         shape = (1 + stored["width"], sum(stored["rows"]))
         unpacker = zlib.decompressobj()
@@ -122,8 +121,9 @@ class PerImage:
             raise ValueError("its counts do not fit its images")
         image = np.repeat(np.arange(len(image_ids)), stored["rows"])
         terms = Terms(image, table[0].astype(np.int64), table[1:].T.copy(), stored["parts"])
-        rest = (stored[key] for key in ("protocol", "truth", "videos", "attributes", "members"))
-        return cls(list(image_ids), terms, *rest)
+        keys = ("protocol", "truth", "videos", "attributes", "members")
+        protocol, truth, videos, attributes, members = (stored[key] for key in keys)
+        return cls(list(image_ids), terms, protocol, truth, videos, attributes, members, averaging)
 
 
 def common_losses(a: PerImage, b: PerImage) -> list[Array]:

@@ -15,6 +15,7 @@ _GROUPS = {
     "PE5": "Streaming metrics and models",
     "PE6": "Converting and fusing",
     "PE7": "Hints about a result",
+    "PE8": "Other benchmarks",
 }
 _ACTIONS = {"refuse": "refused", "notice": "notice", "ignore": "-"}
 _INTRODUCTION = """\

@@ -15,6 +15,7 @@ METRICS = {
     "boundary": Metric("variants:boundary"),
     "agnostic": Metric("variants:agnostic"),
     "semantic": Metric("semantic:semantic", ("mIoU", "fwIoU", "mAcc", "aAcc")),
+    "covering": Metric("covering:covering", ("PC", "PC_things", "PC_stuff")),
     "ap": Metric("ap:mask_ap", ("AP", "AP50", "AP75"), True),
     "errors": Metric("errors:error_figures"),
 }

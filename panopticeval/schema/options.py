@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
@@ -12,6 +13,7 @@ from panopticeval.checks.findings import PanopticEvalError, Protocol
 from panopticeval.schema import deferred
 from panopticeval.schema.deferred import Check, Limits, Model
 from panopticeval.schema.metric_table import METRICS
+from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.typedefs import StrPath
 
 Missing = Literal["error", "empty", "skip"]
@@ -36,6 +38,11 @@ class ScoringKeywords(TypedDict, total=False):
     min_area: int
 
 
+def require_scipy(purpose: str) -> None:
+    if importlib.util.find_spec("scipy") is None:
+        raise PanopticEvalError(f'{purpose} needs SciPy: pip install "panopticeval[scipy]"')
+
+
 def _as_sequence(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
@@ -57,7 +64,7 @@ def _small_first(value: tuple[float, float] | None) -> tuple[float, float] | Non
 _LIST = Check(_as_sequence, before=True)
 _PATH = Check(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v, before=True)
 _ASCENDING = Check(lambda values: tuple(sorted(set(values))))
-_Threshold = Annotated[float, Limits(ge=0.5, lt=1)]
+_Threshold = Annotated[float, Limits(gt=0, lt=1)]
 _Area = Annotated[float, Limits(ge=0)]
 _Count = Annotated[int, Limits(ge=1)]
 
@@ -86,10 +93,36 @@ class Options(Model):
     @classmethod
     def parse(cls, **keywords: Any) -> Options:
         try:
-            return cls.validated(keywords)
+            options = cls.validated(keywords)
         except deferred.ValidationError as error:
             problems = (f"{e['loc'][0]}={e['input']!r:.80}: {e['msg']}" for e in error.errors())
             raise PanopticEvalError("Bad option " + "; ".join(problems) + ".") from None
+        if min(options.iou, default=1) < 0.5:
+            require_scipy("Matching below an IoU of 0.5")
+        if options.protocol not in BENCHMARKS:
+            return options
+        benchmark = BENCHMARKS[options.protocol]
+        options._check_benchmark()
+        by = tuple(dict.fromkeys(options.by + benchmark.by))
+        return options.but(missing=keywords.get("missing", benchmark.missing), by=by)
+
+    def _check_benchmark(self) -> None:
+        benchmark = BENCHMARKS[self.protocol]
+        meaningless = {
+            f"--metrics {','.join(self.metrics)}": self.metrics,
+            "--merge-stuff": self.merge_stuff,
+            "--iou below 0.5": min(self.iou, default=1) < 0.5 and not benchmark.assigns,
+            "--groups": self.groups and not benchmark.has_classes,
+            "--min-area": self.min_area and benchmark.is_layered,
+            "--min-score": self.min_score is not None and benchmark.is_layered,
+        }
+        if asked := next((name for name, given in meaningless.items() if given), None):
+            raise PanopticEvalError(
+                f"{asked} has no meaning under the rules of {self.protocol}. For COCO's rules on "
+                f"the same files, pass --from {self.protocol} and no protocol."
+            )
+        if not benchmark.has_classes:
+            require_scipy(f"The protocol {self.protocol}")
 
     @classmethod
     def among(cls, keywords: Mapping[str, Any]) -> Options:

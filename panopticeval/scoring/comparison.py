@@ -15,7 +15,6 @@ from panopticeval.calls import public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, ordered
 from panopticeval.io.spreadsheet import Table, nulls
-from panopticeval.metrics.averaging import POOLED
 from panopticeval.metrics.bootstrap import FEWEST_UNITS, LEVEL, Spread, paired_bootstrap
 from panopticeval.metrics.evaluation import UNNAMED, slices_of
 from panopticeval.metrics.per_image import PerImage, common_losses
@@ -119,7 +118,8 @@ class Comparison(Displayed):
     @property
     def unit(self) -> str:
         """What the bootstrap draws."""
-        return "video" if self.a.counts.videos else "image"
+        clip = "clip" if "official" in self.a.details else "video"
+        return clip if self.a.counts.videos else "image"
 
     @cached_property
     def notices(self) -> list[Finding]:
@@ -263,7 +263,7 @@ def _model(result: Result) -> dict[str, Any]:
 def _causes(result: Result) -> dict[str, float]:
     if "errors" in result.details:
         return {k: math.nan if v is None else v for k, v in result.details["errors"].items()}
-    is_explained = result.evaluation is not None and result.counts.averaging is POOLED
+    is_explained = result.evaluation is not None and "official" not in result.details
     return result.errors.shares if is_explained else {}
 
 

@@ -13,7 +13,7 @@ from panopticeval.checks.segments import reconcile
 from panopticeval.core.bands import band_width, bands
 from panopticeval.core.counting import count_pairs, locate, measure
 from panopticeval.core.runs import Runs
-from panopticeval.core.tables import Listing, Overlaps, Pairs, Ragged
+from panopticeval.core.tables import Listing, Overlaps, Pairs, Ragged, totals
 from panopticeval.metrics.thresholds import is_dropped
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Options
@@ -87,7 +87,12 @@ def link(
     band_pairs = None
     if "boundary" in options.metrics:
         band_pairs = _band_pairs((gt.segments, pred.segments), counts.bands)
-    return Overlaps(ids, gt.segments, pred.segments, pairs, band_pairs)
+    sizes = (
+        totals(counts.pairs.images, pairs.pixels, len(ids))
+        if "covering" in options.metrics
+        else None
+    )
+    return Overlaps(ids, gt.segments, pred.segments, pairs, band_pairs, sizes)
 
 
 def _band_pairs(sides: Sequence[Ragged], found: Ragged) -> Pairs:

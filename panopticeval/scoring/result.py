@@ -16,6 +16,7 @@ from panopticeval.io.saving import Savable
 from panopticeval.io.spreadsheet import Table, csv_text, nulls
 from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.metrics.per_image import PerImage
+from panopticeval.protocols import averaging_of
 from panopticeval.schema.categories import match_names
 from panopticeval.typedefs import StrPath
 
@@ -174,7 +175,7 @@ class Result(Displayed):
     def counts(self) -> PerImage:
         """What a comparison needs of each image."""
         if self.evaluation is not None:
-            return PerImage.of(self.evaluation)
+            return PerImage.of(self.evaluation, averaging_of(self.evaluation.options.protocol))
         if self.stored_counts is None:
             raise PanopticEvalError(
                 "A result saved by version 0.1 holds nothing of each image. Score it again."
@@ -191,6 +192,9 @@ class Result(Displayed):
                 "A result opened from JSON has no segments to explain. Score again, or read "
                 "details['errors'] if it was saved with --metrics errors."
             )
+        if "official" in self.details:
+            protocol = self.evaluation.options.protocol
+            raise PanopticEvalError(f"Errors are explained under COCO's rules, not {protocol}'s.")
         return Errors(self.evaluation)
 
     def _group(self, suffix: str) -> Group:
@@ -231,7 +235,8 @@ class Result(Displayed):
         if stored.pop("format_version") > 1:
             image_ids = [row["image_id"] for row in stored.pop("per_image")]
             try:
-                counts = PerImage.from_dict(stored.pop("counts"), image_ids)
+                averaging = averaging_of(stored["counts"]["protocol"])
+                counts = PerImage.from_dict(stored.pop("counts"), image_ids, averaging)
             except (ValueError, OverflowError, zlib.error) as error:
                 raise fatal(report, rules.WRONG_STRUCTURE, f"is damaged: {error}.") from None
         rows = []

@@ -20,6 +20,7 @@ from panopticeval.data.opening import all_refusals, open_predictions, open_truth
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.source import Source
 from panopticeval.metrics.evaluation import Evaluation
+from panopticeval.protocols import rules_of
 from panopticeval.schema.options import Options, ScoringKeywords
 from panopticeval.schema.reading import ImagesKeyword, PairKeywords, Reading
 from panopticeval.scoring.counts import NO_PAIRS, Counts, count_image, link, report_sizes
@@ -47,7 +48,7 @@ def score(
     `options` are those of the command. Images are read on `workers` threads, or by `executor`.
     Raises `Refused`, listing every defect, where the files would give a wrong number.
     """
-    reading, chosen = Reading.parse(options), Options.among(options)
+    chosen, reading = Options.among(options), Reading.parse(options)
     findings: list[Finding] = []
     with all_refusals(findings, chosen.protocol):
         truth = open_truth(gt, reading, findings, with_predictions=True)
@@ -69,13 +70,18 @@ def score_opened(
 ) -> Result:
     """As `score`, for files already opened; `findings` holds what opening them found."""
     options = prepare_options(options, truth.categories)
+    chosen, needed = np.arange(len(truth)), dict[str, list[str]]()
+    if (rules := rules_of(options.protocol)) is not None:
+        chosen, needed = rules.choose(truth, pred, options, pred.reporter(findings))
     if options.missing == "skip":
-        predicted = np.flatnonzero(pred.places >= 0)
-        truth, pred = truth.take(predicted), pred.take(predicted)
+        chosen = chosen[pred.places[chosen] >= 0]
+    if len(chosen) < len(truth):
+        truth, pred = truth.take(chosen), pred.take(chosen)
     if not len(truth):
         refuse(findings, options.protocol)
         raise PanopticEvalError(f"{pred.path} predicts none of the truth's images.")
     attributes = image_attributes(options, truth.image_ids, truth)
+    attributes |= {name: [values[at] for at in chosen] for name, values in needed.items()}
 
     def gathered(parts: Iterable[tuple[Overlaps, list[Finding]]]) -> Iterator[Overlaps]:
         for part, found in parts:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -20,12 +20,18 @@ from panopticeval.io.spreadsheet import nulls
 from panopticeval.metrics.evaluation import Evaluation, Figures, slices_of
 from panopticeval.metrics.pq import Tally, groups, mean, qualities, tally
 from panopticeval.metrics.thresholds import erased, is_dropped, require_scores
+from panopticeval.protocols import rules_of
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.metric_table import METRICS, THRESHOLDS, VIDEO
 from panopticeval.schema.options import Options
 from panopticeval.scoring.result import ClassResult, PerClass, Result
 from panopticeval.scoring.signature import signature
 from panopticeval.typedefs import ImageId
+
+if TYPE_CHECKING:
+    from panopticeval.protocols.base import Official
+
+_QUALITIES = ("pq", "sq", "rq")
 
 
 def prepare_options(options: Options, categories: Categories) -> Options:
@@ -82,6 +88,11 @@ def summarise(
         least = options.min_score, options.min_area
         dropped = is_dropped(evaluation.overlaps.pred.rows, categories, *least)
         evaluation = replace(evaluation, overlaps=erased(evaluation.overlaps, dropped))
+    if (rules := rules_of(options.protocol)) is not None:
+        official = rules.of(evaluation, gt_report)
+        found = official.overlaps, official.matches, official.categories.names
+        hints.check_shifted_ids(*found, official.categories.is_background, pred_report)
+        return _result(official, *figures_of(official), settle(gt_report.findings), details or {})
     if options.merge_stuff:
         merged = evaluation.overlaps.merge_stuff(categories.is_stuff)
         evaluation = replace(evaluation, overlaps=merged)
@@ -123,22 +134,29 @@ def _give_hints(
 
 def figures_of(evaluation: Evaluation) -> tuple[Tally, Figures]:
     """Every figure that the options ask for: of all the images, or of one slice."""
-    categories, options = evaluation.categories, evaluation.options
-    counts = tally(evaluation.overlaps, evaluation.matches, len(categories))
-    figures, weight = Figures(qualities(counts, categories)), counts.weight
+    counts = tally(evaluation.overlaps, evaluation.matches, len(evaluation.categories))
+    if rules_of(evaluation.options.protocol) is None:
+        figures = _coco_figures(evaluation, counts)
+    else:
+        figures = cast("Official", evaluation).figures()
+    for name, members in evaluation.named_groups.items():
+        row = {key: mean(figures.per_class[key][members]) for key in _QUALITIES}
+        figures.metrics[f"PQ_{name}"] = row["pq"]
+        row["n"] = int(np.count_nonzero(~np.isnan(figures.per_class["pq"][members])))
+        figures.details.setdefault("groups", {})[name] = nulls(row)
+    return counts, figures
+
+
+def _coco_figures(evaluation: Evaluation, counts: Tally) -> Figures:
+    categories, options, weight = evaluation.categories, evaluation.options, counts.weight
+    figures = Figures(qualities(counts, categories), {k: getattr(counts, k) for k in _QUALITIES})
     for suffix, members in groups(categories).items():
         figures.metrics["categories" + suffix] = int(np.count_nonzero(weight[members]))
     asked = [METRICS[name] for name in options.metrics]
     is_video = evaluation.videos is not None
     for metric in (*asked, *[THRESHOLDS] * bool(options.iou), *[VIDEO] * is_video):
         figures.update(pkgutil.resolve_name(f"panopticeval.metrics.{metric.function}")(evaluation))
-    scores = {"pq": counts.pq, "sq": counts.sq, "rq": counts.rq}
-    for name, members in evaluation.named_groups.items():
-        row = {key: mean(values[members]) for key, values in scores.items()}
-        figures.metrics[f"PQ_{name}"] = row["pq"]
-        row["n"] = int(np.count_nonzero(weight[members]))
-        figures.details.setdefault("groups", {})[name] = nulls(row)
-    return counts, figures
+    return figures
 
 
 def _flat(figures: Figures) -> dict[str, float]:
@@ -167,7 +185,7 @@ def _result(
         details["background"] = list(categories.backgrounds)
     if fields := evaluation.sliced_fields:
         details["slices"] = {field: _slices(evaluation, field) for field in fields}
-    scores = (column.tolist() for column in (counts.pq, counts.sq, counts.rq, *counts))
+    scores = (column.tolist() for column in (*map(figures.per_class.pop, _QUALITIES), *counts))
     labels = (categories.ids, categories.indices, categories.names, categories.isthing)
     extras = [
         {key: column[at].item() for key, column in figures.per_class.items()}

@@ -215,7 +215,7 @@ def test_ap_refuses_things_without_a_score(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"iou": 0.4}, {"iou": 1}, {"metrics": "sizes"}, {"size_edges": "9,1"}, {"typo": 1}]
+    "options", [{"iou": 0}, {"iou": 1}, {"metrics": "sizes"}, {"size_edges": "9,1"}, {"typo": 1}]
 )
 def test_bad_options_are_named(options):
     with pytest.raises(pe.PanopticEvalError, match=next(iter(options))):

@@ -6,6 +6,7 @@ from typing import Any
 
 from panopticeval.calls import public
 from panopticeval.data.panoptic import as_panoptic
+from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.scoring.streaming.metric import StreamingMetric, as_batch, as_ids, one_each
 
 
@@ -15,6 +16,8 @@ class PanopticQuality(StreamingMetric):
     `categories` is a list of COCO category dicts, whose ids the masks carry, or a PanopticDataset.
     `options` are those of `score`, such as `metrics`, `iou`, `protocol` and `missing`. Only
     overlaps are kept. Use one metric for each thread or process, and `merge` them.
+
+    A benchmark's protocol brings its own categories, and `update` then also takes its own arrays.
     """
 
     _kind = "image"
@@ -26,6 +29,12 @@ class PanopticQuality(StreamingMetric):
         An `image_id` that was seen before counts once; without ids every update counts. A metric
         built from a dataset reads `gt` by `image_id` where it is left out.
         """
+        categories, protocol = self._recorder.categories, self._recorder.options.protocol
+        if protocol in BENCHMARKS:
+            from panopticeval.protocols.arrays import as_images
+
+            pred = as_images(pred, "pred", protocol, categories)
+            gt = None if gt is None else as_images(gt, "gt", protocol, categories)
         preds = list(map(as_panoptic, as_batch(pred)))
         gts = one_each(gt, len(preds), "gt")
         if image_id is None:

@@ -21,6 +21,7 @@ from panopticeval.io.arrays import as_integers
 from panopticeval.metrics.evaluation import UNNAMED
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Missing, Options, ScoringKeywords
+from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.streaming import state
 from panopticeval.scoring.streaming.ledger import Ledger, Named
@@ -37,14 +38,22 @@ class StreamingMetric:
     @public
     def __init__(
         self,
-        categories: PanopticDataset | Iterable[Mapping[str, Any]],
+        categories: PanopticDataset | Iterable[Mapping[str, Any]] | None = None,
         **options: Unpack[ScoringKeywords],
     ) -> None:
         dataset = categories if isinstance(categories, PanopticDataset) else None
-        known = Categories.of(categories)
+        chosen = Options.parse(**options)
+        if chosen.protocol not in BENCHMARKS:
+            known = Categories.of(() if categories is None else categories)
+        elif self._kind == "video":
+            raise PanopticEvalError(f"The protocol {chosen.protocol} scores no videos.")
+        else:
+            from panopticeval.protocols.arrays import metric_categories
+
+            known = metric_categories(chosen.protocol, categories)
         if not len(known):
             raise PanopticEvalError("A metric needs at least one category.")
-        chosen = prepare_options(Options.parse(**options), known)
+        chosen = prepare_options(chosen, known)
         # Refuse a bad field now, and not after an epoch.
         source = None if dataset is None else dataset.source
         expected = [] if source is None or chosen.missing == "skip" else source.image_ids

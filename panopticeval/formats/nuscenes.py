@@ -1,0 +1,152 @@
+"""Panoptic nuScenes' <token>_panoptic.npz: for each point, 1000 × class + instance."""
+
+from __future__ import annotations
+
+import io
+import posixpath
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import PanopticEvalError, Reporter, fatal
+from panopticeval.core.runs import MAX_PIXELS
+from panopticeval.formats.journal import Journal
+from panopticeval.formats.label_arrays import Labelled, numbered, reader, wrong
+from panopticeval.formats.point_labels import label_points
+from panopticeval.formats.source import Source
+from panopticeval.io.files import files_in, inside_folder, is_file, open_binary, read_limited
+from panopticeval.schema.reading import Reading
+from panopticeval.text import some
+from panopticeval.typedefs import Array, Record
+
+# The truth's fine classes that make up each evaluated one. The others of its 32 are void.
+_THINGS = {
+    "barrier": (9,),
+    "bicycle": (14,),
+    "bus": (15, 16),
+    "car": (17,),
+    "construction_vehicle": (18,),
+    "motorcycle": (21,),
+    "pedestrian": (2, 3, 4, 6),
+    "traffic_cone": (12,),
+    "trailer": (22,),
+    "truck": (23,),
+}
+_STUFF = {
+    "driveable_surface": (24,),
+    "other_flat": (25,),
+    "sidewalk": (26,),
+    "terrain": (27,),
+    "manmade": (28,),
+    "vegetation": (30,),
+}
+AXES = 1
+CATEGORIES = numbered([*_THINGS], [*_STUFF])
+_CATEGORY_OF = {
+    "gt": dict.fromkeys(range(32), 0)
+    | {fine: i for i, fines in enumerate((_THINGS | _STUFF).values(), 1) for fine in fines},
+    "pred": {i: i for i in range(len(CATEGORIES) + 1)},
+}
+_CLASSES = "Values are 1000 × class + instance, with classes to 31 in truth and 16 in predictions."
+_VERSIONS = ("v1.0-trainval", "v1.0-mini", "v1.0-test")
+_ENDING = "_panoptic.npz"
+_PIECE_BYTES = 8 << 20
+
+
+class _Row(msgspec.Struct, gc=False):
+    """The columns that we need of any table."""
+
+    token: str
+    name: str = ""
+    filename: str = ""
+    scene_token: str = ""
+    sample_token: str = ""
+    sample_data_token: str = ""
+
+
+def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
+    images: dict[str, Record] = {}
+    if report.side == "gt":
+        files, images = _labelled_scans(path, report)
+    else:
+        files = _predicted_scans(path, reading.split)
+    names: list[str | None] = [f"{token}.png" for token in files]
+    source = Source(path, reader(_load, label), [*files], [*files.values()], names, path, images)
+    source.categories, source.merges_stuff = CATEGORIES, False
+    return source
+
+
+def _labelled_scans(root: Path, report: Reporter) -> tuple[dict[str, str], dict[str, Record]]:
+    """Each scan's file and scene, by its token. The mini set's scans are among trainval's."""
+    versions = [root / name for name in _VERSIONS if is_file(root / name / "panoptic.json")]
+    if not versions:
+        raise PanopticEvalError(
+            f"{root} is not the root of nuScenes with its panoptic labels: it should hold "
+            "panoptic/ and tables such as v1.0-trainval/panoptic.json."
+        )
+    files, images = {}, {}
+    for tables in reversed(versions):
+        scenes = {row.token: row.name for row in _rows(tables / "scene.json", report)}
+        samples = {row.token: row.scene_token for row in _rows(tables / "sample.json", report)}
+        scans = {r.sample_data_token: r.filename for r in _rows(tables / "panoptic.json", report)}
+        rows = _rows(tables / "sample_data.json", report)
+        sample_of = {row.token: row.sample_token for row in rows if row.token in scans}
+        for token, name in scans.items():
+            scene = scenes.get(samples.get(sample_of.get(token, ""), ""))
+            if scene is None or not (file := inside_folder(name)):
+                message = f"scan {token} has no scene, or no file within the dataset."
+                raise fatal(report.about(tables), rules.WRONG_STRUCTURE, message)
+            files[token], images[token] = file, {"scene": scene}
+    return files, images
+
+
+def _rows(table: Path, report: Reporter) -> Iterator[_Row]:
+    """In pieces, as sample_data.json has 1.3 GB. Its records are flat, so each ends at a brace."""
+    try:
+        with open_binary(table) as file:
+            rest = b""
+            while piece := file.read(_PIECE_BYTES):
+                whole, brace, rest = (rest + piece).rpartition(b"}")
+                if not brace:
+                    break
+                yield from msgspec.json.decode(
+                    b"[%b}]" % whole[whole.find(b"{") :], type=list[_Row]
+                )
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        message = f"cannot be read as a table: {getattr(error, 'strerror', None) or error}."
+        raise fatal(report.about(table), rules.UNREADABLE_FILE, message) from None
+
+
+def _predicted_scans(folder: Path, split: str | None) -> dict[str, str]:
+    by_split: dict[str, list[str]] = {}
+    for name in files_in(folder):
+        if name.endswith(_ENDING):
+            by_split.setdefault(posixpath.dirname(name), []).append(name)
+    if not by_split:
+        raise PanopticEvalError(f"{folder} holds no files named <token>{_ENDING}.")
+    fitting = [own for own in by_split if split in (None, (folder / own).name)]
+    if len(fitting) != 1:
+        raise PanopticEvalError(
+            f"{folder} holds scans in {some([*by_split])}. Choose one folder with --split NAME."
+        )
+    return {posixpath.basename(name).removesuffix(_ENDING): name for name in by_split[fitting[0]]}
+
+
+def _load(file: str, journal: Journal) -> Array:
+    data = read_limited(file, MAX_PIXELS, journal.report)
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive, archive.open("data.npy") as member:
+            return np.lib.format.read_array(member)
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, MemoryError):
+        remedy = "Save it with numpy.savez_compressed(path, data=labels)."
+        raise wrong(journal, "is not an .npz file with an array named data.", remedy) from None
+
+
+def label(values: Array, journal: Journal) -> Labelled:
+    categories = _CATEGORY_OF[journal.report.side]
+    return label_points(values, lambda value: value // 1000, categories, journal, _CLASSES)

@@ -1,0 +1,84 @@
+"""Objects without classes, each with its own number: HoVer-Net's .mat files, and the images and
+volumes that StarDist and Cellpose save."""
+
+from __future__ import annotations
+
+import io
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import Reporter
+from panopticeval.core.counting import measure
+from panopticeval.core.runs import MAX_PIXELS, Runs
+from panopticeval.formats import folders
+from panopticeval.formats.journal import Journal
+from panopticeval.formats.label_arrays import Labelled, label_runs, numbered, reader, wrong
+from panopticeval.formats.source import Source
+from panopticeval.io.files import read_limited
+from panopticeval.schema.options import require_scipy
+from panopticeval.schema.reading import Reading
+from panopticeval.typedefs import Array
+
+AXES = 2
+CATEGORIES = numbered(["object"])
+_SUFFIXES = {"hovernet": (".mat",), "stardist": (".tif", ".tiff", ".png", ".npy")}
+
+
+def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
+    if reading.from_format == "hovernet":
+        require_scipy("Reading .mat files")
+    source = folders.source_of_files(path, reading, report, None, _SUFFIXES[reading.from_format])
+    source.read, source.categories = reader(_load, label), CATEGORIES
+    source.merges_stuff, source.has_background = False, not reading.for_benchmark
+    return source
+
+
+def _load(file: str, journal: Journal) -> Array | Runs:
+    suffix = file.rpartition(".")[2].lower()
+    if suffix == "png":
+        return folders.read_labels(file, journal)
+    data = read_limited(file, 8 * MAX_PIXELS, journal.report)
+    return {"mat": _from_mat, "npy": _from_npy}.get(suffix, _from_tiff)(data, journal)
+
+
+def _from_tiff(data: bytes, journal: Journal) -> Array:
+    from panopticeval.io.tiff import TiffError, read_tiff
+
+    try:
+        return read_tiff(data)
+    except TiffError as error:
+        raise wrong(journal, str(error)) from None
+
+
+def _from_npy(data: bytes, journal: Journal) -> Array:
+    try:
+        return np.lib.format.read_array(io.BytesIO(data))
+    except (ValueError, MemoryError) as error:
+        raise wrong(journal, f"is not one array of labels: {error}.") from None
+
+
+def _from_mat(data: bytes, journal: Journal) -> Array:
+    from scipy.io.matlab import MatReadError, loadmat
+
+    remedy = 'Save it with scipy.io.savemat(path, {"inst_map": labels}), or in MATLAB with -v7.'
+    damage = (MatReadError, NotImplementedError, OSError, LookupError, TypeError, ValueError)
+    try:
+        labels = loadmat(io.BytesIO(data), variable_names=["inst_map"]).get("inst_map")
+    except (*damage, zlib.error):
+        raise wrong(journal, "is damaged, or not a MATLAB file up to version 7.", remedy) from None
+    if not isinstance(labels, np.ndarray):
+        raise wrong(journal, "has no array named inst_map.", remedy)
+    return labels
+
+
+def label(labels: Any, journal: Journal) -> Labelled:
+    runs = labels if isinstance(labels, Runs) else label_runs(labels, journal)
+    found = sorted(filter(None, measure(runs).ids.tolist()))
+    if found in ([255], [65535]):
+        message = f"holds only 0 and {found[0]}, as a binary mask does; that is one object."
+        journal.note(rules.LABELS_INTERPRETED, message)
+    return runs, [{"id": value, "category_id": 1} for value in found]

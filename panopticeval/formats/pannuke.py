@@ -1,0 +1,80 @@
+"""PanNuke's masks.npy, with an instance map for each class, and the tissues in types.npy."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import Reporter, fatal
+from panopticeval.core.runs import Runs
+from panopticeval.formats import stacks
+from panopticeval.formats.journal import Journal
+from panopticeval.formats.label_arrays import Labelled, numbered
+from panopticeval.formats.source import Source
+from panopticeval.io.files import is_file, is_folder, open_binary
+from panopticeval.schema.reading import Reading
+from panopticeval.text import counted
+from panopticeval.typedefs import Array
+
+AXES = 3
+CATEGORIES = numbered(["neoplastic", "inflammatory", "connective", "dead", "epithelial"])
+_CHANNELS = (5, 6)  # a sixth is the background, and is not read
+_CLASSES = np.array(CATEGORIES.ids)[:, None]
+
+
+def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
+    chosen = label if reading.for_benchmark else _label_flat
+    source = stacks.open_stack(path, "masks.npy", _CHANNELS, chosen, CATEGORIES, report)
+    source.has_background = not reading.for_benchmark
+    if report.side == "gt" and (types := _find_types(path, source.path)) is not None:
+        tissues = _read_tissues(types, len(source), report.about(types))
+        source.images = {str(at): {"tissue": tissue} for at, tissue in enumerate(tissues)}
+        source.inputs.append(types)
+    return source
+
+
+def _find_types(given: Path, masks: Path) -> Path | None:
+    """Beside the masks; or, as downloaded, in images/foldN for masks/foldN."""
+    for folder in (masks.parent, masks.parent.parent.parent / "images" / masks.parent.name):
+        if is_file(folder / "types.npy"):
+            return folder / "types.npy"
+    return stacks.find_stack(given, "types.npy") if is_folder(given) else None
+
+
+def _read_tissues(path: Path, count: int, report: Reporter) -> list[str]:
+    try:
+        with open_binary(path) as file:
+            tissues = np.lib.format.read_array(file).astype(str)
+    except (OSError, ValueError, MemoryError) as error:
+        raise fatal(report, rules.UNREADABLE_FILE, f"cannot be read: {error}.") from None
+    if tissues.size != count:
+        message = f"names {counted(tissues.size, 'tissue')}, for {counted(count, 'image')}."
+        raise fatal(report, rules.WRONG_STRUCTURE, message)
+    return list(tissues.ravel().tolist())
+
+
+def _planes(instances: Array) -> Array:
+    """The class is in an id's high bits, so the largest id is of the highest channel."""
+    return (instances | _CLASSES << stacks.CLASS_SHIFT) * (instances > 0)
+
+
+def label(image: Array, journal: Journal) -> Labelled:
+    runs, instances = stacks.channel_runs(image, _CHANNELS, journal)
+    planes = _planes(instances)
+    return stacks.layers(runs, planes, planes.max(axis=0))
+
+
+def label_classified(runs: Runs, classes: Array) -> Labelled:
+    """As `label`, from one instance map and the class of each of its runs."""
+    planes = _planes(runs.ids * (classes == _CLASSES))
+    return stacks.layers(runs, planes, planes.max(axis=0))
+
+
+def _label_flat(image: Array, journal: Journal) -> Labelled:
+    runs, instances = stacks.channel_runs(image, _CHANNELS, journal)
+    if shared := int(runs.lengths[np.count_nonzero(instances, axis=0) > 1].sum()):
+        message = f"channels overlap on {counted(shared, 'pixel')}, which the highest one got."
+        journal.note(rules.OVERLAP_RESOLVED, message, remedy="--protocol pannuke scores them all.")
+    return stacks.one_plane(runs, _planes(instances).max(axis=0))

@@ -1,0 +1,115 @@
+"""SemanticKITTI's sequences/NN/labels/*.label: for each point, 65536 × instance + raw class."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from pathlib import Path
+
+import numpy as np
+
+from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.core.runs import MAX_PIXELS
+from panopticeval.formats.journal import Journal
+from panopticeval.formats.label_arrays import Labelled, numbered, reader, wrong
+from panopticeval.formats.point_labels import label_points
+from panopticeval.formats.source import Source
+from panopticeval.io.files import files_in, read_limited
+from panopticeval.schema.reading import Reading
+from panopticeval.text import some
+from panopticeval.typedefs import Array
+
+_THINGS = {
+    "car": (10, 252),
+    "bicycle": (11,),
+    "motorcycle": (15,),
+    "truck": (18, 258),
+    "other-vehicle": (13, 16, 20, 256, 257, 259),
+    "person": (30, 254),
+    "bicyclist": (31, 253),
+    "motorcyclist": (32, 255),
+}
+_STUFF = {
+    "road": (40, 60),
+    "parking": (44,),
+    "sidewalk": (48,),
+    "other-ground": (49,),
+    "building": (50,),
+    "fence": (51,),
+    "vegetation": (70,),
+    "trunk": (71,),
+    "terrain": (72,),
+    "pole": (80,),
+    "traffic-sign": (81,),
+}
+_VOID = (0, 1, 52, 99)
+AXES = 1
+CATEGORIES = numbered([*_THINGS], [*_STUFF])
+_CATEGORY_OF = {
+    raw: i for i, raws in enumerate([_VOID, *_THINGS.values(), *_STUFF.values()]) for raw in raws
+}
+_SPLITS = {"train": [f"{n:02}" for n in range(11) if n != 8], "val": ["08"], "valid": ["08"]}
+_RAW_CLASSES = (
+    "The low 16 bits hold raw classes, such as 10 for car and 40 for road. Map classes numbered "
+    "1 to 19 back with the benchmark's learning_map_inv."
+)
+
+
+def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
+    names = _scans(path, "labels" if report.side == "gt" else "predictions")
+    sequences = sorted({sequence for sequence, _ in names})
+    if reading.split is not None and sequences != [""]:
+        wanted = _SPLITS.get(reading.split) or [n.zfill(2) for n in reading.split.split(",")]
+        if report.side == "gt" and (absent := sorted(set(wanted) - set(sequences))):
+            raise PanopticEvalError(
+                f"{path} has no labels of sequence {some(absent)}. --split takes train, val, or "
+                f"numbers from {', '.join(sequences)}."
+            )
+    elif len(sequences) == 1 or "08" in sequences:
+        wanted = sequences if len(sequences) == 1 else _SPLITS["val"]
+    else:
+        raise PanopticEvalError(
+            f"{path} lacks sequence 08, the validation set. Choose others with --split "
+            f"{','.join(sequences)}."
+        )
+    chosen = {posixpath.join(*key): name for key, name in names.items() if key[0] in wanted}
+    return Source(
+        path,
+        reader(_load, label),
+        [*chosen],
+        [*chosen.values()],
+        [f"{scan}.png" for scan in chosen],
+        path,
+        {scan: {"sequence": posixpath.dirname(scan)} for scan in chosen},
+        categories=CATEGORIES,
+        merges_stuff=False,
+    )
+
+
+def _scans(folder: Path, own: str) -> dict[tuple[str, str], str]:
+    """Each file's name, by its sequence (empty where no folder names one) and its stem."""
+    above = Path(os.path.abspath(folder)).parts[-2:]
+    parts = {n: (*above, *n.split("/")) for n in files_in(folder) if n.endswith(".label")}
+    if not parts:
+        raise PanopticEvalError(f"{folder} holds no .label files, as in sequences/08/{own}.")
+    # Predictions are often written into the dataset, beside its labels.
+    parts = {name: path for name, path in parts.items() if path[-2] == own} or parts
+    found: dict[tuple[str, str], str] = {}
+    for name, path in parts.items():
+        sequence = next((p for p in path[-2:-4:-1] if len(p) == 2 and p.isdecimal()), "")
+        if (first := found.setdefault((sequence, path[-1][:-6]), name)) != name:
+            raise PanopticEvalError(f"{folder / first} and {name} are two files of one scan.")
+    return found
+
+
+def _load(file: str, journal: Journal) -> Array:
+    data = read_limited(file, 4 * MAX_PIXELS, journal.report)
+    if len(data) % 4:
+        raise wrong(journal, f"has {len(data):,} bytes, but each point takes 4.")
+    return np.frombuffer(data, "<u4")
+
+
+def label(values: Array, journal: Journal) -> Labelled:
+    if values.dtype == np.int32:  # torch has no uint32 to speak of
+        values = values.view(np.uint32)
+    return label_points(values, lambda value: value & 0xFFFF, _CATEGORY_OF, journal, _RAW_CLASSES)

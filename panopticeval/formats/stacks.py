@@ -1,0 +1,146 @@
+"""One .npy file of all images, N×H×W×channels, read an image at a time.
+
+Its benchmarks score classes and whole nuclei apart, so for them an image is read as
+planes of one volume, the last of which holds the whole nuclei. Otherwise it is one plane.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import PanopticEvalError, Reporter, fatal
+from panopticeval.core.counting import measure
+from panopticeval.core.runs import Runs
+from panopticeval.formats.journal import Journal
+from panopticeval.formats.label_arrays import (
+    Labelled,
+    Labeller,
+    as_labels,
+    check_size,
+    reader,
+    wrong,
+)
+from panopticeval.formats.source import Source
+from panopticeval.io.archives import in_archive
+from panopticeval.io.files import files_in, is_folder, open_binary
+from panopticeval.schema.categories import Categories
+from panopticeval.text import some
+from panopticeval.typedefs import Array
+
+# An id is `class << CLASS_SHIFT | instance`, plus WHOLE on the last plane.
+CLASS_SHIFT, WHOLE = 32, 1 << 40
+_MOST_BYTES_HELD = 200 << 20
+
+
+class Slot(NamedTuple):
+    """Where an image lies. `held` is the image itself, where the file cannot be read in pieces."""
+
+    file: str
+    start: int
+    dtype: np.dtype
+    shape: tuple[int, ...]  # of the whole stack
+    held: Array | None
+
+
+def find_stack(path: Path, name: str) -> Path | None:
+    """The one file of this name below a folder."""
+    found = [own for own in files_in(path) if own.rpartition("/")[2] == name]
+    if len(found) > 1:
+        raise PanopticEvalError(f"{path} holds {some(found)}. Name one: {path / found[0]}")
+    return path / found[0] if found else None
+
+
+def open_stack(
+    path: Path,
+    name: str,
+    channels: Sequence[int],
+    label: Labeller,
+    categories: Categories,
+    report: Reporter,
+) -> Source:
+    """`path` is the file, or a folder with the file `name`. Images are numbered from 0."""
+    if (file := find_stack(path, name) if is_folder(path) else path) is None:
+        raise PanopticEvalError(f"{path} holds no {name}. Name the .npy file itself.")
+    try:
+        slots = _slots(file, channels)
+    except (OSError, ValueError, EOFError) as error:
+        message = f"cannot be read as a stack: {getattr(error, 'strerror', None) or error}."
+        raise fatal(report.about(file), rules.UNREADABLE_FILE, message) from None
+    numbers = range(len(slots))
+    source = Source(file, reader(_load, label), [*numbers], slots, [f"{n}.png" for n in numbers])
+    source.categories, source.merges_stuff = categories, False
+    return source
+
+
+def _slots(path: Path, channels: Sequence[int]) -> list[Slot]:
+    with open_binary(path) as file:
+        npy = np.lib.format
+        is_first = npy.read_magic(file) == (1, 0)
+        header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+        (shape, by_column, dtype), start = header(file), file.tell()
+        if len(shape) != 4 or shape[3] not in channels or dtype.kind not in "iuf" or 0 in shape:
+            wanted = " or ".join(map(str, channels))
+            raise ValueError(f"it holds {dtype} of shape {shape}, not numbers of N×H×W×{wanted}")
+        size = math.prod(shape[1:]) * dtype.itemsize
+        if file.seek(0, os.SEEK_END) < start + shape[0] * size:
+            raise ValueError("it is cut short")
+        held = [None] * shape[0]
+        if by_column or in_archive(path):
+            if shape[0] * size > _MOST_BYTES_HELD:
+                raise ValueError(
+                    f"above {_MOST_BYTES_HELD >> 20} MB it must be unzipped, and in C order "
+                    "(numpy.ascontiguousarray)"
+                )
+            file.seek(0)
+            held = list(npy.read_array(file))
+    name = os.path.abspath(path)
+    return [Slot(name, start + at * size, dtype, shape, own) for at, own in enumerate(held)]
+
+
+def _load(slot: Slot, journal: Journal) -> Array:
+    if slot.held is not None:
+        return slot.held
+    try:  # a map of one image: one of the whole file would keep all that was read in memory
+        return np.asarray(np.memmap(slot.file, slot.dtype, "r", slot.start, slot.shape[1:]))
+    except (OSError, ValueError) as error:
+        raise journal.refusal(rules.UNREADABLE_FILE, f"cannot be read: {error}.") from None
+
+
+def channel_runs(image: Array, channels: Sequence[int], journal: Journal) -> tuple[Runs, Array]:
+    """Runs along which no channel changes, and their labels in the first `min(channels)`."""
+    if image.ndim != 3 or image.shape[2] not in channels:
+        wanted = " or ".join(map(str, channels))
+        raise wrong(journal, f"has shape {image.shape}, and not H×W×{wanted}.")
+    check_size(image.shape, journal)
+    (height, width, count), flat = image.shape, image.ravel()
+    is_last = np.zeros(height * width, np.bool_)
+    is_last[np.flatnonzero(flat[count:] != flat[:-count]) // count] = True
+    is_last[width - 1 :: width] = True
+    lasts = np.flatnonzero(is_last)
+    labels = as_labels(flat.reshape(-1, count).take(lasts, axis=0)[:, : min(channels)], journal)
+    return Runs((height, width), (lasts + 1).astype(np.int32), labels[:, 0]), labels.T
+
+
+def layers(runs: Runs, planes: Array, whole: Array) -> Labelled:
+    """`planes` has a row of ids for each plane of classes, and `whole` one for whole nuclei."""
+    ids = np.concatenate([planes.ravel(), (whole | WHOLE) * (whole > 0)])
+    starts = np.arange(len(planes) + 1, dtype=np.int32) * runs.ends[-1]
+    ends = (starts[:, None] + runs.ends).ravel()
+    volume = Runs((len(starts), *runs.shape), ends, ids).relabel(ids)
+    # Whole nuclei have no class, and are given the first.
+    found = sorted(filter(None, measure(volume).ids.tolist()))
+    return volume, [{"id": i, "category_id": 1 if i & WHOLE else i >> CLASS_SHIFT} for i in found]
+
+
+def one_plane(runs: Runs, ids: Array) -> Labelled:
+    """With ids from 1, which any format can store."""
+    found, places = np.unique(np.append(0, ids), return_inverse=True)
+    classes = enumerate((found[1:] >> CLASS_SHIFT).tolist(), 1)
+    return runs.relabel(places[1:]), [{"id": i, "category_id": own} for i, own in classes]

@@ -16,6 +16,7 @@ from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.counting import measure
 from panopticeval.core.runs import Runs, runs_from_pairs
 from panopticeval.data.panoptic import Panoptic, check_shape, one_image, runs_of
+from panopticeval.formats.divided_maps import BARE_STUFF_REMEDY, divide
 from panopticeval.io.arrays import as_integers
 from panopticeval.schema.categories import Categories, check_known
 from panopticeval.typedefs import Array
@@ -49,20 +50,22 @@ def from_divisor(
     *,
     void: Void = None,
     zero_is_crowd: bool = False,
+    bare_stuff: bool | None = None,
     axes: int = 2,
 ) -> Panoptic:
     """A map of category id × `divisor` + instance, as in deeplab2, where -1 is void.
 
-    The keywords are those of `from_pairs`; deeplab2's truth needs `void` and `zero_is_crowd`.
+    With `bare_stuff`, stuff, void and crowds are their bare class, as in Cityscapes. The other
+    keywords are those of `from_pairs`; deeplab2's truth needs `void` and `zero_is_crowd`.
     """
-    classes, instances = divided(label_map, divisor, axes)
-    return by_class(
-        classes,
-        instances,
-        Categories.of(categories).thing_flags(),
-        [-1, *_all(void)],
-        zero_is_crowd,
-    )
+    runs, flags = _values(label_map, divisor, axes), Categories.of(categories).thing_flags()
+    try:
+        things = [label for label, is_thing in flags.items() if is_thing]
+        classes, instances = divide(runs.ids, int(divisor), things, bare_stuff)
+    except PanopticEvalError as error:
+        raise PanopticEvalError(f"In the map, {error} {BARE_STUFF_REMEDY}") from None
+    has_crowds = zero_is_crowd or bool(bare_stuff)
+    return by_class(runs._replace(ids=classes), instances, flags, [-1, *_all(void)], has_crowds)
 
 
 @public
@@ -100,11 +103,15 @@ def pair_runs(pairs: Any) -> tuple[Runs, Array]:
 
 def divided(label_map: Any, divisor: int, axes: int = 2) -> tuple[Runs, Array]:
     """As `pair_runs`, from class × divisor + instance."""
-    if not isinstance(divisor, (int, np.integer)) or not 0 < divisor < 1 << 63:
-        raise PanopticEvalError(f"The divisor is a positive integer, not {divisor!r}.")
-    runs = one_image(runs_of(label_map), axes)
+    runs = _values(label_map, divisor, axes)
     classes, instances = np.divmod(runs.ids, int(divisor))
     return runs._replace(ids=classes), instances
+
+
+def _values(label_map: Any, divisor: int, axes: int) -> Runs:
+    if not isinstance(divisor, (int, np.integer)) or not 0 < divisor < 1 << 63:
+        raise PanopticEvalError(f"The divisor is a positive integer, not {divisor!r}.")
+    return one_image(runs_of(label_map), axes)
 
 
 def by_class(

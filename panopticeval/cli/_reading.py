@@ -15,7 +15,7 @@ images = click.option(
     "--images", metavar="FILE", help="JSON or data.yaml with the images' ids and sizes."
 )
 categories = combined(
-    click.option("--categories", metavar="FILE", help="The categories, if not the files' own."),
+    click.option("--categories", metavar="FILE", help="JSON, YAML or a text list of names."),
     click.option("--things", multiple=True, metavar="LIST", help="Names or ids of things, or all."),
     click.option(
         "--stuff", multiple=True, metavar="LIST", help="Or of stuff; the rest are things."
@@ -35,16 +35,31 @@ _particular = section(
     click.option(
         "--overlap",
         type=click.Choice(["smaller", "score", "order", "fail"]),
-        help="instances: which mask lies on top.  [default: smaller]",
+        help="Which mask lies on top.  [default: things, then higher scores, then smaller]",
+    ),
+    click.option(
+        "--crowds",
+        type=click.Choice(["keep", "objects"]),
+        help="Whether masks marked iscrowd are crowds, or single objects as in CVAT's export.",
     ),
     click.option("--suffix", metavar="TEXT", help="Read only files named so, such as _masks."),
     click.option("--category", metavar="NAME", help="label-maps: the category of every object."),
     click.option("--class-dir", metavar="DIR", help="label-maps: class maps, named alike."),
     click.option("--divisor", type=int, metavar="N", help="label-maps: class*N + instance."),
     click.option(
+        "--bare-stuff/--no-bare-stuff",
+        default=None,
+        help="With --divisor: stuff is stored as its bare class.",
+    ),
+    click.option(
+        "--binary",
+        type=click.Choice(["connected", "whole"]),
+        help="With --category: whether each blob of a foreground mask is an object.",
+    ),
+    click.option(
         "--zero",
         type=click.Choice(["background", "void"]),
-        help="label-maps: what 0 is.  [default: background]",
+        help="What 0 in a label map is, or a pixel outside all shapes.  [default: background]",
     ),
     click.option(
         "--instance-zero",

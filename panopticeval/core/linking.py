@@ -1,10 +1,11 @@
-"""The connected components of a graph."""
+"""The connected components of a graph, and of a mask."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from panopticeval.core.jit import inlined, kernel
+from panopticeval.core.runs import Runs
 from panopticeval.typedefs import Array
 
 
@@ -31,3 +32,19 @@ def _link(links: Array, parents: Array) -> int:
     for number in range(len(parents)):
         parents[number] = parents[parents[number]]  # a parent is lower, so already done
     return 0
+
+
+def pieces(runs: Runs) -> Array:
+    """For each run of an image, the first run of its piece: pixels of one id that touch, if only
+    at a corner."""
+    width, stops = runs.shape[1], runs.ends.astype(np.int64)
+    starts = stops - runs.lengths
+    # The span of the row above that each run touches; in the first row, none.
+    left = starts - width - (starts % width > 0)
+    right = stops - width + (stops % width > 0)
+    first = stops.searchsorted(left, "right")
+    counts = np.where(starts < width, 0, stops.searchsorted(right) + 1 - first)
+    lower = np.repeat(np.arange(len(stops)), counts)
+    upper = np.arange(len(lower)) + np.repeat(first - np.cumsum(counts) + counts, counts)
+    links = np.stack([lower, upper], axis=1)
+    return components(len(stops), links[runs.ids[lower] == runs.ids[upper]])

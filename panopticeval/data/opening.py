@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -20,11 +21,11 @@ from panopticeval.checks.findings import (
     refuse,
 )
 from panopticeval.data import pairing, planning
-from panopticeval.data.photographs import Photographs
-from panopticeval.formats import FOLDERS, FORMATS, READABLE
+from panopticeval.data.photographs import Photographs, usual_folders
+from panopticeval.formats import FOLDERS, FORMATS, READABLE, Format
 from panopticeval.formats.source import Source
 from panopticeval.io.archives import in_archive
-from panopticeval.io.files import files_in, is_folder, is_yaml
+from panopticeval.io.files import files_in, is_file, is_folder, is_yaml, open_binary
 from panopticeval.schema.options import Missing
 from panopticeval.schema.reading import Reading, flag
 from panopticeval.text import some
@@ -48,6 +49,8 @@ def open_truth(
         source = open_split(path, reading, report, open_files)
     else:
         source = open_files(path, reading, report)
+        if reading.from_format not in FOLDERS and reading.image_dir is None:
+            source.image_folders = usual_folders(source)
     return prepare(source, reading, findings)
 
 
@@ -92,8 +95,21 @@ def open_predictions(
     note_inputs(source.files)
     _check_own_masks(source, truth, own, report)
     source = pairing.follow_truth(source, truth, missing, report)
+    if source.needs_sizes:
+        _take_sizes(source, truth)
     planning.plan_predictions(source, truth, own, report)
     return source
+
+
+def _take_sizes(pred: Source, truth: Source) -> None:
+    """From the truth's masks, where it does not list them."""
+    from panopticeval.data.batches import read_image
+
+    pred.images = dict(pred.images)
+    for at, image_id in enumerate(pred.image_ids):
+        if pred.contents[at] is not None and not {"height", "width"} <= pred.image(at).keys():
+            shape = listing.runs.shape if (listing := read_image(truth, at)) else (None, None)
+            pred.images[str(image_id)] = pred.image(at) | {"height": shape[0], "width": shape[1]}
 
 
 @contextlib.contextmanager
@@ -112,7 +128,8 @@ def open_files(path: Path, reading: Reading, report: Reporter) -> Source:
     if place is not None and not place.name:
         path = _within_archive(path, is_json=not kind.sign)
     if not kind.sign and is_folder(path):
-        raise PanopticEvalError(f"{path} is a folder. {_looks_like(path, report)}")
+        what = "is a folder" if place is None else "is not one JSON with its masks"
+        raise PanopticEvalError(f"{path} {what}. {_looks_like(path, report)}")
     reader = importlib.import_module(f"panopticeval.formats.{kind.reader}")
     return reader.open_source(path, reading, report.about(path))
 
@@ -124,20 +141,28 @@ def _within_archive(archive: Path, *, is_json: bool) -> Path:
         tops = {name.rpartition("/")[0].partition("/")[0] for name in names}
         return archive / tops.pop() if len(tops) == 1 else archive
     found = [name for name in names if name.lower().endswith(".json")]
-    if len(found) > 1:
-        raise PanopticEvalError(f"{archive} holds {some(found)}. Name one: {archive / found[0]}")
-    return archive.joinpath(*found)
+    return archive / found[0] if len(found) == 1 else archive
 
 
 def _looks_like(folder: Path, report: Reporter) -> str:
     names, option = files_in(folder), "--from" if report.side == "gt" else "--pred-from"
-    tops = [name for name in names if name.count("/") < 2 and re.search(r"\.(json|ya?ml)$", name)]
-    signs = {name: re.compile(kind.sign) for name, kind in FORMATS.items() if kind.sign}
-    fitting = [name for name, sign in signs.items() if any(map(sign.search, names))]
-    advice = [f"Name a file in it, such as {folder / tops[0]}."] if tops else []
-    if fitting:
-        advice.append(f"It looks like {fitting[0]}, which {option} {fitting[0]} reads.")
-    return " ".join([*advice, f"The formats that are folders: {', '.join(signs)}."])
+    if is_file(beside := folder.absolute().with_name(f"{folder.absolute().name}.json")):
+        return f"If it holds the masks of {beside}, name that file."
+    fitting = next((name for name in FOLDERS if _has_sign(folder, names, FORMATS[name])), None)
+    files = [name for name in names if name.count("/") < 2 and re.search(r"\.(json|ya?ml)$", name)]
+    if files and fitting in (None, "two-channel", "label-maps"):  # any masks or photographs fit
+        return f"Name a file in it, such as {folder / files[0]}. It holds {some(files)}."
+    advice = f"It looks like {fitting}, which {option} {fitting} reads. " if fitting else ""
+    return f"{advice}The formats that are folders: {', '.join(FOLDERS)}."
+
+
+def _has_sign(folder: Path, names: list[str], kind: Format) -> bool:
+    sign, root = re.compile(kind.sign or "", re.IGNORECASE), folder.absolute().as_posix()
+    for name in itertools.islice((name for name in names if sign.search(f"{root}/{name}")), 20):
+        with contextlib.suppress(OSError), open_binary(folder / name) as file:
+            if re.search(kind.opening, file.read(4096), re.DOTALL):
+                return True
+    return False
 
 
 def _check_options(path: Path, reading: Reading, with_predictions: bool) -> None:

@@ -83,7 +83,7 @@ def pair(lead: Source, other: Source) -> Array:
     """
     place_of = {str(image_id): at for at, image_id in enumerate(other.image_ids)}
     by_id = np.array([place_of.get(str(image_id), -1) for image_id in lead.image_ids], np.int64)
-    if lead.file is not None and other.file is not None:
+    if lead.file is not None and other.file is not None and other.file.has_image_ids:
         return by_id
     by_name = _pair_names(lead, other)
     named = by_name >= 0

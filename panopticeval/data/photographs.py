@@ -9,10 +9,30 @@ from collections import Counter
 from functools import cached_property
 from pathlib import Path
 
+from panopticeval.formats.folders import PHOTOGRAPH_SUFFIXES, first_folder, photographs_in
 from panopticeval.formats.source import Source
-from panopticeval.io.files import files_in, inside_folder, is_file, is_folder
+from panopticeval.io.files import inside_folder, is_file
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
+SUFFIXES = PHOTOGRAPH_SUFFIXES
+
+
+def usual_folders(source: Source) -> list[Path]:
+    """Where the tool that wrote a JSON keeps its photographs, if they are there."""
+    folder, subset = source.path.parent, source.path.stem.removesuffix("_trainId").split("_")[-1]
+    if folder.absolute().name == "annotations":  # COCO, CVAT and Datumaro
+        places = [f"../images/{subset}", f"../{subset}", "../images"]
+    elif source.path.name.startswith("cityscapes_panoptic_"):
+        return first_folder(folder, f"../leftImg8bit/{subset}")
+    else:  # Roboflow, and Label Studio
+        places = {"_annotations.coco.json": ["."], "result.json": ["images"]}.get(
+            source.path.name, []
+        )
+    names = [_file_name(source, at) or "" for at in range(min(len(source), 20))]
+    names = [own for name in names for own in (inside_folder(name), ntpath.basename(name)) if own]
+    for place in (found for way in places for found in first_folder(folder, way)):
+        if any(is_file(place / name) for name in names):
+            return [place]
+    return []
 
 
 class Photographs:
@@ -32,9 +52,10 @@ class Photographs:
         for key in _keys(name or f"{source.stem(at)}.png"):
             if len(self._files.get(key, ())) == 1 and self._claims[key] == 1:
                 return self._files[key][0]
-        return (
-            expected[0] if expected else self._folders[0] / ntpath.basename(name) if name else None
-        )
+        if expected or not name:
+            return expected[0] if expected else None
+        # Where a file has that name, it could as well be another image's.
+        return None if is_file(path := self._folders[0] / ntpath.basename(name)) else path
 
     @cached_property
     def _files(self) -> dict[str, list[Path]]:
@@ -42,11 +63,10 @@ class Photographs:
             Path(path) for path in map(self._source.mask_path, range(len(self._source))) if path
         }
         files: dict[str, list[Path]] = {}
-        for folder in filter(is_folder, self._folders):
-            for name in files_in(folder):
-                if name.lower().endswith(SUFFIXES) and folder / name not in masks:
-                    for key in _keys(name):
-                        files.setdefault(key, []).append(folder / name)
+        for folder in self._folders:
+            for name in photographs_in(folder):
+                for key in _keys(name) if folder / name not in masks else ():
+                    files.setdefault(key, []).append(folder / name)
         return files
 
     @cached_property

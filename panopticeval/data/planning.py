@@ -13,6 +13,7 @@ from panopticeval.formats.plan import BACKGROUND, Plan, Targets
 from panopticeval.formats.source import Source
 from panopticeval.schema.categories import Categories, category_ids, match_names, place_categories
 from panopticeval.schema.reading import Reading
+from panopticeval.text import fold
 
 if TYPE_CHECKING:
     from panopticeval.data.references import References
@@ -47,7 +48,11 @@ def plan_truth(
         plan = _altered(source, given, reading, report)
     if reading.needs_isthing is None:
         plan.categories.check_isthing(report)
+    if reading.crowds == "objects" or (source.side == "pred" and source.merges_stuff):
+        plan = replace(plan, ignores_crowds=True)
     _adopt(source, plan, report)
+    if source.check is not None and source.side == "gt":
+        source.check(source)
 
 
 def plan_predictions(pred: Source, truth: Source, reading: Reading, report: Reporter) -> None:
@@ -57,6 +62,8 @@ def plan_predictions(pred: Source, truth: Source, reading: Reading, report: Repo
     known = {i: name for i, (name, _) in retired.items()} | categories.name_by_id
     raw: Targets = {i: new for i, (_, new) in retired.items()} | {i: i for i in categories.ids}
     labels: Mapping[int, str] | None = None
+    if pred.assumes_categories and not _covers(known, own):
+        own = {}
     if reading.pred_ids is None and own and own != known:
         former = {i: name for i, (name, _) in retired.items()}
         same = {i: raw[i] for i, name in own.items() if name in (known.get(i), former.get(i))}
@@ -67,6 +74,7 @@ def plan_predictions(pred: Source, truth: Source, reading: Reading, report: Repo
         pred.id_reading, labels = "categories", own
     else:
         asked = "raw" if own and pred.file is None and not reading.pred_ids else reading.pred_ids
+        asked = asked or ("names" if pred.has_indices else None)
         by_index = asked == "names" if asked else _are_indices(used, categories, report)
         pred.id_reading, labels = ("names", categories.yaml_names) if by_index else ("raw", None)
         targets = _by_index(categories) if by_index else raw
@@ -75,6 +83,8 @@ def plan_predictions(pred: Source, truth: Source, reading: Reading, report: Repo
     merged = truth.plan.joined & {new for _, new in retired.values()}
     joined = frozenset(categories.ids) if pred.merges_stuff else merged
     plan = Plan(categories, targets, joined, truth.plan.background)
+    # No prediction is a crowd, and several marked so must not be joined.
+    plan = replace(plan, ignores_crowds=pred.merges_stuff, labels=own if labels is own else {})
     _adopt(pred, _with_tracks(plan, pred), report if len(categories) else Reporter([]), labels)
 
 
@@ -87,6 +97,8 @@ def _adopt(
         source.segments = place_categories(
             source.segments, places, source.image_ids, report, labels
         )
+        if plan.ignores_crowds:
+            source.segments.rows["crowd"] = False
 
 
 def _used(source: Source) -> Collection[int] | None:
@@ -118,7 +130,12 @@ def _are_indices(used: Collection[int] | None, categories: Categories, report: R
 
 
 def _has_background(source: Source, targets: Targets, reading: Reading) -> bool:
-    return source.has_background and 0 not in targets and reading.void != 0
+    is_zero_free = 0 not in targets and reading.void != 0
+    return source.has_background and (is_zero_free or source.has_indices)
+
+
+def _covers(offered: Mapping[int, str], wanted: Mapping[int, str]) -> bool:
+    return set(map(fold, wanted.values())) <= set(map(fold, offered.values()))
 
 
 def _altered(source: Source, given: References | None, reading: Reading, report: Reporter) -> Plan:
@@ -126,6 +143,9 @@ def _altered(source: Source, given: References | None, reading: Reading, report:
     from panopticeval.data import category_changes as changes
 
     own, other = source.categories if len(source.categories) else None, given and given.categories
+    is_replaced = source.assumes_categories and reading.mapping is None
+    if is_replaced and own and other and not _covers(other.name_by_id, own.name_by_id):
+        own = None
     if own is not None and other and reading.categories is None and reading.from_ids is None:
         if not own.name_by_id.items() <= other.name_by_id.items():
             message = "its categories differ and were not used; --categories matches them by name."
@@ -134,13 +154,17 @@ def _altered(source: Source, given: References | None, reading: Reading, report:
     used, by_index = _used(source), reading.from_ids == "contiguous"
     if other and (own is None or reading.from_ids is not None):
         own, other = other, None
-        by_index = by_index or (not reading.from_ids and _are_indices(used, own, report))
+        if not reading.from_ids:
+            by_index = source.has_indices or _are_indices(used, own, report)
     assert own is not None
     state = changes.Changing(own, _by_index(own) if by_index else {i: i for i in own.ids})
     if reading.mapping is not None:
         state.map(reading.mapping)
     if other:
         state.match(other, used)
+    if given and not len(source.categories):
+        state.targets |= dict.fromkeys(given.unevaluated)
+        state.retired |= {i: (name, None) for i, name in given.unevaluated.items()}
     is_needed = source.file is None if reading.needs_isthing is None else reading.needs_isthing
     state.find_things(reading, is_needed=is_needed or reading.from_format == "label-maps")
     background = None

@@ -1,4 +1,4 @@
-"""Read a data.yaml, and find the files of its splits."""
+"""The files of a data.yaml's splits."""
 
 from __future__ import annotations
 
@@ -6,16 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter, fatal
 from panopticeval.formats.source import Source
-from panopticeval.io.yaml_files import load_yaml
-from panopticeval.schema.coco import problems
+from panopticeval.formats.yaml_config import path_in, read_data_yaml, root_of
 from panopticeval.schema.data_yaml import DataYaml
 from panopticeval.schema.reading import Reading
-from panopticeval.text import place
 from panopticeval.typedefs import StrPath
 
 
@@ -62,44 +58,6 @@ def locate(config: DataYaml, path: Path, split: str | None, report: Reporter) ->
             report, rules.SPLIT_ABSENT, f"annotations has no split {split!r}; it has {known}."
         )
     masks = config.panoptic_dir.get(split) or config.panoptic_dir.get("")
-    images = tuple(root / _path(folder) for folder in config.photographs(split))
-    return SplitPaths(
-        split, root / _path(annotations), root / _path(masks) if masks else None, images
-    )
-
-
-def root_of(config: DataYaml, path: Path) -> Path:
-    folder = path.parent
-    if config.path is None:
-        return folder
-    given = _path(config.path)
-    repeats_folder = folder.absolute().parts[-len(given.parts) :] == given.parts
-    return folder if repeats_folder and not (folder / given).is_dir() else folder / given
-
-
-def _path(text: str) -> Path:
-    path = Path(text.replace("\\", "/"))
-    return path.expanduser() if path.parts[:1] == ("~",) else path
-
-
-def read_data_yaml(path: StrPath, report: Reporter) -> DataYaml:
-    document = load_yaml(path, report)
-    if not isinstance(document, dict):
-        raise fatal(report, rules.WRONG_STRUCTURE, "should hold the keys annotations and names.")
-    try:
-        config = DataYaml.model_validate(document)
-    except ValidationError as error:
-        message = " ".join(f"{place(*at)} {problem}" for at, problem in problems(error))
-        raise fatal(report, rules.WRONG_STRUCTURE, message) from None
-    paths = (config.path, *config.annotations.values(), *config.panoptic_dir.values())
-    if any(
-        "\0" in str(text)
-        for text in (*paths, *(f for s in config.splits for f in config.photographs(s)))
-    ):
-        message = "a path holds a null character: within double quotes, \\ starts an escape."
-        raise fatal(report, rules.WRONG_STRUCTURE, message)
-    if len(config.names) < len(document.get("names") or ()):
-        raise fatal(report, rules.WRONG_STRUCTURE, "names gives one index twice.")
-    if config.nc and config.names and config.nc != len(config.names):
-        report(rules.WRONG_CLASS_COUNT, f"nc is {config.nc}, but names has {len(config.names)}.")
-    return config
+    images = tuple(path_in(root, folder, path) for folder in config.photographs(split))
+    folder = path_in(root, masks, path) if masks else None
+    return SplitPaths(split, path_in(root, annotations, path), folder, images)

@@ -73,6 +73,7 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
     source = Source(folder, each_image(_read), [*files], [*files.values()], written, folder, images)
     source.categories = categories(LABELS, range(_FIRST_THING, _LAST_LABEL + 1))
     source.merges_stuff, source.split = False, folders.split_name(folder)
+    source.image_folders = folders.first_folder(folder, f"../../leftImg8bit/{source.split}")
     return source
 
 

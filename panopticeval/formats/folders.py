@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -17,15 +18,32 @@ from panopticeval.formats.journal import Journal
 from panopticeval.formats.source import ImageReader, Source, each_image
 from panopticeval.io.archives import stays_with
 from panopticeval.io.files import files_in, is_folder, open_binary, read_limited
-from panopticeval.io.png.container import GREY, RGB, RGBA, PngError, load
+from panopticeval.io.png.container import (
+    GREY,
+    GREY_ALPHA,
+    PALETTE,
+    RGB,
+    RGBA,
+    Compressed,
+    PngError,
+    load,
+)
 from panopticeval.io.png.decoding import decode
 from panopticeval.schema.reading import Reading
 from panopticeval.text import counted, some
-from panopticeval.typedefs import ImageId, Record
+from panopticeval.typedefs import Array, ImageId, Record
 
-LABEL_SUFFIXES = (".png", ".tif", ".tiff")
+LABEL_SUFFIXES = (".png", ".tif", ".tiff", ".npy", ".npz")
+PHOTOGRAPH_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
 _SPLITS = ("train", "val", "test")
 _EVEN_GREY = 0x010101
+_MASK_ENDING = re.compile(r"(?i)(_cp)?[_.-](masks?|labels?|seg[a-z]*|inst[a-z]*|gt)$")
+_LAST_WORD = re.compile(r"[_.-][A-Za-z]+$")
+_COLOURS_REMEDY = (
+    "Save the labels as grey, palette or TIFF numbers. An export in colours is read with its "
+    "labelmap.txt: put that beside the folder of class maps. "
+    "For BDD100K's bitmasks, pass {option} bdd100k."
+)
 
 
 def label_files(
@@ -48,15 +66,14 @@ def label_files(
         report.about(folder)(rules.INPUT_UNUSED, message)
     stems = {name: posixpath.splitext(name)[0] for name in labels}
     if ending and not (lenient and not any(stem.endswith(ending) for stem in stems.values())):
-        stems = {
-            name: stem.removesuffix(ending) for name, stem in stems.items() if stem.endswith(ending)
-        }
         # Cellpose's X_cp_masks is its output for X, and not the truth of an image X_cp.
         stems = {
-            name: stem
+            name: stem.removesuffix(ending)
             for name, stem in stems.items()
-            if not (ending == "_masks" and stem.endswith("_cp"))
+            if stem.endswith(ending) and not (ending == "_masks" and stem.endswith("_cp_masks"))
         }
+    else:
+        _check_one_kind(folder, stems, report)
     found: dict[str, str] = {}
     for name, stem in stems.items():
         if found.setdefault(stem, name) != name:
@@ -67,6 +84,26 @@ def label_files(
         named = f" whose name ends in {ending}" if ending else ""
         raise PanopticEvalError(f"{folder} holds no {' or '.join(suffixes)} files{named}.")
     return found
+
+
+def _check_one_kind(folder: Path, stems: dict[str, str], report: Reporter) -> None:
+    """X_masks.tif beside X.tif, X_img.tif or X_cp_masks.tif: they cannot all be label maps."""
+    masks: dict[str, list[tuple[str, str]]] = {}
+    for name, stem in stems.items():
+        if found := _MASK_ENDING.search(stem):
+            masks.setdefault(stem[: found.start()], []).append((found[0], name))
+    usual = "_masks" if report.side == "gt" else "_cp_masks"
+    for name, stem in stems.items() if masks else ():
+        bases = (stem, _MASK_ENDING.sub("", stem), _LAST_WORD.sub("", stem))
+        for group in (masks[base] for base in bases if base in masks):
+            ending, mask = max(group, key=lambda pair: pair[0] == usual)
+            own = _MASK_ENDING.search(stem)
+            if own is None or own[0] != ending:
+                option = "--suffix" if report.side == "gt" else "--pred-suffix"
+                raise PanopticEvalError(
+                    f"{folder} holds {mask} beside {name}, which may be its photograph or other "
+                    f"masks. Choose the label maps by how their names end: {option} {ending}."
+                )
 
 
 def _earlier_outputs(folder: Path, names: list[str]) -> tuple[str, ...]:
@@ -88,14 +125,29 @@ def source_of_files(
     suffixes: tuple[str, ...] = LABEL_SUFFIXES,
 ) -> Source:
     """An image for each file, whose name is its id."""
-    names = label_files(folder, report, suffixes, ending=reading.suffix)
+    is_inherited = report.side == "pred" and reading.pred_suffix is None
+    names = label_files(folder, report, suffixes, ending=reading.suffix, lenient=is_inherited)
+    source = source_of_names(folder, names)
+    source.read = read and each_image(read)
+    if reading.suffix and report.side == "gt":  # as Cellpose keeps them
+        others = set(photographs_in(folder)) - set(names.values())
+        if any(posixpath.splitext(name)[0] in names for name in others):
+            source.image_folders = [folder]
+    return source
+
+
+def source_of_names(folder: Path, names: Mapping[str, str]) -> Source:
+    """From each image's stem to its file's name."""
     # 000000000139.png is image 139, as in COCO.
     numbers = {int(stem) for stem in names if stem.isdecimal() and len(stem) < 16}
     image_ids: list[ImageId] = list(map(int if len(numbers) == len(names) else str, names))
     written: list[str | None] = [f"{stem}.png" for stem in names]
-    return Source(
-        folder, read and each_image(read), image_ids, list(names.values()), written, folder
-    )
+    return Source(folder, None, image_ids, list(names.values()), written, folder)
+
+
+def photographs_in(folder: Path) -> list[str]:
+    names = files_in(folder) if is_folder(folder) else ()
+    return [name for name in names if name.lower().endswith(PHOTOGRAPH_SUFFIXES)]
 
 
 def first_folder(folder: Path, *relatives: str) -> list[Path]:
@@ -121,19 +173,39 @@ def split_name(folder: Path) -> str | None:
 
 
 def read_labels(path: str, journal: Journal, slot: str = "mask") -> Runs:
-    """A map of numbers: grey, palette indices, or colours as ids. It may lie in `slot`."""
-    runs, colour = (
-        _read_png(path, journal, slot) if _is_png(path) else (_read_tiff(path, journal), GREY)
-    )
-    if colour in (RGB, RGBA) and not (runs.ids % _EVEN_GREY).any():
-        return runs._replace(ids=runs.ids & 255)  # grey, saved in three channels
-    return runs
+    """A map of numbers: grey values or palette indices. It may lie in `slot`."""
+    if not _is_png(path):
+        return _read_plane(path, journal)
+    runs, file = _read_png(path, journal, slot, alpha=True)
+    kind = file.header.colour
+    if kind in (GREY, PALETTE):
+        return runs
+    bits = 8 if kind == GREY_ALPHA else 24
+    values, alpha = runs.ids & ((1 << bits) - 1), runs.ids >> bits
+    # Alpha may hide the background, but must not tell objects apart.
+    tells_apart = any(len(a) and a.min() < a.max() for a in (alpha[values > 0], alpha[values == 0]))
+    if tells_apart or (kind != GREY_ALPHA and (values % _EVEN_GREY).any()):
+        option = "--from" if journal.report.side == "gt" else "--pred-from"
+        remedy = _COLOURS_REMEDY.format(option=option)
+        raise journal.refusal(rules.WRONG_PIXELS, "holds colours, not numbers.", path, remedy)
+    return runs.relabel(values & 255)  # grey, saved with further channels
+
+
+def read_colours(path: str, journal: Journal, slot: str = "mask") -> tuple[Runs, bool]:
+    """R + 256 G + 65536 B, and True; or for a map of numbers, those and False."""
+    if not _is_png(path):
+        return _read_plane(path, journal), False
+    runs, file = _read_png(path, journal, slot)
+    if file.header.colour == PALETTE:
+        palette = np.frombuffer(file.palette.ljust(768, b"\0"), np.uint8).reshape(-1, 3)
+        runs = runs.relabel((palette @ np.array([1, 256, 65536]))[runs.ids])
+    return runs, file.header.colour in (PALETTE, RGB, RGBA)
 
 
 def read_channels(path: str, journal: Journal, *, alpha: bool = False) -> Runs:
     """An RGB file's R + 256 G + 65536 B; with `alpha`, an RGBA file's four bytes."""
-    runs, colour = _read_png(path, journal, "mask", alpha)
-    if colour != RGBA and (alpha or colour != RGB):
+    runs, file = _read_png(path, journal, "mask", alpha)
+    if file.header.colour not in ((RGBA,) if alpha else (RGB, RGBA)):
         raise journal.refusal(rules.WRONG_PIXELS, f"is not an RGB{'A' * alpha} PNG.", path)
     return runs
 
@@ -142,23 +214,35 @@ def _is_png(path: str) -> bool:
     return path[-4:].lower() == ".png"
 
 
-def _read_png(path: str, journal: Journal, slot: str, alpha: bool = False) -> tuple[Runs, int]:
+def _read_png(
+    path: str, journal: Journal, slot: str, alpha: bool = False
+) -> tuple[Runs, Compressed]:
     try:
         file = load(path)
-        return decode(file, None, slot, alpha), file.header.colour
+        return decode(file, None, slot, alpha), file
     except PngError as error:
         raise journal.refusal(error.rule, str(error), path) from None
 
 
-def _read_tiff(path: str, journal: Journal) -> Runs:
+def _read_pixels(path: str, journal: Journal) -> Array:
+    if path[-4:].lower() in (".npy", ".npz"):
+        from panopticeval.io.numpy_files import read_array
+
+        pixels = read_array(path, journal.report.about(path))
+        return pixels.squeeze() if pixels.ndim > 2 else pixels
+
     from panopticeval.io.tiff import TiffError, read_tiff
 
-    data = read_limited(path, 8 * MAX_PIXELS, journal.report.about(path))
     try:
-        pixels = read_tiff(data)
+        return read_tiff(read_limited(path, 8 * MAX_PIXELS, journal.report.about(path)))
     except TiffError as error:
         raise journal.refusal(rules.WRONG_PIXELS, str(error), path) from None
-    if pixels.ndim == 2 and 0 <= pixels.min().item() <= pixels.max().item() < 1 << 31:
+
+
+def _read_plane(path: str, journal: Journal) -> Runs:
+    pixels = _read_pixels(path, journal)
+    is_plane = pixels.ndim == 2 and 0 < pixels.size <= MAX_PIXELS
+    if is_plane and 0 <= pixels.min().item() <= pixels.max().item() < 1 << 31:
         labels = pixels.astype(np.int32)
         if pixels.dtype.kind != "f" or np.array_equal(labels, pixels):
             return runs_from_array(labels)

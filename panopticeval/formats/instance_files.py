@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -67,6 +67,10 @@ def read_instance_file(path: Path, about_source: Reporter) -> Source:
         raise Refused(report.findings)
     categories = Categories.from_records(read_categories(document.get("categories") or [], report))
     images = read_images(document["images"], report) if document.get("images") else {}
+    # detectron2's semantic results name the photograph, and give no image id.
+    are_named = not images and all(map(_has_only_name, records))
+    if are_named:
+        records = [{"image_id": record.pop("file_name"), **record} for record in records]
     groups: dict[str, list[Placed]] = {key: [] for key in images}
     with collector_paused():
         for placed in validated(records, _ANNOTATION, "annotations", report):
@@ -75,18 +79,34 @@ def read_instance_file(path: Path, about_source: Reporter) -> Source:
         count = counted(sum(len(groups.pop(key)) for key in unlisted), "annotation")
         message = f"{count} left out, since the list of images lacks {some(unlisted)}."
         about_source(rules.INPUT_UNUSED, message)
+    used = {record["category_id"] for group in groups.values() for _, record in group}
+    if 0 not in used and _has_project_category(categories.records):
+        categories = Categories.from_records(categories.records[1:])
     return Source(
         path,
         None,
         [images[key]["id"] if images else group[0][1]["image_id"] for key, group in groups.items()],
         list(groups.values()),
-        [None] * len(groups),
+        [*groups] if are_named else [None] * len(groups),
         images=images,
         categories=categories,
-        used_categories={r["category_id"] for group in groups.values() for _, r in group},
+        used_categories=used,
         empty=[],
         extra=top_level_extras(document),
     )
+
+
+def _has_only_name(record: Any) -> bool:
+    return (
+        type(record) is dict and "image_id" not in record and type(record.get("file_name")) is str
+    )
+
+
+def _has_project_category(records: Sequence[Record]) -> bool:
+    """Roboflow lists the project as category 0, often under the name of a real one."""
+    if len(records) < 2 or (records[0]["id"], records[0].get("supercategory")) != (0, "none"):
+        return False
+    return all(record.get("supercategory") == records[0].get("name") for record in records[1:])
 
 
 def read_images(values: Any, report: Reporter) -> dict[str, Record]:

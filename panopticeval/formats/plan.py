@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -34,6 +34,8 @@ class Plan:
     redefines_things: bool = False  # a segment's own `isthing` is then out of date, not wrong
     # The name and target of each raw id that a mapping took away, which predictions may still use.
     retired: dict[int, tuple[str, int | None]] = field(default_factory=dict)
+    ignores_crowds: bool = False  # what is marked as a crowd is one object
+    labels: Mapping[int, str] = field(default_factory=dict)  # the source's names, for messages
 
     @classmethod
     def keeping(cls, categories: Categories) -> Plan:
@@ -56,6 +58,10 @@ class Plan:
 
     def check_known(self, source_ids: Iterable[int], journal: Journal) -> None:
         if unknown := sorted({i for i in source_ids if i not in self.targets}):
+            if unknown[0] in self.labels:
+                message = f"the truth has no category {self.labels[unknown[0]]!r}."
+                remedy = "Spell it as the truth does, or list all categories in --categories FILE."
+                raise journal.refusal(rules.UNKNOWN_LABEL, message, remedy=remedy)
             message = f"class {some(unknown)} is not among the categories."
             raise journal.refusal(rules.UNKNOWN_LABEL, message)
 
@@ -65,6 +71,8 @@ class Plan:
         self.check_known(classes, journal)
         segments = np.frombuffer(bytearray(pack_segments(entries)), SEGMENT)
         segments["category"] = [self.position_of[label] for label in classes]
+        if self.ignores_crowds:
+            segments["crowd"] = False
         return Listing(runs, segments, entries)
 
     def apply(self, listing: Listing, journal: Journal) -> Listing:

@@ -54,6 +54,10 @@ class Source:
     empty: Any = None  # the content of an image without objects, where files leave those out
     merges_stuff: bool = True  # the default: the format does not say which pieces are one segment
     has_background: bool = False  # class 0 is background, unless it is a category
+    has_indices: bool = False  # its classes are indices of the categories, and 0 is the first
+    assumes_categories: bool = False  # its categories are only those of its best-known dataset
+    needs_sizes: bool = False  # its masks are in fractions of the image
+    check: Callable[[Source], None] | None = None  # of a truth, once its categories are settled
     extra: Record = field(default_factory=dict)  # further top-level keys, such as `info`
     image_folders: list[Path] = field(default_factory=list)
     split: str | None = None

@@ -1,4 +1,4 @@
-"""KITTI-STEP's <sequence>/<frame>.png: red is a Cityscapes train id, and 256 G + B the track."""
+"""STEP's <sequence>/<frame>.png: red is the class, and 256 G + B the track."""
 
 from __future__ import annotations
 
@@ -18,6 +18,10 @@ from panopticeval.typedefs import Record
 
 _CLASSES, _VOID = range(len(cityscapes.LABELS)), 255
 _THINGS = (11, 13)  # person and car
+_OTHER_CLASSES = (
+    "The classes are KITTI-STEP's by default. For others, such as MOTChallenge-STEP's, list them "
+    "in --categories FILE, and name those with tracks in --things LIST."
+)
 
 
 def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
@@ -29,7 +33,7 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
         if "/" in sequence or not frame.isdecimal():
             raise PanopticEvalError(f"{name} should be <sequence>/<frame number>.png in {folder}.")
         names[f"{sequence or folder.resolve().name}/{frame}"] = name
-    frames = sorted(names, key=natural_order)
+    frames, split = sorted(names, key=natural_order), folders.split_name(folder)
     return Source(
         folder,
         each_image(_read),
@@ -41,7 +45,9 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
         [frame.partition("/")[0] for frame in frames],
         cityscapes.categories(_CLASSES, _THINGS),
         merges_stuff=False,
-        split=folders.split_name(folder),
+        assumes_categories=True,
+        image_folders=folders.first_folder(folder, f"../../images/{split}"),
+        split=split,
     )
 
 
@@ -51,12 +57,15 @@ def _read(file: str, image: Record, plan: Plan, journal: Journal) -> tuple[Runs,
     entries: dict[int, Record] = {}
     for value in (value for value in values if value & 255 != _VOID):
         label, track = value & 255, (value & 0xFF00) | value >> 16
-        if label not in _CLASSES:
+        if label not in plan.targets:
             message = f"has {label} in its red channel, which is not a STEP class."
-            raise journal.refusal(rules.WRONG_PIXELS, message, file)
-        plan.check_known([label], journal)
+            raise journal.refusal(rules.WRONG_PIXELS, message, file, _OTHER_CLASSES)
         is_thing = plan.is_thing(label)
         if track and not is_thing and plan.targets[label] is not None:
+            if label not in _THINGS:
+                name = plan.categories.names[plan.position_of[label]]
+                message = f"has tracks on class {label}, {name!r}, which is stuff."
+                raise journal.refusal(rules.AMBIGUOUS_LABELS, message, file, _OTHER_CLASSES)
             journal.unstored.add("tracks of stuff")
         # Made of class and track alone, so that it is the same in every frame.
         segment_id = (label + 1) << 16 | (track if is_thing else 0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import functools
 import os
+import posixpath
 import re
 import struct
 from typing import TYPE_CHECKING, NamedTuple
@@ -58,14 +59,17 @@ def in_archive(path: StrPath) -> Place | None:
         if os.path.isfile(archive := text[: found.end()]):
             status = os.stat(archive)
             index = _index(archive, status.st_size, status.st_mtime_ns, status.st_ino)
-            return Place(archive, text[found.end() + 1 :].replace("\\", "/"), *index)
+            name = posixpath.normpath(text[found.end() + 1 :].replace("\\", "/"))
+            return Place(archive, "" if name == "." else name, *index)
     return None
 
 
 def stays_with(origin: StrPath, path: StrPath) -> bool:
     """False where `origin` is in a ZIP, and `path`, which it led to, is not in the same one."""
-    own, other = in_archive(origin), in_archive(os.path.normpath(path))
-    return own is None or (other is not None and os.path.samefile(own.archive, other.archive))
+    if (own := in_archive(origin)) is None:
+        return True
+    other = in_archive(os.path.normpath(path))
+    return other is not None and os.path.samefile(own.archive, other.archive)
 
 
 @functools.lru_cache(4)

@@ -41,11 +41,13 @@ class DataYaml(BaseModel):
     @property
     def splits(self) -> list[str]:
         """The annotated splits. One JSON for all of them counts as the default split."""
+        if not self.annotations:  # YOLO's labels lie beside the photographs
+            return [split for split in ("train", "val", "test") if self.photographs(split)]
         return [split or self.default_split() for split in self.annotations]
 
     def default_split(self) -> str:
         keys = [*self.annotations, *self.panoptic_dir]
-        if "" in self.annotations:
+        if "" in self.annotations or not self.annotations:
             keys += [split for split in ("train", "val", "test") if self.photographs(split)]
         named = set(keys) - {""}
         return named.pop() if len(named) == 1 else "val"

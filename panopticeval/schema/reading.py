@@ -19,6 +19,8 @@ Names = str | Sequence[str | int]
 Overlap = Literal["smaller", "score", "order", "fail"]
 InstanceZero = Literal["crowd", "object", "void"]
 Zero = Literal["background", "void"]
+Crowds = Literal["keep", "objects"]
+Binary = Literal["connected", "whole"]
 _Name = Annotated[str, Field(min_length=1)]
 
 
@@ -48,6 +50,9 @@ class FormatKeywords(CategoryKeywords, total=False):
     divisor: int | None
     instance_zero: InstanceZero | None
     zero: Zero | None
+    crowds: Crowds | None
+    binary: Binary | None
+    bare_stuff: bool | None
 
 
 class ReadingKeywords(FormatKeywords, total=False):
@@ -115,6 +120,9 @@ class Reading(Keywords):
     divisor: Annotated[int, Field(ge=1)] | None = None
     instance_zero: InstanceZero | None = None
     zero: Zero | None = None
+    crowds: Crowds | None = None
+    binary: Binary | None = None
+    bare_stuff: bool | None = None
 
     pred_from: str | None = None
     pred_dir: Path | None = None
@@ -137,7 +145,8 @@ class Reading(Keywords):
     def alters_categories(self) -> bool:
         asked = (self.categories, self.images, self.mapping, self.from_ids, self.background)
         asked += (self.things, self.stuff, self.join_stuff, self.needs_isthing)  # type: ignore[assignment]
-        return any(a is not None for a in asked) or self.things_only or self.to_ids != "raw"
+        switches = (self.things_only, self.to_ids != "raw", self.crowds == "objects")
+        return any(a is not None for a in asked) or any(switches)
 
     def of_predictions(self) -> Reading:
         return self.but(

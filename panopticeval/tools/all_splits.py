@@ -17,9 +17,13 @@ ALL = "all"
 
 def split_names(dataset: StrPath, reading: Reading) -> list[str]:
     """The splits of a data.yaml; none for any other dataset."""
+    if reading.from_format == "yolo":
+        from panopticeval.formats.yolo import splits_of
+
+        return splits_of(Path(dataset))
     if not is_yaml(dataset) or reading.from_format in FOLDERS:
         return []
-    from panopticeval.data.yaml_splits import read_data_yaml
+    from panopticeval.formats.yaml_config import read_data_yaml
 
     return read_data_yaml(dataset, Reporter([], "gt", dataset)).splits
 

@@ -26,8 +26,8 @@ from panopticeval.data.references import read_references
 from panopticeval.formats import folders, instance_files
 from panopticeval.formats.coco_masks import Mask, Shape, image_shape, read_spans
 from panopticeval.formats.instance_files import INSTANCE, Placed
-from panopticeval.formats.instances import scores_of, segment_of
 from panopticeval.formats.journal import Journal
+from panopticeval.formats.objects import scores_of, segment_of
 from panopticeval.formats.plan import Plan
 from panopticeval.formats.source import Source, each_image
 from panopticeval.io.files import is_folder

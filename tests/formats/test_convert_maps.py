@@ -240,12 +240,6 @@ def test_tiffs_are_read_as_stored_and_whole(tmp_path):
             convert(bad)
 
 
-def test_a_binary_mask_earns_a_notice(tmp_path):
-    folder = save(tmp_path / "in/1.png", [[255, 0, 255]])
-    result = pe.convert(folder, tmp_path / "p.json", "label-maps", category="cell", zero="void")
-    assert "binary mask" in result.notices[0].message
-
-
 @pytest.mark.parametrize("packed", [False, True])
 @pytest.mark.parametrize(
     ("zero", "wanted"),
@@ -257,7 +251,7 @@ def test_classes_come_from_a_second_map_or_a_divisor(tmp_path, packed, zero, wan
     if packed:
         folder, options = (
             save(tmp_path / "in/1.tif", classes * 1000 + instances, "i4"),
-            {"divisor": 1000},
+            {"divisor": 1000, "bare_stuff": False},
         )
     else:
         folder = save(tmp_path / "in/1.png", instances)

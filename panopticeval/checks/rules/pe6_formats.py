@@ -99,6 +99,12 @@ WRONG_PIXELS = refusal(
     summary="A file's pixels are not of the kind that the source format has.",
     remedy="Check --from, and that the file holds labels and not a picture of them.",
 )
+AMBIGUOUS_LABELS = refusal(
+    "PE629",
+    "ambiguous-labels",
+    summary="A label map can mean two things, which would score differently.",
+    remedy="Pass the option that the finding names.",
+)
 MASK_ABSENT = refusal(
     "PE628",
     "mask-absent",

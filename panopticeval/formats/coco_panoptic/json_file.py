@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Reporter, Rule, fatal
+from panopticeval.checks.findings import Refused, Reporter, Rule, fatal
 from panopticeval.core.tables import SEGMENT, Ragged, offsets_of, pack_segments
 from panopticeval.formats.coco_panoptic.details import DETAIL, pack_details
 from panopticeval.io.files import collector_paused, inside_folder, read_json
@@ -45,6 +46,7 @@ class PanopticFile:
     images: dict[str, dict[str, Any]] = field(default_factory=dict)  # by str(image id)
     videos: list[ImageId] | None = None  # of each annotation, in VIPSeg's layout
     is_annotated: bool = True
+    has_image_ids: bool = True  # else they were made from the file names
     # With keep_document: the JSON as parsed, and each annotation's own object in it.
     document: Any = None
     records: list[Any] = field(default_factory=list)
@@ -161,6 +163,11 @@ def image_id_of(record: Any, key: str) -> ImageId | None:
 
 
 def _annotation_list(document: Any, report: Reporter) -> list[Any]:
+    if isinstance(document, dict) and "shapes" in document:
+        option = "--from" if report.side == "gt" else "--pred-from"
+        remedy = f"Name its folder, and pass {option} labelme."
+        report(rules.WRONG_STRUCTURE, "is a LabelMe file.", remedy=remedy)
+        raise Refused(report.findings[-1:])
     if not isinstance(document, dict) or "annotations" not in document:
         raise fatal(report, rules.WRONG_STRUCTURE, "has no annotations; it is not panoptic JSON.")
     annotations = document["annotations"]
@@ -169,6 +176,11 @@ def _annotation_list(document: Any, report: Reporter) -> list[Any]:
         raise fatal(report, rules.WRONG_STRUCTURE, message)
     first = annotations[0] if annotations else None
     if isinstance(first, dict) and "segments_info" not in first and "category_id" in first:
+        if first.keys().isdisjoint(("segmentation", "image_id", "file_name")):
+            remedy = 'Write {"annotations": [{"image_id", "file_name", "segments_info"}, ...]}.'
+            message = "is one image's segments_info, without the image or its mask."
+            report(rules.WRONG_STRUCTURE, message, remedy=remedy)
+            raise Refused(report.findings[-1:])
         message = "has one annotation for each object, with no segments_info."
         raise fatal(report, rules.INSTANCES_JSON, message)
     return annotations
@@ -198,10 +210,14 @@ def _read_annotations(
 ) -> None:
     packed, packed_details, videos, earlier = [], [], [], len(report.findings)
     for path, video, record in _frames(annotations):
+        is_nameless = video is not None and type(record) is dict and "image_id" not in record
+        if is_nameless and isinstance(record.get("file_name"), str):  # as VIPSeg's baselines write
+            record["image_id"], file.has_image_ids = Path(record["file_name"]).stem, False
         entry = record if type(record) is _Entry else _entry(record, detailed)
         image_id, name, segments, details, faults = entry
         if video is not None and image_id is not None:
             image_id, name = f"{video}/{image_id}", name and f"{video}/{name}"
+            name = name and re.sub(r"\.jpe?g$", ".png", name)  # they name the photograph
         for rule, within, problem in faults:
             report(rule, f"{place(*path, *within)} {problem}", image_id)
         if image_id is None:

@@ -18,6 +18,7 @@ from panopticeval.formats.source import Source
 from panopticeval.io.files import is_yaml
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.reading import Reading
+from panopticeval.tools.all_splits import split_names
 from panopticeval.typedefs import StrPath
 
 
@@ -53,10 +54,15 @@ def open_splits(
     split = reading.split
     opened = Opened()
     if not is_yaml(dataset) or reading.from_format in FOLDERS:
-        opened.scored = attempt(split)
+        names = (
+            [] if split or with_predictions or reading.image_dir else split_names(dataset, reading)
+        )
+        for name in names or (split,):
+            opened.scored = attempt(name)
         return opened
 
-    from panopticeval.data.yaml_splits import locate, read_data_yaml
+    from panopticeval.data.yaml_splits import locate
+    from panopticeval.formats.yaml_config import read_data_yaml
     from panopticeval.tools.validate.across_splits import check_config
 
     report = Reporter(findings, "gt", dataset)

@@ -1,0 +1,71 @@
+"""Categories in a text file: a name on each line, or a labelmap.txt of names and colours."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.io.files import read_lines
+from panopticeval.schema.categories import Categories
+from panopticeval.typedefs import Record
+
+IGNORED_CLASS = 65535
+BACKGROUND_NAMES, IGNORED_NAMES = ("background", "_background_"), ("ignored", "__ignore__")
+
+_COLOURED = re.compile(r"(.+?)\s*:\s*(\d{1,3})\s*,\s*(\d{1,3})\s*,\s*(\d{1,3})\s*(?::[^:]*){0,2}")
+
+
+class NameList(NamedTuple):
+    """The tables are a labelmap's. They give a class: 0 for background, or IGNORED_CLASS."""
+
+    categories: Categories
+    by_colour: dict[int, int]  # R + 256 G + 65536 B
+    by_line: dict[int, int]
+
+
+def is_name_list(path: object) -> bool:
+    return isinstance(path, Path) and path.suffix.lower() in (".txt", ".names")
+
+
+def read_name_list(path: Path) -> NameList:
+    lines = read_lines(path)
+    if any(map(_COLOURED.fullmatch, lines)):
+        return _label_map(path, lines)
+    # LabelMe's lists begin with these two, which are -1 and 0 in its maps.
+    names = lines[lines[:1] == ["__ignore__"] :]
+    records = [{"id": at, "name": name} for at, name in enumerate(names)]
+    return NameList(_categories(path, records[_starts_with_background(names) :]), {}, {})
+
+
+def _starts_with_background(names: list[str]) -> bool:
+    return bool(names) and names[0].lower() in BACKGROUND_NAMES
+
+
+def _label_map(path: Path, lines: list[str]) -> NameList:
+    records: list[Record] = []
+    by_colour, by_line = dict[int, int](), dict[int, int]()
+    for at, line in enumerate(lines):
+        found = _COLOURED.fullmatch(line)
+        colour = [int(channel) for channel in found.groups()[1:]] if found else []
+        if found is None or max(colour) > 255:
+            raise PanopticEvalError(f"{path}: {line!r} should be like 'car:250,50,83::'.")
+        name, packed = found[1], int.from_bytes(bytes(colour), "little")
+        if packed in by_colour:
+            raise PanopticEvalError(
+                f"{path}: {name!r} has the colour of another label, so masks cannot tell them "
+                "apart. Give each label its own colour, and export again."
+            )
+        if name in IGNORED_NAMES or name.lower() in BACKGROUND_NAMES:
+            label = IGNORED_CLASS if name in IGNORED_NAMES else 0
+        else:
+            records.append({"id": (label := len(records) + 1), "name": name, "color": colour})
+        by_colour[packed] = by_line[at] = label
+    return NameList(_categories(path, records), {0: 0} | by_colour, by_line)
+
+
+def _categories(path: Path, records: list[Record]) -> Categories:
+    if not records:
+        raise PanopticEvalError(f"{path} names no category.")
+    return Categories.from_records(records, {record["id"]: record["id"] for record in records})

@@ -1,0 +1,89 @@
+"""Read a data.yaml, and find the places that its paths mean."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, fatal
+from panopticeval.io.archives import in_archive, stays_with
+from panopticeval.io.files import is_file, is_folder
+from panopticeval.io.yaml_files import load_yaml
+from panopticeval.schema.coco import problems
+from panopticeval.schema.data_yaml import DataYaml
+from panopticeval.text import place
+from panopticeval.typedefs import StrPath
+
+_YOLO = "Name each split's JSON under annotations. For YOLO's text labels, pass --from yolo."
+
+
+def read_data_yaml(path: StrPath, report: Reporter, *, is_yolo: bool = False) -> DataYaml:
+    document = load_yaml(path, report)
+    if not isinstance(document, dict):
+        raise fatal(report, rules.WRONG_STRUCTURE, "should hold the keys annotations and names.")
+    if not is_yolo and "annotations" not in document:
+        report(rules.WRONG_STRUCTURE, "annotations is missing.", remedy=_YOLO)
+        raise Refused(report.findings[-1:])
+    try:
+        config = DataYaml.model_validate(document | {"annotations": {}} if is_yolo else document)
+    except ValidationError as error:
+        message = " ".join(f"{place(*at)} {problem}" for at, problem in problems(error))
+        raise fatal(report, rules.WRONG_STRUCTURE, message) from None
+    paths = (config.path, *config.annotations.values(), *config.panoptic_dir.values())
+    folders = (folder for split in config.splits for folder in config.photographs(split))
+    if any("\0" in str(text) for text in (*paths, *folders)):
+        message = "a path holds a null character: within double quotes, \\ starts an escape."
+        raise fatal(report, rules.WRONG_STRUCTURE, message)
+    if len(config.names) < len(document.get("names") or ()):
+        raise fatal(report, rules.WRONG_STRUCTURE, "names gives one index twice.")
+    if config.nc and config.names and config.nc != len(config.names):
+        report(rules.WRONG_CLASS_COUNT, f"nc is {config.nc}, but names has {len(config.names)}.")
+    return config
+
+
+def root_of(config: DataYaml, path: Path) -> Path:
+    """A relative `path` starts at the YAML's folder, or at LibreYOLO's folder of datasets."""
+    folder = path.parent
+    if config.path is None:
+        return folder
+    given = _as_path(config.path)
+    names_own_folder = given.name == folder.absolute().name and not given.is_absolute()
+    root = folder if names_own_folder and not is_folder(folder / given) else folder / given
+    if given.is_absolute() or in_archive(path) is not None:
+        return root
+    other = Path(os.environ.get("LIBREYOLO_DATASETS_DIR") or "~/datasets").expanduser() / given
+    if not _holds_files(config, other) or other.resolve() == root.resolve():
+        return root
+    if _holds_files(config, root):
+        raise PanopticEvalError(
+            f"{path}: its files are both in {root} and in {other}, which LibreYOLO would read. "
+            "Make its path absolute, or leave that key out."
+        )
+    return other
+
+
+def _holds_files(config: DataYaml, root: Path) -> bool:
+    named = config.annotations.values() or [f for s in config.splits for f in config.photographs(s)]
+    return any(_exists(root / _as_path(text)) for text in named if not _as_path(text).is_absolute())
+
+
+def path_in(root: Path, text: str, origin: Path) -> Path:
+    """A path that the file `origin` gives. Roboflow's "../valid/images" means no step up."""
+    path = root / _as_path(text)
+    if text.startswith("../") and not (_exists(path) and stays_with(origin, path)):
+        path = nearer if _exists(nearer := root / _as_path(text[3:])) else path
+    if not stays_with(origin, path):
+        raise PanopticEvalError(f"{origin} names {path}, which is outside its ZIP.")
+    return path
+
+
+def _exists(path: Path) -> bool:
+    return is_file(path) or is_folder(path)
+
+
+def _as_path(text: str) -> Path:
+    path = Path(text.replace("\\", "/"))
+    return path.expanduser() if path.parts[:1] == ("~",) else path

@@ -36,7 +36,11 @@ if TYPE_CHECKING:
     from panopticeval.tools.convert.conversion import convert as convert
     from panopticeval.tools.fuse import fuse as fuse
     from panopticeval.tools.fuse import fuse_files as fuse_files
+    from panopticeval.tools.merge.merging import Merge as Merge
+    from panopticeval.tools.merge.merging import merge as merge
     from panopticeval.tools.repair.repairing import repair as repair
+    from panopticeval.tools.split.splitting import Split as Split
+    from panopticeval.tools.split.splitting import split as split
     from panopticeval.tools.stats import stats as stats
     from panopticeval.tools.stitch import stitch as stitch
     from panopticeval.tools.validate.validation import validate as validate
@@ -46,6 +50,7 @@ _HOMES = {
     "Comparison": "scoring.comparison",
     "Finding": "checks.findings",
     "Leaderboard": "report.table_forms",
+    "Merge": "tools.merge.merging",
     "Panoptic": "data.panoptic",
     "PanopticDataset": "data.dataset",
     "PanopticEvalError": "checks.findings",
@@ -54,6 +59,7 @@ _HOMES = {
     "Refused": "checks.findings",
     "Result": "scoring.result",
     "Tuning": "scoring.tune",
+    "Split": "tools.split.splitting",
     "VideoPanopticQuality": "scoring.streaming.video_metric",
     "compare": "scoring.compare",
     "compare_results": "scoring.comparison",
@@ -62,10 +68,12 @@ _HOMES = {
     "fuse": "tools.fuse",
     "fuse_files": "tools.fuse",
     "ids_to_rgb": "io.arrays",
+    "merge": "tools.merge.merging",
     "render_dataset": "report.render",
     "repair": "tools.repair.repairing",
     "rgb_to_ids": "io.arrays",
     "score": "scoring.score",
+    "split": "tools.split.splitting",
     "stats": "tools.stats",
     "stitch": "tools.stitch",
     "table": "report.table",

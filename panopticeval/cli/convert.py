@@ -59,7 +59,8 @@ def command(src: str, dst: str, as_json: bool, force: bool, **keywords: Any) -> 
     """Convert to or from panoptic data.
 
     SRC and DST are JSON files for panoptic and instances, and folders for the other formats. A
-    panoptic SRC may be a data.yaml, and a panoptic DST a .zip for COCO's server.
+    panoptic SRC may be a data.yaml, and a panoptic DST a .zip for COCO's server. With --split
+    all, every split of a data.yaml goes into the folder DST.
     """
     from panopticeval.tools.convert.conversion import convert
 
@@ -78,6 +79,8 @@ def show(result: Conversion, as_json: bool) -> None:
     counts = f"{counted(result.images, 'image')}, {counted(result.segments, 'segment')}"
     void = "" if result.void is None else f" Void is {result.void}."
     click.echo(f"Wrote {printable(str(result.path))}: {counts}.{void}")
+    for part in result.splits.values():
+        click.echo(f"  {printable(str(part.path))}: {counted(part.images, 'image')}")
     for cause, (segments, pixels) in result.losses.items():
         size = f", {counted(pixels, 'pixel')}" if pixels else ""
         click.echo(f"  {_CAUSES[cause]}: {counted(segments, 'segment')}{size}")

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import json
 from typing import Any
 
 import click
@@ -10,7 +9,7 @@ from panopticeval.cli import FAILED, _reading, _shared
 
 @click.command("repair", cls=_shared.Command)
 @click.argument("dataset")
-@click.argument("output", metavar="OUT.json")
+@click.argument("output", metavar="OUT")
 @click.option("--void-unlisted", is_flag=True, help="Make void the pixels whose id has no entry.")
 @click.option("--renumber-zero", is_flag=True, help="Take a listed id 0 as a segment, not void.")
 @click.option("--swap-red-blue", is_flag=True, help="Turn masks that are in BGR order to RGB.")
@@ -23,7 +22,8 @@ def command(dataset: str, output: str, force: bool, as_json: bool, **keywords: A
     """Write a corrected copy of a dataset.
 
     DATASET is a panoptic JSON, a data.yaml, a ZIP, or what --from says, and is not changed.
-    The masks go to OUT/. Exits 1 if errors remain in the copy.
+    OUT is X.json, whose masks go to X/; or a folder, for all splits of a data.yaml.
+    Exits 1 if errors remain in the copy.
     """
     from panopticeval.report.datasets import repair_text
     from panopticeval.tools.repair.repairing import repair
@@ -32,6 +32,6 @@ def command(dataset: str, output: str, force: bool, as_json: bool, **keywords: A
         result = repair(
             dataset, output, overwrite=force, progress=progress, **_shared.given(keywords)
         )
-    click.echo(json.dumps(result.to_dict()) if as_json else repair_text(result))
+    click.echo(result.to_json() if as_json else repair_text(result))
     if not result.is_sound:
         raise click.exceptions.Exit(FAILED)

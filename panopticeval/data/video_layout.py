@@ -19,6 +19,7 @@ class VideoLayout(Layout):
         self._source, videos = source, source.extra.get("videos")
         self._videos = dict(zip(source.image_ids, source.videos or (), strict=True))
         given = videos if isinstance(videos, list) else ()
+        self._clips = {str(clip["video_id"]): clip for clip in clips_of(source)}
         self._known = {str(v.get("video_id")): v for v in given if isinstance(v, dict)}
 
     def records(self, image: Record, annotation: Record) -> tuple[Record, Record]:
@@ -39,8 +40,17 @@ class VideoLayout(Layout):
             head = {"video_id": video}
             known = other_keys(self._known.get(str(video), {}), ("images",))
             videos.append(_holding(known | head, "images", [images[at] for at in own]))
-            annotated.append(_holding(head, "annotations", [annotations[at] for at in own]))
+            clip = self._clips.get(str(video), {}) | head
+            annotated.append(_holding(clip, "annotations", [annotations[at] for at in own]))
         return {"videos": json_list(videos), "annotations": json_list(annotated)}
+
+
+def clips_of(source: Source) -> list[Record]:
+    """Each video's entry in `annotations`, without its frames. A source that is no file has
+    these in `extra`."""
+    document = source.file.document if source.file else source.extra
+    clips = document if isinstance(document, list) else document.get("annotations", ())
+    return [other_keys(clip, ("annotations",)) for clip in clips]
 
 
 def _holding(head: Record, key: str, texts: list[str]) -> str:

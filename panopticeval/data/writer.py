@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import shutil
 import threading
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -108,12 +110,14 @@ class PanopticWriter:
         image: Mapping[str, Any] | None = None,
         extra: Mapping[str, Any] | None = None,
         position: int | None = None,
+        png: bytes | None = None,
     ) -> None:
         """Add one image. Threads may call this at once; `position` then fixes the order.
 
         `image` holds keys of its `images` entry, such as the photograph's `file_name`, and
         `extra` further keys of its annotation. The mask is named `file_name`, by default after
-        the photograph or the id. Ids too large for a PNG are renumbered from 1.
+        the photograph or the id. Ids too large for a PNG are renumbered from 1. `png` is the RGB
+        file that the mask was read from, which spares encoding it.
         """
         if self._masks is None:
             raise PanopticEvalError("Use PanopticWriter in a with block.")
@@ -124,7 +128,9 @@ class PanopticWriter:
         photograph = (image or {}).get("file_name") or f"{image_id}.jpg"
         image = {"id": image_id, **(image or {}), "file_name": str(photograph)}
         name = str(file_name or _mask_name(image["file_name"]))
-        png, records = self._encode(panoptic, image_id)
+        records = panoptic.full_records()
+        self._check(panoptic, records, image_id)
+        png = png or _encoded(panoptic, records)
         height, width = panoptic.shape
         name = self._safe(name, image_id)
         annotation = {"image_id": image_id, "file_name": name, "segments_info": records}
@@ -148,22 +154,25 @@ class PanopticWriter:
         place = len(self._written) if position is None else position
         self._written[str(image_id)] = (place, name, *texts)
 
+    def hand_over(self, image_ids: Iterable[ImageId], other: PanopticWriter) -> None:
+        """Move images to an open writer with the same categories, to which nothing is added."""
+        emptied = set()
+        for key in map(str, image_ids):
+            _, name, *_ = other._written[key] = self._written.pop(key)
+            if "/" in name:
+                emptied.add(os.path.dirname(f"{self._masks}/{name}"))
+                os.makedirs(os.path.dirname(f"{other._masks}/{name}"), exist_ok=True)
+            shutil.move(f"{self._masks}/{name}", f"{other._masks}/{name}")
+        for folder in emptied:
+            with contextlib.suppress(OSError):  # it still holds masks
+                os.rmdir(folder)
+
     def _safe(self, name: str, image_id: ImageId) -> str:
         if safe := inside_folder(name):
             return safe
         report = Reporter([], file=self.path)
         report(rules.UNSAFE_FILE_NAME, f"{name!r} leads outside the PNG folder.", image_id)
         raise Refused(report.findings)
-
-    def _encode(self, panoptic: Panoptic, image_id: ImageId) -> tuple[bytes, list[dict[str, Any]]]:
-        runs, records = panoptic.runs, panoptic.full_records()
-        self._check(panoptic, records, image_id)
-        if any(record["id"] > MAX_RGB_ID for record in records):
-            new_ids = positions(sorted([0, *panoptic.segment_ids]))
-            runs = runs.remap(new_ids)
-            for record in records:
-                record["id"] = new_ids[record["id"]]
-        return encode(runs), records
 
     def _check(self, panoptic: Panoptic, records: list[dict[str, Any]], image_id: ImageId) -> None:
         report = Reporter([], file=self.path)
@@ -221,6 +230,17 @@ def staged_dataset(
         masks = stand_ins[0].with_name("masks") if _is_zip(path) else stand_ins[0]
         masks.mkdir(exist_ok=True)
         yield stand_ins[-1], masks
+
+
+def _encoded(panoptic: Panoptic, records: list[dict[str, Any]]) -> bytes:
+    """The PNG. Ids that it cannot hold are renumbered, in `records` too."""
+    runs = panoptic.runs
+    if any(record["id"] > MAX_RGB_ID for record in records):
+        new_ids = positions(sorted([0, *panoptic.segment_ids]))
+        runs = runs.remap(new_ids)
+        for record in records:
+            record["id"] = new_ids[record["id"]]
+    return encode(runs)
 
 
 def _is_zip(path: Path) -> bool:

@@ -132,6 +132,12 @@ def open_binary(path: StrPath) -> BinaryIO:
     return open(path, "rb") if place is None else io.BytesIO(place.read())
 
 
+def read_bytes(path: StrPath) -> bytes:
+    """Raises OSError."""
+    with open_binary(path) as file:
+        return file.read()
+
+
 def is_yaml(path: StrPath) -> bool:
     return Path(path).suffix.lower() in (".yaml", ".yml")
 

@@ -96,10 +96,18 @@ def write_durably(path: Path, data: bytes) -> None:
 
 
 def save_mask(folder: Path, name: str, png: bytes, kind: Kind = "mask") -> None:
+    """As `save_file`, with the mark that lets a later output replace it."""
+    try:
+        data = marked(png, kind, name)
+    except ValueError:  # a name that `save_file` refuses
+        data = png
+    save_file(folder, name, data)
+
+
+def save_file(folder: Path, name: str, data: bytes) -> None:
     """Write a file at a relative name in a Folder's stand-in, whole or not at all."""
     path = f"{folder}/{name}"
     try:
-        data = marked(png, kind, name)
         if "/" in name:
             os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "wb", buffering=1 << 16) as file:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
@@ -53,6 +54,31 @@ def split_readings(dataset: StrPath, reading: Reading) -> list[Reading]:
 def open_all_splits(dataset: StrPath, reading: Reading, findings: list[Finding]) -> list[Source]:
     with all_refusals(findings):
         return [open_truth(dataset, own, findings) for own in split_readings(dataset, reading)]
+
+
+def writes_all(dataset: StrPath, reading: Reading, output: Path | None) -> bool:
+    """All splits were asked for: by name, or by an output that could not be one split's JSON."""
+    if reading.split is not None or output is None:
+        return asks_for_all(dataset, reading)
+    return (not output.suffix or is_yaml(output)) and bool(split_names(dataset, reading))
+
+
+def yaml_of_output(output: StrPath) -> Path:
+    """The data.yaml of several splits, from their folder or from its own name."""
+    path = Path(output)
+    if not is_yaml(path) and (path.is_file() or path.suffix.lower() in (".json", ".zip")):
+        raise PanopticEvalError(f"Several splits are written to a folder, which {path} is not.")
+    return path if is_yaml(path) else path / "data.yaml"
+
+
+def outputs_of_splits(
+    output: StrPath, sources: list[Source], suffix: str
+) -> tuple[Path, dict[str, Path]]:
+    """The new data.yaml, and beside it each split's file or folder."""
+    path, names = yaml_of_output(output), [str(source.split) for source in sources]
+    if odd := [name for name in names if not re.fullmatch(r"\w[\w .+-]*", name)]:
+        raise PanopticEvalError(f"No file can be named after the split {odd[0]!r}. Rename it.")
+    return path, {name: path.with_name(name + suffix) for name in names}
 
 
 def distinct(sources: list[Source]) -> list[Source]:

@@ -15,6 +15,7 @@ from tests.sample import FIRST, IMAGES, SECOND, Sample, codes
 from tests.support import CAT, CATEGORIES, DOG, ROAD, ROOT, SKY, run, seg, to_rgb, write_json
 
 FIRST_ENTRIES = IMAGES[1][1]
+OTHER = (FIRST[::-1], FIRST_ENTRIES)
 BOTH = {"train": "train.json", "val": "gt.json"}
 
 
@@ -59,6 +60,14 @@ def change_track(sample):
 
 def with_photographs(**keywords):
     return lambda sample: (sample.add_photographs(**keywords), sample.use_yaml(val="photos"))
+
+
+def share_flipped_photograph(sample):
+    sample.add_train(train="a", val="b")
+    sample.add_photographs("a", {7: (6, 4)})
+    sample.add_photographs("b")
+    for name, pixels in (("a/7.jpg", FIRST[::-1]), ("b/1.jpg", FIRST)):
+        Image.fromarray((pixels * 50 % 255).astype(np.uint8)).save(sample.folder / name, "PNG")
 
 
 def share_photograph(sample):
@@ -192,6 +201,8 @@ DEFECTS = [
     ("PE308", "'dog' is in val", lambda s: s.add_train({7: (SECOND[::-1], IMAGES[2][1])})),
     ("PE309", "'train'", lambda s: s.use_yaml(train="photos", test="photos")),
     ("PE310", "'emu'", lambda s: s.use_yaml(names=["cat", "dog", "sky", "road", "emu"])),
+    ("PE311", "looks like a copy of image 7 in train", share_flipped_photograph),
+    ("PE312", "named as a twin of image 1_flipped", lambda s: s.add_train({"1_flipped": OTHER})),
     ("PE401 PE222", "no prediction", lambda s: s.edit(lambda d: d["annotations"].pop(), "pred")),
     (
         "PE402",

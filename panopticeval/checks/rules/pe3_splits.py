@@ -71,3 +71,19 @@ UNUSED_NAME = Rule(
     "An entry of `names` is no category of the JSON. Predicting it is refused.",
     "Nothing to do if the model has more classes than the dataset.",
 )
+TWIN_IN_TWO_SPLITS = Rule(
+    "PE311",
+    "twin-in-two-splits",
+    "warning",
+    "Two splits hold copies of one photograph: resized, recompressed, flipped, turned or "
+    "recoloured.",
+    "Divide the images again with panopticeval split, which keeps twins together.",
+)
+TWIN_BY_NAME = Rule(
+    "PE312",
+    "twin-by-name",
+    "warning",
+    "Two splits hold files whose names say that they were made from one photograph, such as "
+    "Roboflow's `NAME_jpg.rf.HASH.jpg`, or `NAME_aug1.jpg`.",
+    "Divide the images again with panopticeval split, which keeps twins together.",
+)

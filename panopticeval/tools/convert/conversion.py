@@ -5,37 +5,33 @@ from __future__ import annotations
 import contextlib
 import importlib
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 from typing_extensions import Unpack
 
 from panopticeval.calls import public
-from panopticeval.checks import rules
 from panopticeval.checks.findings import (
     Finding,
     PanopticEvalError,
-    Refused,
-    describe,
+    Reporter,
     refuse,
     settle,
 )
-from panopticeval.data.batches import as_checked_panoptic, map_batches, read_batch
 from panopticeval.data.opening import all_refusals, open_truth
-from panopticeval.formats import FORMATS, WRITABLE
+from panopticeval.formats import FOLDERS, FORMATS, WRITABLE
 from panopticeval.formats.journal import Journal, Loss
-from panopticeval.formats.plan import BACKGROUND
-from panopticeval.formats.source import Sink, Source
+from panopticeval.formats.source import Source
 from panopticeval.io.files import is_yaml
 from panopticeval.io.outputs import together
 from panopticeval.io.saving import Savable
+from panopticeval.io.workers import progress_parts
 from panopticeval.schema.reading import FormatKeywords, Ids, ImagesKeyword, Reading, Writing
 from panopticeval.text import some
-from panopticeval.tools.convert.dropping import without_dropped
+from panopticeval.tools.all_splits import open_all_splits, outputs_of_splits, writes_all
 from panopticeval.tools.convert.naming import name_masks_apart, name_photographs
+from panopticeval.tools.convert.writing import Written, write_images
 from panopticeval.typedefs import Progress, Record, StrPath
 
 
@@ -64,11 +60,13 @@ class Conversion(Savable):
     void: int | None  # the class of unlabelled pixels, in formats that have one
     losses: dict[str, Loss]  # by cause
     notices: list[Finding]
+    splits: dict[str, Conversion] = field(default_factory=dict)  # where all were converted
 
     def to_dict(self) -> dict[str, Any]:
         document = {"format_version": 1, **vars(self), "path": str(self.path)}
         document["losses"] = {cause: loss._asdict() for cause, loss in self.losses.items()}
         document["notices"] = [notice.to_dict() for notice in self.notices]
+        document["splits"] = {name: own.to_dict() for name, own in self.splits.items()}
         return document
 
     def __repr__(self) -> str:
@@ -90,7 +88,8 @@ def convert(
     """Convert the dataset or predictions at `src`, and write `dst` whole or not at all.
 
     The formats and `options` are those of the command, with `overwrite` for --force. Raises
-    `Refused`, listing the defects, where the result would be wrong.
+    `Refused`, listing the defects, where the result would be wrong. With `split="all"`,
+    `dst` is a folder for every split of a data.yaml.
     """
     writing = Writing.parse(options, to_format=to_format)
     if to_format not in WRITABLE:
@@ -114,11 +113,52 @@ def convert(
         needs_isthing=to_format == "panoptic",
         keep_document=True,
     )
+    suffix = "" if to_format in (*FOLDERS, "semantic") else ".json"
+    if writes_all(src, reading, Path(dst) if suffix else None):
+        return _convert_splits(src, Path(dst), suffix, reading, writing, workers, progress)
     findings: list[Finding] = []
     with all_refusals(findings):
         source = open_truth(src, reading, findings)
     source.split = options.get("split") or source.split
     return write_source(source, findings, Path(dst), writing, workers, progress)
+
+
+def _convert_splits(
+    src: StrPath,
+    dst: Path,
+    suffix: str,
+    reading: Reading,
+    writing: Writing,
+    workers: int | None,
+    progress: Progress | None,
+) -> Conversion:
+    from panopticeval.tools.convert.yaml_writing import write_splits_yaml
+
+    if writing.data_yaml is not None:
+        raise PanopticEvalError("All splits get their data.yaml in DST. Leave out --data-yaml.")
+    sources = open_all_splits(src, reading, findings := list[Finding]())
+    refuse(findings)
+    path, outputs = outputs_of_splits(dst, sources, suffix)
+    splits, steps = {}, progress_parts(progress, list(map(len, sources)))
+    with together():
+        if writing.to_format == "panoptic":
+            named = dict(zip(outputs, sources, strict=True))
+            write_splits_yaml(path, named, overwrite=writing.overwrite, original=Path(src))
+        for (name, output), source, advance in zip(outputs.items(), sources, steps, strict=True):
+            splits[name] = write_source(source, [], output, writing, workers, advance)
+    parts, total = splits.values(), Journal(Reporter(findings))
+    for part in parts:
+        total.add(Journal(Reporter(part.notices), losses=part.losses))
+    return Conversion(
+        path if writing.to_format == "panoptic" else path.parent,
+        sum(part.images for part in parts),
+        sum(part.segments for part in parts),
+        list({record["name"]: record for part in parts for record in part.categories}.values()),
+        next(iter(parts)).void,
+        dict(sorted(total.losses.items())),
+        settle(findings),
+        splits,
+    )
 
 
 def _names_yaml(src: StrPath, given: dict[str, Any]) -> bool:
@@ -138,35 +178,16 @@ def write_source(
     refuse(findings)
     if not len(source):
         raise PanopticEvalError(f"{source.path} holds no images or annotations.")
-    total, found, segments = Journal(source.reporter(findings)), 0, 0
-    source = name_photographs(source, total.report)
+    written = Written(Journal(report := source.reporter(findings)))
+    source = name_photographs(source, report)
     if writing.to_format != "instances":
         source = name_masks_apart(source)
     writer = importlib.import_module(f"panopticeval.{FORMATS[writing.to_format].writer}")
-    with (
-        _data_yaml(path, source, writing),
-        writer.open_sink(path, source, writing, total.report) as sink,
-        # Closed first, so that no thread still writes when a failed output is removed.
-        contextlib.closing(
-            map_batches(partial(_write, sink, writing), source, workers=workers, progress=progress)
-        ) as parts,
-    ):
-        for part in parts:
-            total.add(part.journal)
-            found, segments = found + part.found, segments + part.segments
-            if sink.collect is not None:
-                sink.collect(part.written)
-        if total.unstored:
-            message = f"{some(sorted(total.unstored), 20)} could not be written to {path}."
-            total.report(rules.NOT_STORED, message)
-        notices = settle(findings)
-        if not found:
-            reasons = f"\n{describe(notices)}" if notices else ""
-            raise PanopticEvalError(
-                f"No image has any segment, so {path} was not written.{reasons}"
-            )
-    losses, records = dict(sorted(total.losses.items())), source.categories.coco_records()
-    return Conversion(path, len(source), segments, records, sink.void, losses, notices)
+    with _data_yaml(path, source, writing), writer.open_sink(path, source, writing, report) as sink:
+        write_images(source, sink, source.categories.ids, writing, written, workers, progress)
+        notices = written.settle(path)
+    losses, records = dict(sorted(written.journal.losses.items())), source.categories.coco_records()
+    return Conversion(path, len(source), written.segments, records, sink.void, losses, notices)
 
 
 @contextlib.contextmanager
@@ -178,33 +199,3 @@ def _data_yaml(path: Path, source: Source, writing: Writing) -> Iterator[None]:
 
             write_data_yaml(writing.data_yaml, path, source, overwrite=writing.overwrite)
         yield
-
-
-class _Part(NamedTuple):
-    found: int  # segments other than a background
-    segments: int
-    written: list[Any]
-    journal: Journal
-
-
-def _write(sink: Sink, writing: Writing, batch: Source) -> _Part:
-    journal, written, found, segments = Journal(batch.reporter([])), [], 0, 0
-    ids, filled = batch.categories.ids, (batch.plan.background, batch.plan.targets.get(BACKGROUND))
-    is_filled = np.isin(ids, [i for i in filled if i is not None])
-    for at, listing in enumerate(read_batch(batch, journal)):
-        if listing is None:
-            continue
-        journal.image_id = batch.image_ids[at]
-        try:
-            panoptic = as_checked_panoptic(batch, at, listing, ids, journal.report)
-            journal.check_size(batch.image(at), panoptic.shape)
-            kept = panoptic
-            if writing.min_score is not None or writing.min_area:
-                kept = without_dropped(panoptic, batch.categories, writing, journal)
-            written.append(sink.write(batch, at, kept, journal))
-        except Refused as error:  # go on, so that one run lists every defective image
-            journal.report.findings += error.findings
-            continue
-        segments += len(kept.segment_ids)
-        found += len(panoptic.segment_ids) - int(is_filled[listing.segments["category"]].sum())
-    return _Part(found, segments, written, journal)

@@ -6,6 +6,7 @@ import contextvars
 import io
 import os
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +18,56 @@ from panopticeval.data.yaml_splits import locate, read_data_yaml, root_of
 from panopticeval.formats.source import Source
 from panopticeval.io.files import is_yaml
 from panopticeval.io.outputs import write_text
-from panopticeval.schema.categories import match_names
+from panopticeval.schema.categories import Categories, match_names
 from panopticeval.schema.data_yaml import DataYaml
 from panopticeval.text import some
 
 
 def write_data_yaml(path: Path, annotations: Path, source: Source, *, overwrite: bool) -> None:
     """Name `annotations` as the source's split. Adding a split replaces nothing."""
-    masks, categories = annotations.with_suffix(""), source.categories
+    masks = annotations.with_suffix("")
     if not is_yaml(path) or path.resolve().is_relative_to(masks.resolve()):
         raise PanopticEvalError(f"--data-yaml {path} must end in .yaml, and lie outside {masks}.")
     if annotations.suffix.lower() != ".json":
         raise PanopticEvalError(f"A data.yaml describes a .json, which {annotations} is not.")
+    names = _names(source.categories)
+    # Apart from this call, whose inputs are never written.
+    old, split = contextvars.Context().run(_existing, path), source.split or "val"
+    root = path.parent if old is None else root_of(old, path)
+
+    document = _document(root, {split: (annotations, source.image_folders)}, names)
+    if old is None:
+        text = yaml.safe_dump(document, allow_unicode=True, sort_keys=False)
+    else:
+        _check_split(path, old, annotations, source.split, overwrite)
+        text, overwrite = _extended(path, old, split, document), True
+    write_text(path, text, overwrite=overwrite)
+
+
+def write_splits_yaml(
+    path: Path, splits: Mapping[str, Source], *, overwrite: bool, original: Path | None = None
+) -> None:
+    """Name each split's JSON, which lies beside `path`. Splits of `original` that have only
+    photographs, as a test set does, stay."""
+    names: dict[int, str] = {}
+    for source in splits.values():
+        own = _names(source.categories)
+        known = match_names(own.values(), names, Reporter([]))
+        for index, name in own.items():
+            if name not in known:
+                names[max(names) + 1 if index in names else index] = name
+    places = {name: (path.with_name(f"{name}.json"), s.image_folders) for name, s in splits.items()}
+    document = _document(path.parent, places, names)
+    if original is not None:
+        config = read_data_yaml(original, Reporter([]))
+        if "test" not in splits and (folders := config.photographs("test")):
+            root = root_of(config, original)
+            document["test"] = _folders([root / folder for folder in folders], path.parent)
+    text = yaml.safe_dump(document, allow_unicode=True, sort_keys=False)
+    write_text(path, text, overwrite=overwrite)
+
+
+def _names(categories: Categories) -> dict[int, str]:
     names = {
         **categories.yaml_names,
         **dict(zip(categories.indices, categories.names, strict=True)),
@@ -38,26 +77,30 @@ def write_data_yaml(path: Path, annotations: Path, source: Source, *, overwrite:
             f"A data.yaml finds categories by name, but several are named {some(repeated)}. "
             "Rename or merge them with --mapping FILE."
         )
-    # Apart from this call, whose inputs are never written.
-    old, split = contextvars.Context().run(_existing, path), source.split or "val"
-    root = path.parent if old is None else root_of(old, path)
+    return names
 
-    def relative(target: Path) -> str:
-        real = target.parent.resolve() / target.name
-        return Path(os.path.relpath(real, root.resolve())).as_posix()
 
-    # Without `path`, every reader starts from the YAML's own folder.
-    folders = list(map(relative, source.image_folders))
-    document: dict[str, Any] = {split: folders if folders[1:] else folders[0]} if folders else {}
-    document["annotations"] = {split: relative(annotations)}
-    document["panoptic_dir"] = {split: relative(masks)}
-    document["names"] = dict(sorted(names.items()))
-    if old is None:
-        text = yaml.safe_dump(document, allow_unicode=True, sort_keys=False)
-    else:
-        _check_split(path, old, annotations, source.split, overwrite)
-        text, overwrite = _extended(path, old, split, document), True
-    write_text(path, text, overwrite=overwrite)
+def _document(
+    root: Path, splits: Mapping[str, tuple[Path, list[Path]]], names: Mapping[int, str]
+) -> dict[str, Any]:
+    """From each split's JSON and folders of photographs. Without `path`, every reader starts from
+    the YAML's own folder."""
+    files = {split: file for split, (file, _) in splits.items()}
+    return {split: _folders(folders, root) for split, (_, folders) in splits.items() if folders} | {
+        "annotations": {split: _relative(file, root) for split, file in files.items()},
+        "panoptic_dir": {s: _relative(file.with_suffix(""), root) for s, file in files.items()},
+        "names": dict(sorted(names.items())),
+    }
+
+
+def _folders(folders: list[Path], root: Path) -> Any:
+    named = [_relative(folder, root) for folder in folders]
+    return named if named[1:] else named[0]
+
+
+def _relative(target: Path, root: Path) -> str:
+    real = target.parent.resolve() / target.name
+    return Path(os.path.relpath(real, root.resolve())).as_posix()
 
 
 def _existing(path: Path) -> DataYaml | None:

@@ -15,7 +15,7 @@ from panopticeval.data.batches import read_batch
 from panopticeval.formats.coco_panoptic.json_file import image_id_of, image_lists, usable_images
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.source import Source
-from panopticeval.io.files import is_file, open_binary
+from panopticeval.io.files import is_file, read_bytes
 from panopticeval.io.outputs import save_mask
 from panopticeval.io.png.encoding import encode
 from panopticeval.schema.categories import read_categories
@@ -89,7 +89,7 @@ class Copy:
             if listing is not None and mendable and self._users[name.casefold()] == 1:
                 changes += self._mend(at, listing, source, name)
             elif listing is not None or os.access(source, os.R_OK):
-                save_mask(self.folder, name, _bytes_of(source))
+                save_mask(self.folder, name, read_bytes(source))
         return changes
 
     def _mend(self, at: int, listing: Listing, source: str, name: str) -> list[Change]:
@@ -106,14 +106,9 @@ class Copy:
                 mender.note(rules.KEY_ABSENT, None, f"{key} set to {length}.")
         if kind := unless_rgb(source):
             mender.note(rules.UNPORTABLE_PNG, None, f"the {kind} PNG written as RGB.")
-        png = encode(mender.runs) if kind or mender.repainted else _bytes_of(source)
+        png = encode(mender.runs) if kind or mender.repainted else read_bytes(source)
         save_mask(self.folder, name, png)
         return mender.changes
-
-
-def _bytes_of(path: str) -> bytes:
-    with open_binary(path) as file:
-        return file.read()
 
 
 def _drop_copies(records: Any) -> list[ImageId]:

@@ -29,6 +29,7 @@ class Change:
     image_id: ImageId | None
     segment_id: int | None
     message: str
+    split: str | None = None  # where all splits were repaired
 
 
 class Choices(NamedTuple):

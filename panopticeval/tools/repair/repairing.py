@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,17 @@ from panopticeval.data.writer import staged_dataset
 from panopticeval.formats.source import Source
 from panopticeval.io.files import is_yaml
 from panopticeval.io.json_text import json_text
-from panopticeval.io.outputs import write_durably
+from panopticeval.io.outputs import together, write_durably
 from panopticeval.io.saving import Savable
+from panopticeval.io.workers import progress_parts
 from panopticeval.schema.reading import (
     DatasetKeywords,
     Reading,
     Writing,
 )
+from panopticeval.tools.all_splits import ALL, outputs_of_splits, split_readings, writes_all
 from panopticeval.tools.convert.conversion import write_source
+from panopticeval.tools.convert.yaml_writing import write_splits_yaml
 from panopticeval.tools.repair.copying import Copy
 from panopticeval.tools.repair.mending import Change, Choices
 from panopticeval.tools.validate.validation import validate
@@ -38,7 +41,7 @@ class Repair(Savable):
     path: Path
     changes: list[Change]
     remaining: list[Finding]
-    split: str | None  # the one that was copied, of a data.yaml
+    split: str | None  # the one that was copied, of a data.yaml; or "all"
 
     @property
     def is_sound(self) -> bool:
@@ -77,32 +80,46 @@ def repair(
     What the pixels settle is mended. What needs a judgement is mended only on request: unlisted
     pixels made void, a listed id 0 renumbered, BGR masks turned to RGB, split stuff joined. All
     else is copied as it is, so that no defect is hidden. A dataset in another format, or one that
-    `options` alter, is converted instead.
+    `options` alter, is converted instead. Where `output` is a folder, it gets every split of a
+    data.yaml, and a new data.yaml.
     """
-    output = Path(output)
-    if output.suffix.lower() != ".json":
+    output, reading = Path(output), Reading.parse(options, keep_document=True)
+    is_all = writes_all(dataset, reading, output)
+    if not is_all and output.suffix.lower() != ".json":
         raise PanopticEvalError(f"The output {output} must end in .json.")
-    reading, findings = Reading.parse(options, keep_document=True), list[Finding]()
     is_copy = reading.from_format == "panoptic" and not reading.alters_categories
     is_copy &= reading.keep_images is None
     if not is_copy:
         if void_unlisted or renumber_zero or swap_red_blue:
             raise PanopticEvalError("Masks are mended only in a panoptic JSON, read as it is.")
         reading = reading.but(needs_isthing=True, join_stuff=merge_stuff or None)
-    with all_refusals(findings):
-        truth = open_truth(dataset, reading, findings)
-    if is_copy:
-        choices = Choices(void_unlisted, renumber_zero, swap_red_blue, merge_stuff)
-        changes = _copy(truth, findings, choices, output, overwrite, workers, progress)
-    else:
-        writing = Writing.parse({}, overwrite=overwrite)
-        notices = write_source(truth, findings, output, writing, workers, progress).notices
-        changes = [Change(n.code, n.name, n.image_id, n.segment_id, n.message) for n in notices]
+    truths, findings = [], list[list[Finding]]()
+    for own in split_readings(dataset, reading) if is_all else [reading]:
+        findings.append([])
+        with all_refusals(findings[-1]):
+            truths.append(open_truth(dataset, own, findings[-1]))
+    choices, changes = Choices(void_unlisted, renumber_zero, swap_red_blue, merge_stuff), []
+    paths, steps = [output], progress_parts(progress, list(map(len, truths)))
+    with together():
+        if is_all:
+            output, outputs = outputs_of_splits(output, truths, ".json")
+            named, paths = dict(zip(outputs, truths, strict=True)), list(outputs.values())
+            write_splits_yaml(output, named, overwrite=overwrite, original=Path(dataset))
+        for truth, found, path, advance in zip(truths, findings, paths, steps, strict=True):
+            if is_copy:
+                made = _copy(truth, found, choices, path, overwrite, workers, advance)
+            else:
+                writing = Writing.parse({}, overwrite=overwrite)
+                notices = write_source(truth, found, path, writing, workers, advance).notices
+                made = [
+                    Change(n.code, n.name, n.image_id, n.segment_id, n.message) for n in notices
+                ]
+            changes += [replace(change, split=truth.split) for change in made] if is_all else made
     found = validate(output, workers=workers).findings
-    if is_yaml(dataset):  # it is not copied, so its own defects all remain
-        found += [finding for finding in findings if finding.file == str(Path(dataset))]
+    if is_yaml(dataset) and not is_all:  # it is not copied, so its own defects all remain
+        found += [finding for finding in findings[0] if finding.file == str(Path(dataset))]
     remaining = [finding for finding in found if finding.severity != "info"]
-    return Repair(output, changes, remaining, truth.split)
+    return Repair(output, changes, remaining, ALL if is_all else truths[0].split)
 
 
 def _copy(

@@ -6,14 +6,17 @@ import hashlib
 import itertools
 import os
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Reporter
+from panopticeval.checks.findings import Reporter, Rule
 from panopticeval.formats.source import Source
+from panopticeval.io.archives import in_archive
+from panopticeval.io.files import is_file, read_bytes
 from panopticeval.schema.data_yaml import DataYaml
 from panopticeval.text import some
+from panopticeval.tools.twins.by_name import original_names
 from panopticeval.tools.validate.records import check_names, segment_counts
 
 _Place = tuple[int, int]  # a split, and an annotation of it
@@ -70,38 +73,67 @@ def _compare_lists(first: Source, second: Source, report: Reporter) -> None:
 
 
 def compare_images(
-    truths: Sequence[Source], fingerprints: Sequence[Sequence[bytes | None]], report: Reporter
+    truths: Sequence[Source],
+    fingerprints: Sequence[Sequence[bytes | None]],
+    pictures: Callable[[list[Path | None]], list[Hashable]] | None,
+    report: Reporter,
 ) -> None:
-    """Report images of one split that an earlier one holds too. `fingerprints` are the masks'."""
+    """Report images of one split that an earlier one holds too. `fingerprints` are the masks', and
+    `pictures` gives the keys that twins share."""
     photographs = [_photographs(truth) for truth in truths]
     # Only photographs with a twin of the same length need to be read.
-    lengths = [[path and path.stat().st_size for path in paths] for paths in photographs]
+    lengths = [[path and _length(path) for path in paths] for paths in photographs]
     contents: list[list[bytes | None]] = [[None] * len(paths) for paths in photographs]
     for split, at in itertools.chain.from_iterable(_shared(lengths)):
         contents[split][at] = _digest(photographs[split][at])
     same = {
-        later: (rules.IMAGE_IN_TWO_SPLITS, "photograph", first)
+        later: (rules.IMAGE_IN_TWO_SPLITS, "with the same photograph as", first)
         for first, later in _repeats(contents)
     }
+
+    def add(keys: Sequence[Sequence[Hashable]], rule: Rule, what: str) -> None:
+        for first, later in _repeats(keys):
+            same.setdefault(later, (rule, what, first))
+
+    def by_split(keys: Iterable[Hashable]) -> list[list[Hashable]]:
+        rest = iter(keys)
+        return [list(itertools.islice(rest, len(truth))) for truth in truths]
+
     for first, later in _repeats([_names_and_sizes(truth) for truth in truths]):
         if not all(photographs[split][at] for split, at in (first, later)):
-            same.setdefault(later, (rules.IMAGE_IN_TWO_SPLITS, "file_name and size", first))
-    for first, later in _repeats(fingerprints):
-        same.setdefault(later, (rules.MASK_IN_TWO_SPLITS, "mask", first))
+            what = "with the same file_name and size as"
+            same.setdefault(later, (rules.IMAGE_IN_TWO_SPLITS, what, first))
+    add(fingerprints, rules.MASK_IN_TWO_SPLITS, "with the same mask as")
+    if pictures is not None and any(paths := [path for own in photographs for path in own]):
+        add(by_split(pictures(paths)), rules.TWIN_IN_TWO_SPLITS, "and looks like a copy of")
+    names = [truth.entry(at, (0, 0))["file_name"] for truth in truths for at in range(len(truth))]
+    add(by_split(original_names(names)), rules.TWIN_BY_NAME, "and is named as a twin of")
     for (split, at), (rule, what, (other_split, other_at)) in same.items():
         truth, other = truths[split], truths[other_split]
-        twin = f"image {other.image_ids[other_at]} in {other.split}"
-        message = f"is in {truth.split}, with the same {what} as {twin}."
+        message = f"is in {truth.split}, {what} image {other.image_ids[other_at]} in {other.split}."
+        if rule in (rules.TWIN_IN_TWO_SPLITS, rules.TWIN_BY_NAME):
+            files = [t.entry(i, (0, 0))["file_name"] for t, i in ((truth, at), (other, other_at))]
+            message += " They are {!r} and {!r}.".format(*files)
         report.about(truth.path)(rule, message, truth.image_ids[at])
 
 
 def _photographs(truth: Source) -> list[Path | None]:
     paths = map(truth.image_path, range(len(truth.image_ids)))
-    return [p if p and os.path.isfile(p) and os.access(p, os.R_OK) else None for p in paths]
+    return [
+        p if p and is_file(p) and (in_archive(p) or os.access(p, os.R_OK)) else None for p in paths
+    ]
+
+
+def _length(path: Path) -> int:
+    place = in_archive(path)
+    return path.stat().st_size if place is None else place.members[place.name].file_size
 
 
 def _digest(path: Path | None) -> bytes | None:
-    return None if path is None else hashlib.sha256(path.read_bytes()).digest()
+    try:
+        return None if path is None else hashlib.sha256(read_bytes(path)).digest()
+    except OSError:  # it has its own finding
+        return None
 
 
 def _names_and_sizes(truth: Source) -> list[str | None]:

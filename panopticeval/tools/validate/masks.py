@@ -57,7 +57,7 @@ def inspect_batch(with_fingerprints: bool, batch: Source, beside: Beside) -> Out
     def look(at: int, listing: Listing, measured: Measures) -> None:
         shapes[at] = listing.runs.shape
         if with_fingerprints:
-            fingerprints[at] = _fingerprint(listing.runs, measured)
+            fingerprints[at] = fingerprint(listing.runs, measured)
         if len(measured.ids) == 1 and measured.ids[0] == 0 and 0 not in listing.segments["id"]:
             about_mask = report.about(batch.mask_path(at) or batch.path)
             about_mask(rules.VOID_MASK, "is wholly void.", batch.image_ids[at])
@@ -78,7 +78,7 @@ def inspect_batch(with_fingerprints: bool, batch: Source, beside: Beside) -> Out
     return Outcome(report.findings, shapes, fingerprints, checked.listed)
 
 
-def _fingerprint(runs: Runs, measured: Measures) -> bytes | None:
+def fingerprint(runs: Runs, measured: Measures) -> bytes | None:
     """Equal for masks that differ only in their ids. None for a single colour."""
     if len(measured.ids) < 2:
         return None

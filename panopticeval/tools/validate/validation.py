@@ -112,7 +112,10 @@ def validate(
                 truth, predictions, passes[-1].report, folder_given=is_given
             )
     sizes = [len(one.source) for one in passes]
-    for one, advance in zip(passes, progress_parts(progress, sizes), strict=False):
+    compares = len(splits) > 1 and rules.TWIN_IN_TWO_SPLITS.code not in ignored
+    pictured = compares and any(is_folder(f) for t in opened.truths for f in t.image_folders)
+    *steps, last_step = progress_parts(progress, [*sizes, sum(sizes[: len(splits)]) * pictured])
+    for one, advance in zip(passes, steps, strict=True):
         one.read_masks(len(splits) > 1, workers, executor, advance)
     for one in passes:
         source = one.source
@@ -125,10 +128,13 @@ def validate(
         if is_whole and os.path.realpath(source.folder or "") not in opened.unopened_folders:
             check_orphans(source, [each.source for each in passes if each is not one], one.report)
     if len(splits) > 1:
+        from panopticeval.tools.twins.by_look import picture_keys
         from panopticeval.tools.validate.across_splits import compare_categories, compare_images
 
         compare_categories(opened.truths, Reporter(findings))
-        compare_images(opened.truths, [one.fingerprints for one in splits], Reporter(findings))
+        pictures = partial(picture_keys, workers=workers, executor=executor, progress=last_step)
+        masks = [one.fingerprints for one in splits]
+        compare_images(opened.truths, masks, pictures if compares else None, Reporter(findings))
     kept = ordered(finding for finding in findings if finding.code not in ignored)
     return Validation(kept, sum(int(one.shapes.any(axis=1).sum()) for one in passes))
 

@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from panopticeval.cli import _reading, _shared
+
+
+@click.command("merge", cls=_shared.Command)
+@click.argument("datasets", nargs=-1, required=True, metavar="DATASET...")
+@click.option("-o", "--output", required=True, metavar="OUT.json", help="The masks go to OUT/.")
+@click.option("--data-yaml", metavar="FILE", help="Also write a data.yaml for the result.")
+@_shared.force_option
+@_shared.json_option
+@_shared.workers_option
+@_reading.options()
+def command(
+    datasets: tuple[str, ...],
+    output: str,
+    image_dir: tuple[str, ...],
+    force: bool,
+    as_json: bool,
+    **keywords: Any,
+) -> None:
+    """Join datasets into one.
+
+    Each DATASET is a panoptic JSON, a ZIP, what --from says, or a data.yaml with all its splits
+    unless --split names one. Categories join by name. Image ids and file names that collide are
+    changed, and photographs from several folders are copied to OUT_images/.
+    """
+    from panopticeval.report.releases import merge_text
+    from panopticeval.tools.merge.merging import merge
+
+    options = _shared.given(keywords) | {"image_dirs": image_dir, "overwrite": force}
+    with _shared.progress_bar("Merging") as progress:
+        result = merge(datasets, output, progress=progress, **options)
+    _shared.echo_notices(result.notices)
+    click.echo(result.to_json() if as_json else merge_text(result))
+
+
+_photographs: Any = next(option for option in command.params if option.name == "image_dir")
+_photographs.multiple, _photographs.help = True, "The photographs; once, or for each DATASET."

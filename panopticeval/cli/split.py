@@ -1,0 +1,41 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from panopticeval.cli import _reading, _shared
+
+
+@click.command("split", cls=_shared.Command)
+@click.argument("dataset")
+@click.argument("output", metavar="DIR")
+@click.option(
+    "--ratios", metavar="LIST", help="Each split's share of images.  [default: train=0.8,val=0.2]"
+)
+@click.option("--seed", type=int, metavar="N", help="Chooses among fair splits.  [default: 0]")
+@click.option(
+    "--group", metavar="REGEX", help="Keep together the file names in which this finds the same."
+)
+@click.option(
+    "--twins/--no-twins", default=True, help="Keep copies of a photograph together.  [default: on]"
+)
+@_shared.force_option
+@_shared.json_option
+@_shared.workers_option
+@_reading.options()
+def command(dataset: str, output: str, force: bool, as_json: bool, **keywords: Any) -> None:
+    """Divide a dataset into balanced splits.
+
+    DATASET is a panoptic JSON, a ZIP, what --from says, or a data.yaml with all its splits unless
+    --split names one. Writes DIR/data.yaml, and a JSON with its masks for each split.
+    """
+    from panopticeval.report.releases import split_text
+    from panopticeval.tools.split.splitting import split
+
+    with _shared.progress_bar("Splitting") as progress:
+        result = split(
+            dataset, output, overwrite=force, progress=progress, **_shared.given(keywords)
+        )
+    _shared.echo_notices(result.notices)
+    click.echo(result.to_json() if as_json else split_text(result))

@@ -1,0 +1,1 @@
+"""`split`: which images stay together, where each group goes, and the files."""

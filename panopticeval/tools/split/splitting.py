@@ -1,0 +1,180 @@
+"""Divide a dataset into splits, and write them with their data.yaml."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from typing_extensions import Unpack
+
+from panopticeval.calls import public
+from panopticeval.checks.findings import Finding, PanopticEvalError
+from panopticeval.data.panoptic import Panoptic
+from panopticeval.data.panoptic_sink import writer_for
+from panopticeval.data.video_layout import VideoLayout
+from panopticeval.io.outputs import together
+from panopticeval.io.saving import Savable
+from panopticeval.io.workers import progress_parts
+from panopticeval.schema.reading import DatasetKeywords, Reading
+from panopticeval.text import counted
+from panopticeval.tools.all_splits import distinct, open_all_splits, yaml_of_output
+from panopticeval.tools.convert.yaml_writing import write_splits_yaml
+from panopticeval.tools.merge.filling import fill, gather_photographs
+from panopticeval.tools.merge.pooling import Pool
+from panopticeval.tools.merge.renaming import Renamed
+from panopticeval.tools.split.balancing import Group, deal
+from panopticeval.tools.split.grouping import grouped, matches
+from panopticeval.tools.split.ratios import read_ratios
+from panopticeval.tools.twins.by_look import picture_keys
+from panopticeval.tools.twins.by_name import original_names
+from panopticeval.tools.validate.masks import fingerprint
+from panopticeval.typedefs import ImageId, Progress, StrPath
+
+
+@dataclass(frozen=True)
+class Split(Savable):
+    """What `split` wrote. `path` is the data.yaml."""
+
+    path: Path
+    seed: int
+    image_ids: dict[str, list[ImageId]]  # by split
+    per_class: dict[str, dict[str, int]]  # by category and split: the images that show it
+    groups: int  # of images that stayed together; a lone image is one
+    tied: dict[str, int]  # images tied to another by group, video, name, mask or photograph
+    photographs: int  # that were found and compared
+    renamed: list[Renamed]
+    notices: list[Finding]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format_version": 1,
+            **vars(self),
+            "path": str(self.path),
+            "renamed": [renamed.to_dict() for renamed in self.renamed],
+            "notices": [notice.to_dict() for notice in self.notices],
+        }
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{name}={len(ids)}" for name, ids in self.image_ids.items())
+        return f"Split({str(self.path)!r}, {sizes})"
+
+
+@public
+def split(
+    dataset: StrPath,
+    output: StrPath,
+    *,
+    ratios: str | Mapping[str, float] = "train=0.8,val=0.2",
+    seed: int = 0,
+    group: str | None = None,
+    twins: bool = True,
+    overwrite: bool = False,
+    workers: int | None = None,
+    progress: Progress | None = None,
+    **options: Unpack[DatasetKeywords],
+) -> Split:
+    """Write `output/data.yaml`, and beside it a JSON and masks for each split.
+
+    A data.yaml is divided afresh from all its splits, unless `split` names one. Images stay
+    together where they share a video or what the pattern `group` finds in their file names, and,
+    with `twins`, where they are copies of one photograph.
+    """
+    shares, path, findings = read_ratios(ratios), yaml_of_output(output), list[Finding]()
+    reading = Reading.parse(options, keep_document=True)
+    pool = Pool(distinct(open_all_splits(dataset, reading, findings)), findings)
+    whole, keys = pool.whole, dict[str, Any]()
+    if group is not None:
+        keys["group"] = matches(group, pool.old_names)
+    if whole.videos:
+        keys["video"] = [(video,) for video in whole.videos]
+    found = sum(photograph is not None for photograph in pool.photographs) * twins
+    for_masks, for_photographs = progress_parts(progress, [len(whole), len(whole) * bool(found)])
+    # The first is dealt every category, which the model must have seen.
+    names = sorted(shares, key=lambda name: (name != "train", -shares[name], name))
+    with together(), contextlib.ExitStack() as stack:
+        files = {name: path.with_name(f"{name}.json") for name in shares}
+        first, *others = writers = [
+            stack.enter_context(writer_for(files[name], whole, overwrite=overwrite))
+            for name in names
+        ]
+        whole.image_folders = gather_photographs(pool, path.with_name("images"))
+        write_splits_yaml(path, dict.fromkeys(shares, whole), overwrite=overwrite)
+        # Masks are read once: all go to the first split, and move on when their place is known.
+        seen = _Seen(len(whole))
+        notices = fill(first, pool, findings, workers, for_masks, seen.look).settle(path)
+        if twins:
+            keys |= {"name": original_names(pool.new_names), "mask": seen.masks}
+            keys["photograph"] = _photograph_keys(pool, seen, workers, for_photographs)
+        groups, tied = grouped(whole.image_ids, keys)
+        if len(groups) < len(names):
+            raise _too_few(len(whole), len(groups), len(names), tied)
+        members = _members(groups, seen, [shares[name] for name in names], seed)
+        for writer, places in zip(writers, members, strict=True):
+            if writer in others:
+                first.hand_over([whole.image_ids[at] for at in places], writer)
+            if whole.videos:
+                writer.layout = VideoLayout(whole.take(np.array(places)))
+    by_name = {name: members[names.index(name)] for name in shares}
+    counts = {name: seen.count(places) for name, places in by_name.items()}
+    per_class = {
+        category: {name: counts[name][category_id] for name in shares}
+        for category_id, category in whole.categories.name_by_id.items()
+    }
+    image_ids = {name: [whole.image_ids[at] for at in own] for name, own in by_name.items()}
+    return Split(path, seed, image_ids, per_class, len(groups), tied, found, pool.renamed, notices)
+
+
+class _Seen:
+    """What each mask showed while it was written."""
+
+    def __init__(self, count: int) -> None:
+        self.masks: list[bytes | None] = [None] * count
+        self.shapes: list[tuple[int, ...]] = [()] * count
+        self.categories: list[list[int]] = [[]] * count
+
+    def look(self, at: int, mask: Panoptic) -> None:
+        self.masks[at], self.shapes[at] = fingerprint(mask.runs, mask.measures), mask.shape
+        self.categories[at] = sorted(set(mask.segments["category"].tolist()))
+
+    def count(self, places: list[int]) -> Counter[int]:
+        return Counter([category for at in places for category in self.categories[at]])
+
+
+def _photograph_keys(
+    pool: Pool, seen: _Seen, workers: int | None, progress: Progress | None
+) -> list[Hashable]:
+    """As for `validate`, a photograph that cannot be looked at is known by its name and size."""
+    named = zip(pool.old_names, seen.shapes, strict=True)
+    if not any(pool.photographs):
+        return list(named)
+    pictures = picture_keys(pool.photographs, workers, None, progress)
+    return [picture or name for picture, name in zip(pictures, named, strict=True)]
+
+
+def _members(
+    groups: list[list[int]], seen: _Seen, shares: list[float], seed: int
+) -> list[list[int]]:
+    """Each split's images, in the pool's order."""
+    members: list[list[int]] = [[] for _ in shares]
+    places = deal([Group(len(own), seen.count(own)) for own in groups], shares, seed)
+    for own, place in zip(groups, places, strict=True):
+        members[place] += own
+    return list(map(sorted, members))
+
+
+def _too_few(images: int, groups: int, splits: int, tied: dict[str, int]) -> PanopticEvalError:
+    if images < splits:
+        return PanopticEvalError(f"{counted(images, 'image')} cannot fill {splits} splits.")
+    ties = ", ".join(f"{count:,} by {kind}" for kind, count in tied.items() if count)
+    message = (
+        f"The {images:,} images form {counted(groups, 'group')}, too few for {splits} splits. "
+        f"Tied to another: {ties}."
+    )
+    if any(tied.get(kind) for kind in ("name", "mask", "photograph")):
+        message += " If they are no copies of each other, pass --no-twins."
+    return PanopticEvalError(message)

@@ -28,7 +28,7 @@ from tests.support import (
 def unmarked(folder):
     """Each file's bytes, less the chunk by which --force knows it."""
     return {
-        path: re.sub(rb"(?s)\0\0\0\4pnEV.{8}", b"", png) for path, png in contents(folder).items()
+        path: re.sub(rb"(?s)\0\0\0\x04pnEV.{8}", b"", png) for path, png in contents(folder).items()
     }
 
 

@@ -13,13 +13,18 @@ from panopticeval.formats import folders
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.plan import Plan
 from panopticeval.formats.source import Source, each_image
-from panopticeval.io.files import files_in, is_folder
+from panopticeval.io.files import files_in, is_file, is_folder, read_lines
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.reading import Reading
 from panopticeval.typedefs import ImageId, Record
 
 _SUFFIX = "_instanceIds.png"
 _FIRST_THING, _LAST_LABEL = 24, 33
+_OTHER_CLASSES = (
+    "Maps of other classes in this layout are label maps. "
+    "Pass --from label-maps --suffix _gtFine_instanceIds --divisor 1000 --bare-stuff. "
+    "List the classes in --categories FILE."
+)
 # The labels that are evaluated, in the order of their train ids.
 LABELS = {
     7: ("road", "flat", [128, 64, 128]),
@@ -59,6 +64,9 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
     if len(kinds) > 1:
         raise PanopticEvalError(f"{path} holds gtFine and gtCoarse. Name one of them as SRC.")
     folder = folders.split_folder(path.joinpath(*kinds), reading.split)
+    labels = folder.parent.parent / "label_colors.txt"  # of CVAT's and Datumaro's export
+    if is_file(labels) and not any(line.endswith(" car") for line in read_lines(labels)[26:27]):
+        raise PanopticEvalError(f"{labels} lists other classes than Cityscapes'. {_OTHER_CLASSES}")
     files, images = dict[ImageId, str](), dict[str, Record]()
     written: list[str | None] = []
     for name in (name for name in files_in(folder) if name.endswith(_SUFFIX)):
@@ -83,9 +91,9 @@ def _read(file: str, image: Record, plan: Plan, journal: Journal) -> tuple[Runs,
     entries: dict[int, Record] = {}
     for value, area in areas.items():
         label = value if value < 1000 else value // 1000
-        if label > _LAST_LABEL:
+        if label > _LAST_LABEL or (label < _FIRST_THING and value >= 1000):
             message = f"holds {value}, which is not a Cityscapes label id or instance id."
-            raise journal.refusal(rules.WRONG_PIXELS, message, file)
+            raise journal.refusal(rules.WRONG_PIXELS, message, file, _OTHER_CLASSES)
         if label in LABELS:
             is_crowd = _FIRST_THING <= value < 1000
             entries[value] = {"id": value, "category_id": label, "iscrowd": int(is_crowd)}

@@ -14,7 +14,8 @@ from panopticeval.typedefs import Record
 IGNORED_CLASS = 65535
 BACKGROUND_NAMES, IGNORED_NAMES = ("background", "_background_"), ("ignored", "__ignore__")
 
-_COLOURED = re.compile(r"(.+?)\s*:\s*(\d{1,3})\s*,\s*(\d{1,3})\s*,\s*(\d{1,3})\s*(?::[^:]*){0,2}")
+_COLOURED = re.compile(r"(.+?) *: *(\d{1,3}) *, *(\d{1,3}) *, *(\d{1,3}) *(?::[^:]*){0,2}")
+_UNCOLOURED = re.compile(r"(.+?)::[^:]*:[^:]*")  # the colours are then Pascal VOC's
 
 
 class NameList(NamedTuple):
@@ -31,7 +32,7 @@ def is_name_list(path: object) -> bool:
 
 def read_name_list(path: Path) -> NameList:
     lines = read_lines(path)
-    if any(map(_COLOURED.fullmatch, lines)):
+    if any(_COLOURED.fullmatch(line) or _UNCOLOURED.fullmatch(line) for line in lines):
         return _label_map(path, lines)
     # LabelMe's lists begin with these two, which are -1 and 0 in its maps.
     names = lines[lines[:1] == ["__ignore__"] :]
@@ -47,8 +48,8 @@ def _label_map(path: Path, lines: list[str]) -> NameList:
     records: list[Record] = []
     by_colour, by_line = dict[int, int](), dict[int, int]()
     for at, line in enumerate(lines):
-        found = _COLOURED.fullmatch(line)
-        colour = [int(channel) for channel in found.groups()[1:]] if found else []
+        found = _COLOURED.fullmatch(line) or _UNCOLOURED.fullmatch(line)
+        colour = list(map(int, found.groups()[1:] if found else ())) or _voc_colour(at)
         if found is None or max(colour) > 255:
             raise PanopticEvalError(f"{path}: {line!r} should be like 'car:250,50,83::'.")
         name, packed = found[1], int.from_bytes(bytes(colour), "little")
@@ -63,6 +64,11 @@ def _label_map(path: Path, lines: list[str]) -> NameList:
             records.append({"id": (label := len(records) + 1), "name": name, "color": colour})
         by_colour[packed] = by_line[at] = label
     return NameList(_categories(path, records), {0: 0} | by_colour, by_line)
+
+
+def _voc_colour(index: int) -> list[int]:
+    """The index's bits are dealt to red, green and blue in turn, from each one's top bit down."""
+    return [sum((index >> (3 * n + c) & 1) << (7 - n) for n in range(8)) for c in range(3)]
 
 
 def _categories(path: Path, records: list[Record]) -> Categories:

@@ -16,13 +16,13 @@ from panopticeval.formats import folders
 from panopticeval.formats.coco_masks import Shape, image_shape
 from panopticeval.formats.instance_files import Placed
 from panopticeval.formats.journal import Journal
-from panopticeval.formats.name_lists import read_name_list
 from panopticeval.formats.objects import coco_spans, paint_objects
 from panopticeval.formats.plan import Plan
 from panopticeval.formats.source import Source, each_image
 from panopticeval.formats.yaml_config import path_in, read_data_yaml, root_of
 from panopticeval.io.files import files_in, is_file, is_folder, is_yaml, open_binary, read_lines
 from panopticeval.schema.categories import Categories
+from panopticeval.schema.data_yaml import DataYaml
 from panopticeval.schema.reading import Overlap, Reading
 from panopticeval.text import counted, shown, some
 from panopticeval.typedefs import Record
@@ -42,24 +42,24 @@ class _Part(NamedTuple):
 
 def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
     needs_photographs = report.side == "gt" and reading.images is None
-    if config := config_of(path):
-        names, split, parts = _configured(config, reading, needs_photographs, report)
-        records = [{"id": index, "name": name} for index, name in names.items()]
-        categories = Categories.from_records(records, {index: index for index in names})
-    else:
-        labels = folders.split_folder(
-            [*folders.first_folder(path, "labels"), path][0], reading.split
-        )
+    file = config_of(path)
+    config = file and read_data_yaml(file, report.about(file), is_yolo=True)
+    if file and config and config.splits:
+        split = reading.split or config.default_split()
+        parts = _of_split(file, config, split, reading.image_dir, needs_photographs, report)
+    else:  # as supervision writes it, a data.yaml may hold only the names
+        root = file.parent if file else path
+        labels = [*folders.first_folder(root, "labels"), root][0]
+        labels = folders.split_folder(labels, reading.split)
         parts = [_of_labels(labels, reading.image_dir, needs_photographs, report)]
-        split = folders.split_name(labels)
-        listed = [f / _NAMES for f in (labels, labels.parent, path) if is_file(f / _NAMES)]
-        categories = read_name_list(listed[0]).categories if listed else Categories.of([])
+        split = folders.split_name(labels) or ""
     source = _source(parts, needs_photographs)
     source.read = each_image(partial(_read, reading.overlap))
-    source.categories, source.split, source.empty = categories, split, ""
+    source.categories = _categories(config, parts[0].labels, path)
+    source.split, source.empty = split or None, ""
     source.has_indices = source.needs_sizes = True
     source.has_background = reading.zero != "void"
-    source.inputs += [config] if config else []
+    source.inputs += [file] if file else []
     return source
 
 
@@ -80,11 +80,23 @@ def splits_of(path: Path) -> list[str]:
     return [split for split, (own, labels) in labelled.items() if is_file(own) or is_folder(labels)]
 
 
-def _configured(
-    path: Path, reading: Reading, needs_photographs: bool, report: Reporter
-) -> tuple[dict[int, str], str, list[_Part]]:
-    config = read_data_yaml(path, report.about(path), is_yolo=True)
-    split, root, parts = reading.split or config.default_split(), root_of(config, path), []
+def _categories(config: DataYaml | None, labels: Path, root: Path) -> Categories:
+    if config is not None:
+        records = [{"id": index, "name": name} for index, name in config.names.items()]
+        return Categories.from_records(records, {index: index for index in config.names})
+    listed = [f / _NAMES for f in (labels, labels.parent, root) if is_file(f / _NAMES)]
+    return Categories.of(read_lines(listed[0]) if listed else [])
+
+
+def _of_split(
+    path: Path,
+    config: DataYaml,
+    split: str,
+    image_dir: Path | None,
+    needs_photographs: bool,
+    report: Reporter,
+) -> list[_Part]:
+    root, parts = root_of(config, path), []
     if not config.photographs(split):
         raise PanopticEvalError(
             f"{path} has no split {split!r}; it has {some(config.splits) or 'none'}. "
@@ -95,10 +107,10 @@ def _configured(
             parts += _of_list(place)
         else:
             labels = _swapped(place, "images", "labels")
-            parts.append(_of_labels(labels, reading.image_dir or place, needs_photographs, report))
+            parts.append(_of_labels(labels, image_dir or place, needs_photographs, report))
     if not parts:
         raise PanopticEvalError(f"{path} lists no photograph for {split!r}.")
-    return config.names, split, parts
+    return parts
 
 
 def _swapped(path: Path, old: str, new: str) -> Path:

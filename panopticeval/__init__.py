@@ -33,21 +33,26 @@ if TYPE_CHECKING:
     from panopticeval.scoring.tune import Tuning as Tuning
     from panopticeval.scoring.tune import tune as tune
     from panopticeval.scoring.tune import tune_result as tune_result
+    from panopticeval.tools.convert.conversion import Conversion as Conversion
     from panopticeval.tools.convert.conversion import convert as convert
     from panopticeval.tools.fuse import fuse as fuse
     from panopticeval.tools.fuse import fuse_files as fuse_files
     from panopticeval.tools.merge.merging import Merge as Merge
     from panopticeval.tools.merge.merging import merge as merge
+    from panopticeval.tools.repair.repairing import Repair as Repair
     from panopticeval.tools.repair.repairing import repair as repair
     from panopticeval.tools.split.splitting import Split as Split
     from panopticeval.tools.split.splitting import split as split
+    from panopticeval.tools.stats import Stats as Stats
     from panopticeval.tools.stats import stats as stats
     from panopticeval.tools.stitch import stitch as stitch
+    from panopticeval.tools.validate.validation import Validation as Validation
     from panopticeval.tools.validate.validation import validate as validate
 
 # Each name is imported on first use, so that importing the package loads nothing heavy.
 _HOMES = {
     "Comparison": "scoring.comparison",
+    "Conversion": "tools.convert.conversion",
     "Finding": "checks.findings",
     "Leaderboard": "report.table_forms",
     "Merge": "tools.merge.merging",
@@ -57,9 +62,12 @@ _HOMES = {
     "PanopticQuality": "scoring.streaming.image_metric",
     "PanopticWriter": "data.writer",
     "Refused": "checks.findings",
+    "Repair": "tools.repair.repairing",
     "Result": "scoring.result",
-    "Tuning": "scoring.tune",
     "Split": "tools.split.splitting",
+    "Stats": "tools.stats",
+    "Tuning": "scoring.tune",
+    "Validation": "tools.validate.validation",
     "VideoPanopticQuality": "scoring.streaming.video_metric",
     "compare": "scoring.compare",
     "compare_results": "scoring.comparison",

@@ -42,6 +42,8 @@ _UNTESTED = Interval(math.nan, math.nan, math.nan)
 def paired_bootstrap(a: PerImage, b: PerImage, resamples: int, seed: int) -> Spread:
     """Each resample is scored as a dataset of its own: a category that it lacks leaves its mean."""
     scores, (cells, units) = a.averaging.scores, _cells(a, b)
+    if units < FEWEST_UNITS:
+        resamples = 1  # there will be no interval, and a field may have thousands of such slices
     support = np.bincount(cells.part, minlength=cells.part_count)
     counts_if_absent = not np.isnan(scores(np.zeros((1, a.terms.values.shape[1])))["PQ"][0])
     parts = np.flatnonzero((support > 0) | counts_if_absent)

@@ -55,7 +55,7 @@ def attributes_of(
     if any(str(image_id).startswith(UNNAMED) for image_id in image_ids):
         raise PanopticEvalError("Slices find each image by its id: pass image_id to each update.")
     rows: Any = options.attributes or {}
-    listed = next(iter(rows.values()), {})
+    listed: dict[str, str] = next(iter(rows.values()), {})
     if records is None and (unknown := [field for field in options.by if field not in listed]):
         raise PanopticEvalError(
             f"Nothing gives {some(unknown)} for each image. Pass --attributes FILE.csv with such "

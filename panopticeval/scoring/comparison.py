@@ -256,7 +256,9 @@ def _plain(deltas: Mapping[str, Delta]) -> dict[str, Any]:
 
 
 def _model(result: Result) -> dict[str, Any]:
-    own = {key: result.details[key] for key in ("pred_ids", "slices") if key in result.details}
+    own: dict[str, Any] = {
+        key: result.details[key] for key in ("pred_ids", "slices") if key in result.details
+    }
     return {"metrics": nulls(result.metrics), **own}
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from panopticeval.calls import note_inputs
 from panopticeval.checks import hints
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse, settle
 from panopticeval.checks.segments import check_declared_areas, check_groups
@@ -37,6 +38,7 @@ _QUALITIES = ("pq", "sq", "rq")
 def prepare_options(options: Options, categories: Categories) -> Options:
     """Before any image is read: check the options, and read the files that they name."""
     check_options(options, categories)
+    note_inputs(lambda: [f for f in (options.groups, options.attributes) if isinstance(f, str)])
     read: dict[str, Any] = {}
     if options.groups is not None:
         from panopticeval.scoring.groups import read_groups
@@ -168,7 +170,7 @@ def _slices(evaluation: Evaluation, field: str) -> dict[str, Any]:
     slices = {}
     for value, images in slices_of(evaluation.attributes[field]).items():
         _, figures = figures_of(evaluation.take(images))
-        own = {k: figures.details[k] for k in ("size_edges", "official") if k in figures.details}
+        own = {k: v for k, v in figures.details.items() if k in ("size_edges", "official")}
         slices[value] = {"images": len(images), "metrics": nulls(_flat(figures)), **own}
     return slices
 

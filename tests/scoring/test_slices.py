@@ -148,6 +148,12 @@ def test_bad_attributes_are_named(tmp_path, form, by, words):
     assert done.exit_code == 2 and words in done.stderr
 
 
+def test_an_output_never_replaces_the_spreadsheet(tmp_path):
+    sheet = spreadsheet(tmp_path)
+    done = run("score", GT, A, "--by", "time", "--attributes", sheet, "-o", sheet, "--force")
+    assert done.exit_code == 2 and sheet.read_text().startswith("image_id,time")
+
+
 def test_an_image_without_the_key_or_an_id_is_named(tmp_path):
     gt = labelled_truth(tmp_path, lambda i: TIME[i] if i != 7 else {})
     with pytest.raises(pe.PanopticEvalError, match="absent from 1 image: 7"):

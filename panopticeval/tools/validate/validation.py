@@ -32,6 +32,7 @@ from panopticeval.data.batches import map_batches
 from panopticeval.data.opening import open_predictions
 from panopticeval.formats.source import Source
 from panopticeval.io.files import is_file, is_folder
+from panopticeval.io.saving import Savable
 from panopticeval.io.workers import progress_parts
 from panopticeval.schema.reading import ImagesKeyword, PairKeywords, Reading
 from panopticeval.scoring.counts import report_sizes
@@ -44,7 +45,7 @@ from panopticeval.typedefs import Array, Progress, StrPath
 
 
 @dataclass(frozen=True)
-class Validation:
+class Validation(Savable):
     """`findings` are in the order of their codes. `masks` counts those that could be read."""
 
     findings: list[Finding]

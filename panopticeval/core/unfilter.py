@@ -1,28 +1,31 @@
 """Filtered PNG scanlines to runs, without rebuilding the pixels.
 
-Nearly all of a mask's filtered bytes are zero. Under the Sub, Up and Paeth filters a run can
-start only at a pixel with a non-zero byte, at the pixel after one, or where a run of the row
-above starts, so only those places are visited. Unfiltered rows are compared eight bytes at a
-time. Average rows need every pixel, and rows of noise go faster that way too.
+A run can start only where one of the row above starts, or at a candidate: under the Sub and Paeth
+filters a pixel with a non-zero byte, and under None and Up one whose bytes differ from its left
+neighbour's. A mask has few, and only those places are visited. Average rows need every pixel.
+
+Where they lie is as good as random, so the loops count and select instead of branching.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from panopticeval.core.jit import at, inlined, kernel, trailing_zeros
+from panopticeval.core.jit import at, differences, inlined, kernel, trailing_zeros
 from panopticeval.core.runs import Runs, collect_runs
 from panopticeval.core.scratch import scratch
 from panopticeval.typedefs import Array
 
 NONE, SUB, UP, AVERAGE, PAETH = range(5)
-_BLOCK = 512  # bytes that one word of the bitmap describes
-_DENSE = 6  # pixels in a run, on average, below which skipping costs more than it saves
+_DENSE = 3  # pixels in a run, on average, below which searching costs more than it saves
+_LOW_63 = (1 << 63) - 1
+# Scanlines, its start there, pixel size, candidates, flat position, width, the first run above.
+_Row = tuple[Array, int, int, Array, int, int, int]
 
 
 def padded_size(size: int) -> int:
     """The bytes that the kernel may read, for `size` bytes of scanlines."""
-    return (size // _BLOCK + 2) * _BLOCK
+    return (size // 64 + 2) * 64
 
 
 def runs_from_scanlines(
@@ -32,41 +35,14 @@ def runs_from_scanlines(
 
     `buffer` holds all rows, and has their `padded_size`. None if one has an unknown filter type.
     """
-    words = buffer.view(np.uint64)
-    bitmap = scratch("bitmap", len(buffer) // _BLOCK, np.uint64)
-    line = scratch("line", width, np.int64)[:width]
+    places = scratch("places", width + 2 * 64 + 2, np.int64)
     runs = collect_runs(
         (height, width),
         slot,
-        lambda ends, ids: _unfilter(buffer, words, bitmap, line, height, pixel_bytes, ends, ids),
+        lambda ends, ids: _unfilter(buffer, height, width, pixel_bytes, places, ends, ids),
         most,
     )
     return runs if len(runs.ends) else None
-
-
-@inlined
-def _mark_nonzero_words(words: Array, bitmap: Array) -> None:
-    for block in range(len(words) // 64):
-        bits = np.uint64(0)
-        for bit in range(64):
-            bits |= np.uint64(words[at(block * 64 + bit)] != 0) << np.uint64(bit)
-        bitmap[at(block)] = bits
-
-
-@inlined
-def _next_nonzero(words: Array, bitmap: Array, start: int) -> int:
-    """Position of the first non-zero byte from `start` on; a sentinel ensures there is one."""
-    word = start >> 3
-    rest = words[at(word)] >> np.uint64((start & 7) * 8)
-    if rest != 0:
-        return start + (trailing_zeros(rest) >> 3)
-    word += 1
-    bits = bitmap[at(word >> 6)] >> np.uint64(word & 63)
-    while bits == 0:
-        word = (word | 63) + 1
-        bits = bitmap[at(word >> 6)]
-    word += trailing_zeros(bits)
-    return word * 8 + (trailing_zeros(words[at(word)]) >> 3)
 
 
 @inlined
@@ -77,21 +53,6 @@ def _four_bytes(data: Array, start: int) -> int:
 
 
 @inlined
-def _next_change(data: Array, start: int, stop: int, pixel_bytes: int) -> int:
-    """Position of the first byte from `start` on that differs from the one a pixel before it,
-    or `stop` if that comes first."""
-    while start < stop:
-        back = start - pixel_bytes
-        differences = np.uint64(_four_bytes(data, start) ^ _four_bytes(data, back))
-        later = np.uint64(_four_bytes(data, start + 4) ^ _four_bytes(data, back + 4))
-        differences |= later << np.uint64(32)
-        if differences != 0:
-            return min(stop, start + (trailing_zeros(differences) >> 3))
-        start += 8
-    return stop
-
-
-@inlined
 def _add_bytes(a: int, b: int) -> int:
     """Four sums modulo 256, with no carry between them."""
     return ((a & 0x7F7F7F7F) + (b & 0x7F7F7F7F)) ^ ((a ^ b) & 0x80808080)
@@ -99,10 +60,8 @@ def _add_bytes(a: int, b: int) -> int:
 
 @inlined
 def _paeth(left: int, above: int, corner: int) -> int:
-    if above == corner:
-        return left
-    if left == corner:
-        return above
+    if min(above ^ corner, left ^ corner) == 0:
+        return left ^ above ^ corner  # the one that differs from the corner, if any does
     predicted = 0
     for channel in range(4):
         shift = 8 * channel
@@ -125,89 +84,93 @@ def _predict(method: int, left: int, above: int, corner: int) -> int:
 
 
 @inlined
-def _paint_line(ends: Array, ids: Array, first: int, stop: int, line: Array) -> None:
-    x, base = 0, ends[stop - 1] - len(line)
-    for run in range(first, stop):
-        while x < ends[run] - base:
-            line[at(x)] = ids[run]
-            x += 1
+def _find_candidates(data: Array, start: int, width: int, size: int, places: Array) -> None:
+    """List a row's candidates from its second pixel on, and then one beyond its end."""
+    method, count = data[at(start - 1)], 0
+    step = 63 // size  # pixels of a stretch, whose bytes fit the bits of a positive int64
+    first_bytes, reciprocal = ((1 << step * size) - 1) // ((1 << size) - 1), 255 // size + 1
+    x, position, words = 1, start + size, len(places) - 63
+    other, other_step = len(data) - 64, 0  # zeros
+    if method in (NONE, UP):
+        other, other_step = start, step * size
+    while x < width:
+        # The last places hold a bit for each byte of some stretches; `marked` says which have any.
+        first, marked, stretch = x, 0, 0
+        while x < min(width, first + 63 * step):
+            bits = np.int64(differences(data, position, other - position) & np.uint64(_LOW_63))
+            places[at(words + stretch)] = bits
+            marked |= int(bits != 0) << stretch
+            x, position, other = x + step, position + step * size, other + other_step
+            stretch += 1
+        while marked:
+            stretch, marked = trailing_zeros(marked), marked & (marked - 1)
+            bits = places[at(words + stretch)]
+            bits |= bits >> min(1, size - 1)
+            bits = (bits | bits >> max(0, size - 2)) & first_bytes
+            while bits:
+                for _ in range(2):
+                    pixel = trailing_zeros(bits) * reciprocal >> 8  # the bit // size
+                    places[at(count)] = first + stretch * step + pixel
+                    count += int(bits != 0)
+                    bits &= bits - 1
+    places[at(count)] = width
 
 
 @inlined
-def _every_pixel(
-    data: Array, start: int, size: int, line: Array, base: int, ends: Array, ids: Array, count: int
-) -> int:
-    """Add one row's runs, pixel by pixel. `line` holds the row above, and then this one."""
-    method, left, corner = int(data[at(start - 1)]), 0, 0
-    for x in range(len(line)):
-        above = int(line[at(x)])
-        delta = _four_bytes(data, start + x * size) & ((1 << (8 * size)) - 1)
-        value = _add_bytes(_predict(method, left, above, corner), delta)
-        count += int((value != left) | (x == 0))
-        ends[at(count - 1)], ids[at(count - 1)], line[at(x)] = base + x + 1, value, value
-        left, corner = value, above
-    return count
+def _add_row(method: int, row: _Row, ends: Array, ids: Array, count: int) -> int:
+    """Add a row's runs, and return the new count."""
+    data, start, size, places, base, width, run_above = row
+    x, place, left, above, last = 0, 0, 0, 0, -1
+    count -= 1
+    while x < width:
+        corner, above = above, int(ids[at(run_above)])
+        delta = _four_bytes(data, start + x * size) & ((1 << 8 * size) - 1)
+        left = _add_bytes(_predict(method, left, above, corner), delta)
+        following = int(places[at(place)])
+        if method >= UP:
+            above_end = int(ends[at(run_above)]) + width - base
+            run_above += int(above_end <= following)
+            place += int(following <= above_end)
+            following = min(following, above_end)
+        else:
+            place += 1
+        if x:
+            ends[at(count)] = base + x
+        ids[at(count + 1)] = left
+        count += int(left != last)
+        last, x = left, following
+    ends[at(count)] = base + width
+    return count + 1
 
 
 @kernel
 def _unfilter(
-    data: Array,
-    words: Array,
-    bitmap: Array,
-    line: Array,
-    height: int,
-    pixel_bytes: int,
-    ends: Array,
-    ids: Array,
+    data: Array, height: int, width: int, size: int, places: Array, ends: Array, ids: Array
 ) -> int:
     """Returns the number of runs; -1 if they do not fit; 0 for an unknown filter type."""
-    width = len(line)
-    stride = width * pixel_bytes + 1
-    pixel_mask = (1 << (8 * pixel_bytes)) - 1
-    # x // pixel_bytes as a product, exact for x < 2**31.
-    reciprocal = ((1 << 32) + pixel_bytes - 1) // pixel_bytes
-    data[height * stride] = 1
-    _mark_nonzero_words(words, bitmap)
-    for x in range(width):
-        line[at(x)] = 0
-    count, row_first, nonzero, painted_row = 0, 0, 0, -1
-    for row in range(height):
-        if count + width > len(ends):
+    for padding in range(len(data) - 64, len(data)):
+        data[padding] = 0
+    count, run_above = 0, len(ends) - 1
+    ends[run_above], ids[run_above] = 0, 0  # a row of zeros above the first
+    for y in range(height):
+        if count + width >= len(ends):
             return -1
-        method, start, base = int(data[at(row * stride)]), row * stride + 1, row * width
-        if method > PAETH:
-            return 0
-        run_above, row_first = row_first, count
+        start, first = y * (width * size + 1) + 1, count
+        method = np.int64(data[start - 1])
         if method == AVERAGE or _DENSE * (count - run_above) > width:
-            if painted_row != row - 1:
-                _paint_line(ends, ids, run_above, count, line)
-            count = _every_pixel(data, start, pixel_bytes, line, base, ends, ids, count)
-            painted_row = row
-            continue
-        above, above_end = 0, width
-        if row > 0 and method >= UP:
-            above, above_end = int(ids[at(run_above)]), ends[at(run_above)] + width - base
-        x, left, nonzero_x = 0, 0, -1
-        while x < width:
-            corner = above if x > 0 else 0
-            if x == above_end:
-                run_above += 1
-                above, above_end = int(ids[at(run_above)]), ends[at(run_above)] + width - base
-            delta = _four_bytes(data, start + x * pixel_bytes) & pixel_mask
-            value = _add_bytes(_predict(method, left, above, corner), delta)
-            count += int((value != left) | (x == 0))
-            left = value
-            x += 1
-            following = start + x * pixel_bytes
-            if method == NONE:
-                change = _next_change(data, following, start + stride - 1, pixel_bytes)
-                x = ((change - start) * reciprocal) >> 32
-            elif method != UP or delta == 0:
-                if nonzero_x < x:
-                    # Resuming from the last find keeps a long stretch of zero rows linear.
-                    nonzero = _next_nonzero(words, bitmap, max(nonzero, following))
-                    nonzero_x = (min(nonzero - start, stride - 1) * reciprocal) >> 32
-                x = min(nonzero_x, above_end)
-            ends[at(count - 1)] = base + x
-            ids[at(count - 1)] = value
+            for x in range(width):
+                places[at(x)] = x + 1
+        else:
+            _find_candidates(data, start, width, size, places)
+        row = (data, start, size, places, y * width, width, run_above)
+        # A constant for each common filter, so that it gets a loop of its own.
+        if method == UP:
+            count = _add_row(UP, row, ends, ids, count)
+        elif method == SUB:
+            count = _add_row(SUB, row, ends, ids, count)
+        elif method <= PAETH:
+            count = _add_row(method, row, ends, ids, count)
+        else:
+            return 0
+        run_above = first
     return count

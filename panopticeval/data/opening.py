@@ -173,7 +173,7 @@ def _check_options(path: Path, reading: Reading, with_predictions: bool) -> None
             f"There is no format {unknown.pop()!r}. Read: {some(READABLE, 99)}."
         )
     offered = {option for name in formats for option in FORMATS[name].options}
-    for name in sorted(reading.model_fields_set):
+    for name in sorted(reading.given):
         if name.startswith("pred_") and not with_predictions:
             raise PanopticEvalError(f"{flag(name)} describes predictions, but none were given.")
         option = {"pred_dir": "gt_dir"}.get(name, name.removeprefix("pred_"))

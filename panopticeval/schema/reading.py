@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from typing_extensions import Self, TypedDict
 
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.schema import deferred
+from panopticeval.schema.deferred import Limits, Model
 from panopticeval.text import shown
 from panopticeval.typedefs import StrPath
 
@@ -21,7 +22,7 @@ InstanceZero = Literal["crowd", "object", "void"]
 Zero = Literal["background", "void"]
 Crowds = Literal["keep", "objects"]
 Binary = Literal["connected", "whole"]
-_Name = Annotated[str, Field(min_length=1)]
+_Name = Annotated[str, Limits(min_length=1)]
 
 
 class ImagesKeyword(TypedDict, total=False):
@@ -77,26 +78,20 @@ class PairKeywords(ReadingKeywords, total=False):
     pred_class_dir: StrPath | None
 
 
-class Keywords(BaseModel):
+class Keywords(Model):
     """Options whose faults are told in a sentence. None stands for the default."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     @classmethod
     def parse(cls, keywords: Mapping[str, Any], **more: Any) -> Self:
         """Take this model's own from among `keywords`."""
-        own = {k: v for k, v in {**keywords, **more}.items() if k in cls.model_fields}
+        own = {k: v for k, v in {**keywords, **more}.items() if k in cls.defaults}
         own = {name: value for name, value in own.items() if value is not None}
         try:
-            # Building a validator takes longer than scoring ten images.
-            return cls(**own) if own else cls.model_construct()
-        except ValidationError as error:
+            return cls.validated(own)
+        except deferred.ValidationError as error:
             detail = error.errors(include_url=False)[-1]
             name, wanted = detail["loc"][0], detail["msg"].removeprefix("Input ")
             raise PanopticEvalError(f"{name} {wanted}, not {shown(detail['input'])}.") from None
-
-    def but(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
 
 
 class Reading(Keywords):
@@ -106,7 +101,7 @@ class Reading(Keywords):
     images: Path | None = None
     image_dir: Path | None = None
     keep_images: Path | list[int | str] | None = None
-    categories: Annotated[Path | Any, Field(union_mode="left_to_right")] = None
+    categories: Annotated[Path | Any, Limits(union_mode="left_to_right")] = None
     mapping: Path | dict[str | int, str | int | None] | None = None
     from_ids: Ids | None = None
     things: Names | None = None
@@ -114,10 +109,10 @@ class Reading(Keywords):
     background: _Name | None = None
     suffix: _Name | None = None
     overlap: Overlap | None = None
-    void: Annotated[int, Field(ge=0, le=65535)] | None = None
+    void: Annotated[int, Limits(ge=0, le=65535)] | None = None
     category: _Name | None = None
     class_dir: Path | None = None
-    divisor: Annotated[int, Field(ge=1)] | None = None
+    divisor: Annotated[int, Limits(ge=1)] | None = None
     instance_zero: InstanceZero | None = None
     zero: Zero | None = None
     crowds: Crowds | None = None
@@ -140,6 +135,7 @@ class Reading(Keywords):
     keep_document: bool = False
     detailed: bool = False
     unannotated: bool = False  # a list of images will do, as for a test set
+    json_workers: int | None = 1  # that a command may fork to decode a large file
 
     @property
     def alters_categories(self) -> bool:
@@ -161,10 +157,10 @@ class Reading(Keywords):
 class Writing(Keywords):
     to_format: str = "panoptic"
     results: bool = False
-    void: Annotated[int, Field(ge=0, le=65535)] | None = None
+    void: Annotated[int, Limits(ge=0, le=65535)] | None = None
     data_yaml: Path | None = None
-    min_score: Annotated[float, Field(allow_inf_nan=False)] | None = None
-    min_area: Annotated[int, Field(ge=0, le=1 << 53)] = 0
+    min_score: Annotated[float, Limits(allow_inf_nan=False)] | None = None
+    min_area: Annotated[int, Limits(ge=0, le=1 << 53)] = 0
     overwrite: bool = False
 
 

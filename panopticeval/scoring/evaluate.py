@@ -133,7 +133,7 @@ def open_data(data: StrPath | PanopticDataset, options: Mapping[str, Any]) -> Pa
         with all_refusals(findings):
             source = open_truth(data, reading, findings)
         return _Opened(source, settle(findings))
-    if late := sorted(reading.model_fields_set - {"image_dir", "unannotated"}):
+    if late := sorted(reading.given - {"image_dir", "unannotated"}):
         raise PanopticEvalError(f"The dataset is open already, so give {late[0]} when opening it.")
     source = data.source
     if reading.image_dir is not None:

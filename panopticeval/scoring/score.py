@@ -48,7 +48,7 @@ def score(
     `options` are those of the command. Images are read on `workers` threads, or by `executor`.
     Raises `Refused`, listing every defect, where the files would give a wrong number.
     """
-    chosen, reading = Options.among(options), Reading.parse(options)
+    chosen, reading = Options.among(options), Reading.parse(options).but(json_workers=workers)
     findings: list[Finding] = []
     with all_refusals(findings, chosen.protocol):
         truth = open_truth(gt, reading, findings, with_predictions=True)

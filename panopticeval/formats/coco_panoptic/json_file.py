@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -10,13 +11,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import ValidationError
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Refused, Reporter, Rule, fatal
 from panopticeval.core.tables import SEGMENT, Ragged, offsets_of, pack_segments
 from panopticeval.formats.coco_panoptic.details import DETAIL, pack_details
-from panopticeval.io.files import collector_paused, inside_folder, read_json
+from panopticeval.formats.coco_panoptic.regular import read_regular, regular_categories
+from panopticeval.io.files import (
+    MAX_JSON_BYTES,
+    collector_paused,
+    inside_folder,
+    parse_json,
+    read_limited,
+)
+from panopticeval.schema import deferred
 from panopticeval.schema.categories import read_categories
 from panopticeval.schema.coco import ANNOTATION, IMAGE_ID, SEGMENTS, UNREADABLE_CATEGORY, problems
 from panopticeval.schema.reading import Reading
@@ -26,8 +34,6 @@ from panopticeval.typedefs import ImageId, StrPath
 JsonPath = tuple[int | str, ...]
 
 _NOT_SCORED = (("area",), ("score",))
-_BULKY = ("coco_url", "flickr_url")  # any other key of an image may be sliced by
-_NOT_OF_AN_IMAGE = ("annotations", "image_id", "category_id", "isthing")
 
 
 @dataclass
@@ -69,28 +75,35 @@ class _Entry(NamedTuple):
 def read_panoptic_json(path: StrPath, reading: Reading, report: Reporter) -> PanopticFile:
     """Read a truth or prediction JSON, reporting its defects. Raises Refused only where nothing
     can be read."""
-    file, keep_document, detailed = (
-        PanopticFile(Path(path)),
-        reading.keep_document,
-        reading.detailed,
-    )
+    file, data = PanopticFile(Path(path)), read_limited(path, MAX_JSON_BYTES, report)
     with collector_paused():
-        document = read_json(path, report, None if keep_document else _compactor(detailed))
-        if keep_document or detailed:
-            file.document = document
-        if isinstance(document, list):
-            document = {"annotations": document}
-        is_list = reading.unannotated and isinstance(document, dict) and document.get("images")
-        if is_list and "annotations" not in document:
-            _take_images(file, document)
+        is_plain = not (reading.keep_document or reading.detailed)
+        if is_plain and (regular := read_regular(data, reading.json_workers)):
+            file.image_ids, file.mask_names, file.segments, document = regular
         else:
-            annotations = _annotation_list(document, report)
-            _read_annotations(file, annotations, report, keep_document, detailed)
-        if document.get("categories") is not None:
-            file.categories = read_categories(document["categories"], report)
+            document = _read_any(file, data, reading, report)
+        del data
+        if (listed := document.get("categories")) is not None:
+            file.categories = regular_categories(listed) or read_categories(listed, report)
         file.images = dict(usable_images(document))
     _check_repeats(file, report)
     return file
+
+
+def _read_any(file: PanopticFile, data: bytes, reading: Reading, report: Reporter) -> Any:
+    """Fill in the annotations, however irregular, and return the document."""
+    keep_document, detailed = reading.keep_document, reading.detailed
+    document = parse_json(data, report, None if keep_document else _compactor(detailed))
+    if keep_document or detailed:
+        file.document = document
+    if isinstance(document, list):
+        document = {"annotations": document}
+    is_list = reading.unannotated and isinstance(document, dict) and document.get("images")
+    if is_list and "annotations" not in document:
+        _take_images(file, document)
+    else:
+        _read_annotations(file, _annotation_list(document, report), report, keep_document, detailed)
+    return document
 
 
 def _take_images(file: PanopticFile, document: dict[str, Any]) -> None:
@@ -103,13 +116,8 @@ def _take_images(file: PanopticFile, document: dict[str, Any]) -> None:
 
 def _compactor(detailed: bool) -> Callable[[dict[str, Any]], Any]:
     def compact(record: dict[str, Any]) -> Any:
-        if "file_name" not in record:
-            return record
-        if "segments_info" in record and "image_id" in record:
-            return _entry(record, detailed)
-        if "height" in record and record.keys().isdisjoint(_NOT_OF_AN_IMAGE):
-            return {key: value for key, value in record.items() if key not in _BULKY}
-        return record
+        is_annotation = "segments_info" in record and "image_id" in record and "file_name" in record
+        return _entry(record, detailed) if is_annotation else record
 
     return compact
 
@@ -117,7 +125,7 @@ def _compactor(detailed: bool) -> Callable[[dict[str, Any]], Any]:
 def _entry(record: Any, detailed: bool) -> _Entry:
     try:
         valid = ANNOTATION.validate_python(record)
-    except ValidationError as error:
+    except deferred.ValidationError as error:
         return _salvage(record, error, detailed)
     details = pack_details(record["segments_info"]) if detailed else b""
     segments = pack_segments(valid["segments_info"])
@@ -128,7 +136,7 @@ def _rule_for(path: JsonPath) -> Rule:
     return rules.UNUSABLE_VALUE if path[2:] in _NOT_SCORED else rules.WRONG_STRUCTURE
 
 
-def _salvage(record: Any, error: ValidationError, detailed: bool) -> _Entry:
+def _salvage(record: Any, error: deferred.ValidationError, detailed: bool) -> _Entry:
     """What is sound in a faulty annotation, so that its other defects are found as well."""
     faults = tuple((_rule_for(path), path, problem) for path, problem in problems(error))
     paths = {path for _, path, _ in faults}
@@ -158,7 +166,7 @@ def image_id_of(record: Any, key: str) -> ImageId | None:
         return value
     try:
         return IMAGE_ID.validate_python(value)
-    except ValidationError:
+    except deferred.ValidationError:
         return None
 
 
@@ -275,12 +283,12 @@ def _check_repeats(file: PanopticFile, report: Reporter) -> None:
             if (count := counts[str(image_id)]) > 1:
                 report(rules.REPEATED_IMAGE, f"has {count} annotations.", image_id)
     owners: dict[str | None, ImageId] = {}
-    for image_id, name in zip(file.image_ids, file.mask_names, strict=True):
-        owner = owners.setdefault(name, image_id)
-        if owner != image_id and name is not None:
-            report(rules.SHARED_PNG, f"{name!r} is also the mask of image {owner}.", image_id)
+    if len(set(file.mask_names)) < len(file.mask_names):
+        for image_id, name in zip(file.image_ids, file.mask_names, strict=True):
+            owner = owners.setdefault(name, image_id)
+            if owner != image_id and name is not None:
+                report(rules.SHARED_PNG, f"{name!r} is also the mask of image {owner}.", image_id)
     if report.side == "gt":
-        for key, image in file.images.items():
-            if key not in counts:
-                own = key if file.videos else image_id_of(image, "id")
-                report(rules.IMAGE_WITHOUT_ANNOTATION, "is in images but not annotated.", own)
+        for key in itertools.filterfalse(counts.__contains__, file.images):
+            own = key if file.videos else image_id_of(file.images[key], "id")
+            report(rules.IMAGE_WITHOUT_ANNOTATION, "is in images but not annotated.", own)

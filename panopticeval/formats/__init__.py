@@ -31,8 +31,14 @@ FORMATS = {
     "labelme": Format("labelme", None, _SHAPES, r"\.json$", rb'"shapes"'),
     "yolo": Format("yolo", None, _SHAPES, r"\.txt$", rb"\d+ [01]\.\d+ "),
     "bdd100k": Format("bdd100k", None, (*_FILES, "split", "zero"), r"/bitmasks/.*png$", _RGBA),
+    "semantickitti": Format("semantickitti", None, ("split",), r"\.label$"),
+    "nuscenes": Format("nuscenes", None, ("split",), r"_panoptic\.npz$"),
+    "pannuke": Format("pannuke", None, (), r"/masks\.npy$"),
+    "conic": Format("conic", None, (), r"/labels\.npy$"),
+    "hovernet": Format("object_maps", None, ("suffix",), r"\.mat$"),
     "two-channel": Format("two_channel", "formats.two_channel", (*_FILES, "void"), r"png$", _RGB),
     "label-maps": Format("label_maps", None, (*_FILES, *_MAPS, *_CLASSES), r"(png|tiff?|np[yz])$"),
+    "stardist": Format("object_maps", None, ("suffix",), r"tiff?$"),
 }
 READABLE = [name for name, kind in FORMATS.items() if kind.reader]
 WRITABLE = [name for name, kind in FORMATS.items() if kind.writer]

@@ -224,7 +224,7 @@ def _read_png(
         raise journal.refusal(error.rule, str(error), path) from None
 
 
-def _read_pixels(path: str, journal: Journal) -> Array:
+def read_pixels(path: str, journal: Journal) -> Array:
     if path[-4:].lower() in (".npy", ".npz"):
         from panopticeval.io.numpy_files import read_array
 
@@ -240,7 +240,7 @@ def _read_pixels(path: str, journal: Journal) -> Array:
 
 
 def _read_plane(path: str, journal: Journal) -> Runs:
-    pixels = _read_pixels(path, journal)
+    pixels = read_pixels(path, journal)
     is_plane = pixels.ndim == 2 and 0 < pixels.size <= MAX_PIXELS
     if is_plane and 0 <= pixels.min().item() <= pixels.max().item() < 1 << 31:
         labels = pixels.astype(np.int32)

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import io
 import posixpath
-import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
-import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter, fatal
-from panopticeval.core.runs import MAX_PIXELS
 from panopticeval.formats.journal import Journal
-from panopticeval.formats.label_arrays import Labelled, numbered, reader, wrong
+from panopticeval.formats.label_arrays import Labelled, numbered, reader
 from panopticeval.formats.point_labels import label_points
 from panopticeval.formats.source import Source
-from panopticeval.io.files import files_in, inside_folder, is_file, open_binary, read_limited
+from panopticeval.io.files import files_in, inside_folder, is_file, open_binary
+from panopticeval.io.numpy_files import read_array
 from panopticeval.schema.reading import Reading
 from panopticeval.text import some
 from panopticeval.typedefs import Array, Record
@@ -138,15 +134,16 @@ def _predicted_scans(folder: Path, split: str | None) -> dict[str, str]:
 
 
 def _load(file: str, journal: Journal) -> Array:
-    data = read_limited(file, MAX_PIXELS, journal.report)
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive, archive.open("data.npy") as member:
-            return np.lib.format.read_array(member)
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, MemoryError):
-        remedy = "Save it with numpy.savez_compressed(path, data=labels)."
-        raise wrong(journal, "is not an .npz file with an array named data.", remedy) from None
+    return read_array(file, journal.report, "data")
 
 
 def label(values: Array, journal: Journal) -> Labelled:
-    categories = _CATEGORY_OF[journal.report.side]
-    return label_points(values, lambda value: value // 1000, categories, journal, _CLASSES)
+    return label_points(values, _categorise, journal)
+
+
+def _categorise(values: list[int], journal: Journal) -> list[int]:
+    category_of, classes = _CATEGORY_OF[journal.report.side], [value // 1000 for value in values]
+    if unknown := sorted(set(classes) - category_of.keys()):
+        message = f"holds class {some(unknown)}, which the benchmark lacks."
+        raise journal.refusal(rules.UNKNOWN_LABEL, message, remedy=_CLASSES)
+    return [category_of[own] for own in classes]

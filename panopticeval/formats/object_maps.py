@@ -25,7 +25,7 @@ from panopticeval.typedefs import Array
 
 AXES = 2
 CATEGORIES = numbered(["object"])
-_SUFFIXES = {"hovernet": (".mat",), "stardist": (".tif", ".tiff", ".png", ".npy")}
+_SUFFIXES = {"hovernet": (".mat",), "stardist": folders.LABEL_SUFFIXES}
 
 
 def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
@@ -39,26 +39,9 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
 
 def _load(file: str, journal: Journal) -> Array | Runs:
     suffix = file.rpartition(".")[2].lower()
-    if suffix == "png":
-        return folders.read_labels(file, journal)
-    data = read_limited(file, 8 * MAX_PIXELS, journal.report)
-    return {"mat": _from_mat, "npy": _from_npy}.get(suffix, _from_tiff)(data, journal)
-
-
-def _from_tiff(data: bytes, journal: Journal) -> Array:
-    from panopticeval.io.tiff import TiffError, read_tiff
-
-    try:
-        return read_tiff(data)
-    except TiffError as error:
-        raise wrong(journal, str(error)) from None
-
-
-def _from_npy(data: bytes, journal: Journal) -> Array:
-    try:
-        return np.lib.format.read_array(io.BytesIO(data))
-    except (ValueError, MemoryError) as error:
-        raise wrong(journal, f"is not one array of labels: {error}.") from None
+    if suffix == "mat":
+        return _from_mat(read_limited(file, 8 * MAX_PIXELS, journal.report), journal)
+    return (folders.read_labels if suffix == "png" else folders.read_pixels)(file, journal)
 
 
 def _from_mat(data: bytes, journal: Journal) -> Array:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.core.runs import MAX_PIXELS
 from panopticeval.formats.journal import Journal
@@ -43,6 +44,7 @@ _STUFF = {
     "traffic-sign": (81,),
 }
 _VOID = (0, 1, 52, 99)
+_LARGEST_CLASS = 358  # that the official table has room for
 AXES = 1
 CATEGORIES = numbered([*_THINGS], [*_STUFF])
 _CATEGORY_OF = {
@@ -112,4 +114,18 @@ def _load(file: str, journal: Journal) -> Array:
 def label(values: Array, journal: Journal) -> Labelled:
     if values.dtype == np.int32:  # torch has no uint32 to speak of
         values = values.view(np.uint32)
-    return label_points(values, lambda value: value & 0xFFFF, _CATEGORY_OF, journal, _RAW_CLASSES)
+    return label_points(values, _categorise, journal)
+
+
+def _categorise(values: list[int], journal: Journal) -> list[int]:
+    """To the benchmark a stray class is void. That would also hide classes numbered 1 to 19."""
+    classes = [value & 0xFFFF for value in values]
+    if unlisted := sorted(set(classes) - _CATEGORY_OF.keys()):
+        message = f"holds class {some(unlisted)}, which the benchmark does not list"
+        low = sum(raw <= len(CATEGORIES) for raw in unlisted)
+        if low > 1 or max(classes) <= len(CATEGORIES) or max(classes) > _LARGEST_CLASS:
+            raise journal.refusal(rules.UNKNOWN_LABEL, f"{message}.", remedy=_RAW_CLASSES)
+        journal.note(
+            rules.LABELS_INTERPRETED, f"{message}, and takes for void.", remedy=_RAW_CLASSES
+        )
+    return [_CATEGORY_OF.get(raw, 0) for raw in classes]

@@ -11,6 +11,7 @@ from typing_extensions import Self, TypedDict
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.schema import deferred
 from panopticeval.schema.deferred import Limits, Model
+from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.text import shown
 from panopticeval.typedefs import StrPath
 
@@ -23,6 +24,16 @@ Zero = Literal["background", "void"]
 Crowds = Literal["keep", "objects"]
 Binary = Literal["connected", "whole"]
 _Name = Annotated[str, Limits(min_length=1)]
+_CATEGORY_OPTIONS = {
+    "categories",
+    "mapping",
+    "things",
+    "stuff",
+    "background",
+    "from_ids",
+    "pred_ids",
+    "zero",
+}
 
 
 class ImagesKeyword(TypedDict, total=False):
@@ -136,6 +147,30 @@ class Reading(Keywords):
     detailed: bool = False
     unannotated: bool = False  # a list of images will do, as for a test set
     json_workers: int | None = 1  # that a command may fork to decode a large file
+    benchmark: str | None = None  # set from a protocol, whose format is then the default
+
+    @classmethod
+    def parse(cls, keywords: Mapping[str, Any], **more: Any) -> Self:
+        reading, protocol = super().parse(keywords, **more), keywords.get("protocol")
+        if not isinstance(protocol, str) or protocol not in BENCHMARKS:
+            return reading
+        own = reading.but(benchmark=protocol, from_format=keywords.get("from_format") or protocol)
+        if BENCHMARKS[protocol].is_layered:
+            for option, name in (("--from", own.from_format), ("--pred-from", own.pred_from)):
+                if name not in (protocol, None):
+                    raise PanopticEvalError(
+                        f"{option} {name} has no meaning under {protocol}, which scores stacks."
+                    )
+        if own.for_benchmark and (asked := sorted(own.given & _CATEGORY_OPTIONS)):
+            raise PanopticEvalError(
+                f"{flag(asked[0])} has no meaning under {protocol}, which has its own classes."
+            )
+        return own
+
+    @property
+    def for_benchmark(self) -> bool:
+        """The files are a benchmark's own, and are read as its rules need them."""
+        return self.benchmark == self.from_format
 
     @property
     def alters_categories(self) -> bool:

@@ -151,6 +151,11 @@ class Result(Displayed):
         return self._group("_stuff")
 
     @property
+    def official(self) -> dict[str, Any]:
+        """Under a benchmark's protocol: its own keys, on its own scale. None is undefined."""
+        return self.details.get("official", {})
+
+    @property
     def groups(self) -> dict[str, Group]:
         """The groups of categories that the option `groups` named."""
         return {k: Group(**_nan_if_null(row)) for k, row in self.details.get("groups", {}).items()}
@@ -192,7 +197,7 @@ class Result(Displayed):
                 "A result opened from JSON has no segments to explain. Score again, or read "
                 "details['errors'] if it was saved with --metrics errors."
             )
-        if "official" in self.details:
+        if self.official:
             protocol = self.evaluation.options.protocol
             raise PanopticEvalError(f"Errors are explained under COCO's rules, not {protocol}'s.")
         return Errors(self.evaluation)

@@ -1,0 +1,63 @@
+"""The benchmarks' own evaluators from PyPI, installed with --no-deps.
+
+Their packages import frameworks that the evaluators never call. So each module is imported
+without its package's `__init__`, and with placeholders for the names that it imports in vain.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+
+class _Unused(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return object
+
+
+def _imported(name: str, *unused: str) -> ModuleType:
+    parts = name.split(".")
+    spec = importlib.util.find_spec(parts[0])
+    if spec is None:
+        raise ModuleNotFoundError(f"pip install --no-deps {parts[0]}", name=parts[0])
+    stand_ins: dict[str, ModuleType] = {own: _Unused(own) for own in unused}
+    for depth in range(1, len(parts)):
+        package = stand_ins[".".join(parts[:depth])] = ModuleType(".".join(parts[:depth]))
+        package.__path__ = [str(Path(spec.origin).parent.joinpath(*parts[1:depth]))]
+    added = stand_ins.keys() - sys.modules.keys()
+    sys.modules.update({own: stand_ins[own] for own in added})
+    try:
+        return importlib.import_module(name)
+    finally:
+        for own in added:
+            del sys.modules[own]
+
+
+@functools.cache
+def lidar() -> Any:
+    """The class PanopticEval, which nuScenes took from SemanticKITTI."""
+    return _imported("nuscenes.eval.panoptic.panoptic_seg_evaluator").PanopticEval
+
+
+@functools.cache
+def stardist() -> ModuleType:
+    return _imported("stardist.matching", "skimage.measure", "csbdeep.utils")
+
+
+@functools.cache
+def bdd100k() -> ModuleType:
+    scalabel = ("common.parallel", "common.typing", "eval.result", "label.coco_typing")
+    own = ("bdd100k.common.utils", "bdd100k.common.logger", "bdd100k.label.label")
+    return _imported("bdd100k.eval.pan_seg", *own, *(f"scalabel.{name}" for name in scalabel))
+
+
+@functools.cache
+def monai() -> Any:
+    return _imported("monai.metrics.panoptic_quality").PanopticQualityMetric

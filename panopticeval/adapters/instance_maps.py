@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from typing_extensions import Unpack
@@ -12,16 +12,16 @@ from panopticeval.adapters.class_maps import from_pairs
 from panopticeval.calls import public
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.counting import measure
+from panopticeval.core.linking import pieces
 from panopticeval.core.runs import Runs
 from panopticeval.data.panoptic import Panoptic, check_shape, one_image, runs_of
 from panopticeval.io.arrays import as_array, as_integers
 from panopticeval.schema.categories import BACKGROUND_KEY, Categories, check_known
 from panopticeval.schema.options import ScoringKeywords
+from panopticeval.schema.reading import Binary, Zero
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.streaming.image_metric import PanopticQuality
 from panopticeval.typedefs import Array, Record
-
-Zero = Literal["background", "void"]
 
 
 @public
@@ -40,6 +40,7 @@ def from_label_map(
     *,
     classes: Any = None,
     zero: Zero = "background",
+    binary: Binary | None = None,
     axes: int = 2,
 ) -> Panoptic:
     """A map in which each object has its own number, as Cellpose and StarDist return.
@@ -49,11 +50,14 @@ def from_label_map(
     `label_map_categories()`. With several things, `classes` is a map of category ids, in which
     0 is outside the objects; a thing's pixels that have no number are a crowd. A volume
     needs `axes=3`.
+
+    A map with one value in separate blobs needs `binary`: "connected" makes each blob an object,
+    and "whole" makes them one.
     """
     known = Categories.of(label_map_categories() if categories is None else categories)
     background = _background(known, zero)
-    if str(getattr(label_map, "dtype", "")).endswith("bool"):
-        raise PanopticEvalError(_FOREGROUND)
+    if binary not in (None, "connected", "whole"):
+        raise PanopticEvalError(f'binary is "connected" or "whole", not {binary!r}.')
     isthing = known.thing_flags()
     if classes is not None:
         maps = as_integers(classes, "classes"), as_integers(label_map, "A label map")
@@ -69,10 +73,11 @@ def from_label_map(
             f"There are {len(things)} thing categories, not one. Pass classes=, a map of each "
             "pixel's category id."
         )
-    runs = one_image(runs_of(label_map), axes)
-    objects = sorted(filter(None, measure(runs).ids.tolist()))
+    runs, objects = _values(label_map, axes)
     if objects and objects[0] < 0:
         raise PanopticEvalError(f"The label map holds {objects[0]}, but objects count up from 1.")
+    if len(objects) == 1 and binary != "whole":
+        runs, objects = _blobs(runs, binary)
     return _on_background(runs, [{"id": i, "category_id": things[0]} for i in objects], background)
 
 
@@ -83,6 +88,7 @@ def score_label_maps(
     pred: Any,
     category: str = "object",
     zero: Zero = "background",
+    binary: Binary | None = None,
     axes: int = 2,
     **options: Unpack[ScoringKeywords],
 ) -> Result:
@@ -90,13 +96,19 @@ def score_label_maps(
 
     The maps are read by `from_label_map`. `options` are those of `score`.
     """
-    categories = Categories.of(label_map_categories(category))
+    thing, background = label_map_categories(category)
+    categories = Categories.of([thing] if zero == "void" else [thing, background])
     metric = PanopticQuality(categories.records, **options)
     gts, preds = (maps if _is_list_of_maps(maps, axes) else [maps] for maps in (gt, pred))
     if len(gts) != len(preds):
         raise PanopticEvalError(f"There are {len(gts)} maps in gt, but {len(preds)} in pred.")
-    for image_id, maps in enumerate(zip(gts, preds, strict=True)):
-        truth, guess = (from_label_map(m, categories, zero=zero, axes=axes) for m in maps)
+
+    def read(maps: Sequence[Any]) -> Iterator[Panoptic]:
+        # As in a folder: where some maps number their objects, a lone value is one object.
+        rule = "whole" if any(len(_values(m, axes)[1]) > 1 for m in maps) else binary
+        return (from_label_map(m, categories, zero=zero, binary=rule, axes=axes) for m in maps)
+
+    for image_id, (truth, guess) in enumerate(zip(read(gts), read(preds), strict=True)):
         metric.update(pred=guess, gt=truth, image_id=image_id)
     return metric.compute(sync=False)
 
@@ -153,10 +165,34 @@ def from_masks(
     return _on_background(runs, sorted(visible, key=lambda entry: entry["id"]), background)
 
 
-_FOREGROUND = (
-    "This is a foreground mask, not a map of objects. Number its objects first, for example with "
-    "scipy.ndimage.label."
-)
+def _values(label_map: Any, axes: int) -> tuple[Runs, list[int]]:
+    """A map's runs, and its values other than 0."""
+    if str(getattr(label_map, "dtype", "")).endswith("bool"):
+        label_map = as_array(label_map).view(np.uint8)
+    runs = one_image(runs_of(label_map), axes)
+    return runs, sorted(filter(None, measure(runs).ids.tolist()))
+
+
+def _blobs(runs: Runs, binary: Binary | None) -> tuple[Runs, list[int]]:
+    """A map with one value, which may be a foreground mask: its blobs numbered, and their ids."""
+    whole = "If it is one object, pass --binary whole."
+    if len(runs.shape) != 2:
+        raise PanopticEvalError(
+            "This volume has one value for objects. Number them, as scipy.ndimage.label does. "
+            + whole
+        )
+    inside = runs.ids != 0
+    found, numbers = np.unique(pieces(runs)[inside], return_inverse=True)
+    if len(found) == 1:
+        return runs, [int(runs.ids.max())]
+    if binary is None:
+        raise PanopticEvalError(
+            f"The label map has one value for objects, in {len(found):,} separate blobs. If each "
+            f"blob is an object, pass --binary connected. {whole}"
+        )
+    ids = np.zeros_like(runs.ids)
+    ids[inside] = numbers + 1
+    return runs._replace(ids=ids), list(range(1, len(found) + 1))
 
 
 def _background(categories: Categories, zero: Zero) -> int | None:

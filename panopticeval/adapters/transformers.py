@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import try_to_load_from_cache
 from PIL.Image import Image
 from transformers.image_transforms import get_size_with_aspect_ratio
 
@@ -72,7 +73,7 @@ class Checkpoint(Model):
         self.batch_size, self._limits = batch_size, (threshold, mask_overlap)
         self.settings = {
             "name": self._name,
-            "revision": getattr(config, "_commit_hash", None),
+            "revision": _revision(self._name),
             "framework": f"transformers {transformers.__version__}",
             "type": config.model_type,
             "labels": os.fspath(labels or "names"),
@@ -146,6 +147,12 @@ def pixel_mask(processor: Any, inputs: Mapping[str, Any], sizes: Sequence[Size])
             )
             own[height:] = own[:, width:] = False
     return mask
+
+
+def _revision(name: str) -> str | None:
+    """The hub's commit that was loaded, which names its folder in the cache."""
+    config = None if os.path.exists(name) else try_to_load_from_cache(name, "config.json")
+    return os.path.basename(os.path.dirname(config)) if isinstance(config, str) else None
 
 
 def _affects_prediction(key: str) -> bool:

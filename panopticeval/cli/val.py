@@ -36,9 +36,9 @@ from panopticeval.cli.score import check_request, metric_options, result_options
 )
 @click.option(
     "--labels",
-    metavar="names|raw|index|FILE",
-    help="What the model's classes are: the categories' names, their raw ids, their order, or as "
-    "a JSON file says.  [default: names]",
+    metavar="RULE",
+    help="Match the model's classes to categories by names, by raw ids, by index, or as a JSON "
+    "file says: names, raw, index or FILE.  [default: names]",
 )
 @click.option(
     "--partial-labels",

@@ -51,6 +51,44 @@ def test_real_nuclei_equal_a_plain_count(shared):
     assert score_label_maps(gt=gts, pred=preds).pq == pytest.approx(2 * sum(ious) / objects)
 
 
+def test_foreground_masks():
+    gt, mask = cells(4), (cells(4) > 0).astype(np.uint8) * 255
+    assert score_label_maps(gt=gt, pred=mask, binary="connected").pq == 1
+    assert score_label_maps(gt=gt, pred=mask > 0, binary="whole").per_class["object"].fp == 1
+    assert score_label_maps(gt=[gt, gt], pred=[gt, gt.clip(0, 1)]).per_class["object"].fp == 1
+    assert from_label_map(cells(1) * 7, zero="void").segment_ids == [7]
+
+
+@pytest.mark.parametrize("zero", ["background", "void"])
+def test_arrays_are_read_as_files_are(zero, tmp_path):
+    gt, pred = cells(30), np.roll(cells(90), 3, 1)
+    pred[0, :9] = 0
+    classes = {"gt": (gt > 0) + gt % 2, "pred": (pred > 0) + (pred > 0) * (pred + 1) % 2}
+    classes["gt"][-4:] = 1  # a thing without numbers
+    classes["pred"][1, :30] = 0  # numbers without a class
+    for side, ids in (("gt", gt), ("pred", pred)):
+        for folder, pixels in ((side, ids), (f"{side}_classes", classes[side])):
+            (tmp_path / folder).mkdir()
+            Image.fromarray(pixels.astype(np.uint16)).save(tmp_path / folder / "0.png")
+    folders, reading = (
+        (tmp_path / "gt", tmp_path / "pred"),
+        {"from_format": "label-maps", "zero": zero},
+    )
+    files = pe.score(*folders, category="cell", **reading)
+    arrays = score_label_maps(gt=gt, pred=pred, category="cell", zero=zero)
+    assert (arrays.all, arrays.signature) == (files.all, files.signature) and 0.1 < files.pq < 1
+
+    kinds = label_map_categories("a", "b")
+    reading |= {"class_dir": tmp_path / "gt_classes", "pred_class_dir": tmp_path / "pred_classes"}
+    files, metric = pe.score(*folders, categories=kinds[:2], **reading), pe.PanopticQuality(kinds)
+    gt, pred = (
+        from_label_map(ids, kinds, classes=classes[side], zero=zero)
+        for side, ids in (("gt", gt), ("pred", pred))
+    )
+    metric.update(pred=pred, gt=gt)
+    assert metric.compute().all == files.all and 0.1 < files.pq < 1
+
+
 def test_objects_keep_their_numbers():
     panoptic = from_label_map([[0, 1, 7]], CELLS)
     assert panoptic.data[0, 1:].tolist() == [1, 7]
@@ -96,7 +134,9 @@ def test_pixels_in_no_mask():
         (lambda: from_label_map([[0, 1]], zero="ignore"), '"background" or "void"'),
         (lambda: from_label_map([[0, -1]]), "holds -1"),
         (lambda: from_label_map([[0, 0.5]]), "integers, not 0.5"),
-        (lambda: from_label_map(np.eye(3, dtype=bool)), "foreground mask"),
+        (lambda: from_label_map(cells(3) > 0), '3 separate blobs.*binary="connected".*"whole"'),
+        (lambda: from_label_map(np.ones((2, 2, 2)), axes=3), "volume has one value"),
+        (lambda: from_label_map([[1]], binary=True), '"connected" or "whole"'),
         (lambda: from_label_map(np.ones((4, 4, 3), int)), "axes=3"),
         (lambda: from_label_map([[0, 1]], classes=[[1]]), "classes has shape"),
         (lambda: from_label_map([[0, 1]], classes=[[0, 9]]), "class 9"),

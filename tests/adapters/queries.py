@@ -9,6 +9,7 @@ from PIL import Image
 from tests.support import CATEGORIES, write_json
 
 torch = pytest.importorskip("torch")
+torch.set_num_threads(1)  # on tensors this small, further threads only wait
 
 # Both orientations, and two that are alike.
 SIZES = [(48, 96), (96, 48), (64, 64), (48, 96), (80, 60)]

@@ -57,6 +57,8 @@ class Changing:
         others = {i: name for i, name in names.items() if i in needed and i not in step}
         found = match_names(others.values(), offered, report)
         refuse(report.findings)
+        added = [i for i in self.categories.backgrounds if names[i] not in found and i not in step]
+        others = {i: name for i, name in others.items() if i not in added}
         if missing := [name for name in others.values() if name not in found]:
             raise PanopticEvalError(
                 f"--categories lacks {some(missing, 50)}. Rename or drop them with --mapping FILE. "
@@ -74,7 +76,7 @@ class Changing:
                 for r in given.coco_records()
             ]
         )
-        self._then(step)
+        self._then(step | {i: self.add_background(names[i], True) for i in added})
 
     def find_things(self, reading: Reading, *, is_needed: bool) -> None:
         if reading.things is not None and reading.stuff is not None:

@@ -95,6 +95,7 @@ class PanopticDataset:
     def __iter__(self) -> Iterator[Item]:
         return (self[index] for index in range(len(self)))
 
+    @public
     def __getitem__(self, index: int) -> Item:
         at, source = range(len(self))[operator.index(index)], self.source
         ids = source.categories.memory_ids

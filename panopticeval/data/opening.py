@@ -8,6 +8,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from panopticeval.calls import note_inputs
@@ -92,7 +93,8 @@ def open_predictions(
         )
     source = open_files(Path(path), own, report)
     source.side, report = "pred", report.about(source.path)
-    note_inputs(source.files)
+    note_inputs(replace(source).files)
+    source.image_folders = []  # the photographs are the truth's
     _check_own_masks(source, truth, own, report)
     source = pairing.follow_truth(source, truth, missing, report)
     if source.needs_sizes:

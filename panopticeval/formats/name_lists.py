@@ -12,7 +12,7 @@ from panopticeval.schema.categories import Categories
 from panopticeval.typedefs import Record
 
 IGNORED_CLASS = 65535
-BACKGROUND_NAMES, IGNORED_NAMES = ("background", "_background_"), ("ignored", "__ignore__")
+_BACKGROUNDS, _IGNORED = ("background", "_background_"), ("ignored", "__ignore__")
 
 _COLOURED = re.compile(r"(.+?) *: *(\d{1,3}) *, *(\d{1,3}) *, *(\d{1,3}) *(?::[^:]*){0,2}")
 _UNCOLOURED = re.compile(r"(.+?)::[^:]*:[^:]*")  # the colours are then Pascal VOC's
@@ -36,12 +36,10 @@ def read_name_list(path: Path) -> NameList:
         return _label_map(path, lines)
     # LabelMe's lists begin with these two, which are -1 and 0 in its maps.
     names = lines[lines[:1] == ["__ignore__"] :]
-    records = [{"id": at, "name": name} for at, name in enumerate(names)]
-    return NameList(_categories(path, records[_starts_with_background(names) :]), {}, {})
-
-
-def _starts_with_background(names: list[str]) -> bool:
-    return bool(names) and names[0].lower() in BACKGROUND_NAMES
+    records: list[Record] = [{"id": at, "name": name} for at, name in enumerate(names)]
+    if names and names[0].lower() in _BACKGROUNDS:
+        del records[0]
+    return NameList(Categories.from_records(records, {r["id"]: r["id"] for r in records}), {}, {})
 
 
 def _label_map(path: Path, lines: list[str]) -> NameList:
@@ -58,20 +56,14 @@ def _label_map(path: Path, lines: list[str]) -> NameList:
                 f"{path}: {name!r} has the colour of another label, so masks cannot tell them "
                 "apart. Give each label its own colour, and export again."
             )
-        if name in IGNORED_NAMES or name.lower() in BACKGROUND_NAMES:
-            label = IGNORED_CLASS if name in IGNORED_NAMES else 0
+        if name in _IGNORED or name.lower() in _BACKGROUNDS:
+            label = IGNORED_CLASS if name in _IGNORED else 0
         else:
             records.append({"id": (label := len(records) + 1), "name": name, "color": colour})
         by_colour[packed] = by_line[at] = label
-    return NameList(_categories(path, records), {0: 0} | by_colour, by_line)
+    return NameList(Categories.from_records(records), {0: 0} | by_colour, by_line)
 
 
 def _voc_colour(index: int) -> list[int]:
     """The index's bits are dealt to red, green and blue in turn, from each one's top bit down."""
     return [sum((index >> (3 * n + c) & 1) << (7 - n) for n in range(8)) for c in range(3)]
-
-
-def _categories(path: Path, records: list[Record]) -> Categories:
-    if not records:
-        raise PanopticEvalError(f"{path} names no category.")
-    return Categories.from_records(records, {record["id"]: record["id"] for record in records})

@@ -24,7 +24,7 @@ OPTIONAL = {"torch", "torchmetrics", "transformers", "lightning", "pandas", "das
 
 def run_console(block):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    for step in re.split(r"^\$ ", block.replace("\\\n", " "), flags=re.MULTILINE)[1:]:
+    for step in re.split(r"^\$ ", block.replace(" \\\n", " "), flags=re.MULTILINE)[1:]:
         command, *shown = step.splitlines()
         done = subprocess.run(
             command, shell=True, capture_output=True, text=True, env=os.environ | {"PATH": path}

@@ -39,6 +39,7 @@ def result_of(truths, preds, ids=None, **options):
     return metric.compute()
 
 
+@pytest.mark.kernels
 def test_the_interval_is_that_of_scoring_each_resample():
     rng = np.random.default_rng(3)
     kinds = [CAT] * 7 + [SKY] * 6 + [DOG]  # most resamples have the dog, and many do not

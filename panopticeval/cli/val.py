@@ -101,7 +101,7 @@ def command(
         batch_size=batch_size,
     )
     with _shared.progress_bar("Predicting") as progress:
-        rest = {name: value for name, value in chosen.items() if name not in Reading.model_fields}
+        rest = {name: value for name, value in chosen.items() if name not in Reading.defaults}
         result = evaluate(checkpoint, dataset, overwrite=force, progress=progress, **rest)
     if len(dataset) and not result.images:
         click.echo(f"{data} has no truth to score; the predictions are in {save}.", err=True)

@@ -45,7 +45,7 @@ def map_batches(
     Close this to stop the workers at once.
     """
     total = len(sources[0])
-    spans = chunks(total, workers)
+    spans = chunks(total, workers, sum(len(s.segments.rows) for s in sources if s.segments))
     makers: list[Callable[[range], Any]] = [partial(batch_of, source) for source in sources]
     makers += [beside] if beside else []
 

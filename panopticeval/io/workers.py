@@ -23,6 +23,7 @@ Outcome = TypeVar("Outcome")
 _MOST_DEFAULT_THREADS = 16  # more only queue for the interpreter lock
 _MOST_PROCESSES = 128  # each takes three of a command's file descriptors
 _LARGEST_CHUNK = 128
+_CHUNK_SEGMENTS = 1 << 14  # larger tables would take fresh pages of memory for every chunk
 _thread = threading.local()
 
 
@@ -55,14 +56,15 @@ def thread_count(workers: int | None) -> int:
     return workers
 
 
-def chunks(count: int, workers: int | None = None) -> list[range]:
+def chunks(count: int, workers: int | None = None, segments: int = 0) -> list[range]:
     """Divide `count` images into spans that shrink towards the end, so workers finish together.
 
     The first holds one image, since it may be read before any worker starts.
     """
     spans, start, shares = [range(1)][:count], 1, 2 * thread_count(workers)
+    largest = min(_LARGEST_CHUNK, 1 + _CHUNK_SEGMENTS * count // (segments + 1))
     while start < count:
-        size = min(_LARGEST_CHUNK, max(4 if count > 4 * shares else 1, (count - start) // shares))
+        size = min(largest, max(4 if count > 4 * shares else 1, (count - start) // shares))
         spans.append(range(start, min(count, start + size)))
         start += size
     return spans

@@ -15,6 +15,7 @@ import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
+from panopticeval.core.counting import places_of
 from panopticeval.core.tables import Ragged
 from panopticeval.schema import deferred
 from panopticeval.schema.coco import CATEGORIES, CATEGORY, UNREADABLE_CATEGORY, problems
@@ -258,9 +259,8 @@ def place_categories(
 ) -> Ragged:
     """A copy of `listed` with category ids turned into positions; unknown ones are reported and
     become -1, as dropped ones do. `labels` names ids that may be unknown."""
-    distinct = category_ids(listed)
-    placed = np.array([position_of.get(i, -2) for i in distinct], np.int64)
-    placed = placed[np.searchsorted(distinct, listed.rows["category"])]
+    found = places_of(listed.rows["category"], np.array(list(position_of), np.int64))
+    placed = np.array([*position_of.values(), -2, -2], np.int64)[found]  # VOID and UNLISTED last
     unknown = np.flatnonzero(placed < -1)
     if len(unknown):
         lacking = "the truth lacks"

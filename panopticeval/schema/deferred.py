@@ -77,7 +77,6 @@ class Model:
     def __init_subclass__(cls) -> None:
         fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))  # type: ignore[arg-type]
         cls.defaults, cls._adapter = {field.name: field.default for field in fields}, Adapter(cls)
-        cls.model_fields = cls.defaults  # type: ignore[attr-defined]
 
     @classmethod
     def validated(cls, values: Mapping[str, Any]) -> Self:

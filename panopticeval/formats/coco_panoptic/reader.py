@@ -19,6 +19,9 @@ from panopticeval.schema.reading import Reading
 
 def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
     file = read_panoptic_json(path, reading, report)
+    segments = file.segments
+    if not (reading.detailed or reading.keep_document):
+        del file.segments  # or they would stay in memory beside the copy with placed categories
     return Source(
         path,
         _read,
@@ -32,7 +35,7 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
         merges_stuff=False,
         extra=top_level_extras(file.document),
         file=file,
-        segments=file.segments,
+        segments=segments,
         annotations=file.records or None,
     )
 

@@ -6,8 +6,9 @@ import functools
 import os
 import stat
 import struct
-import zlib
 from typing import NamedTuple
+
+from deflate import crc32
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Rule
@@ -106,7 +107,7 @@ def assemble(header: Header, stream: bytes, palette: bytes = b"") -> bytes:
     chunks = [b"IHDR" + _IHDR.pack(*header[:4], 0, 0, header.interlaced)]
     chunks += [b"PLTE" + palette] * bool(palette) + [b"IDAT" + stream, b"IEND"]
     return SIGNATURE + b"".join(
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", crc32(chunk))
         for chunk in chunks
     )
 
@@ -168,7 +169,7 @@ def _opening(data: bytes) -> tuple[Header, int]:
 
 
 def _check_sum(chunk: bytes, stored: bytes) -> None:
-    if zlib.crc32(chunk) != int.from_bytes(stored, "big"):
+    if crc32(chunk) != int.from_bytes(stored, "big"):
         raise PngError(f"fails the checksum of its {chunk[:4].decode('latin-1')} chunk.")
 
 

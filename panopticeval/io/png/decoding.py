@@ -195,20 +195,22 @@ def _read_palette(indices: Runs, palette: bytes, listed: Array | None) -> Runs:
         raise PngError("has no valid palette.")
     if listed is None:
         return indices
-    colours = np.frombuffer(palette, np.uint8).reshape(-1, 3) @ np.array([1, 256, 65536])
-    used = np.flatnonzero(np.bincount(indices.ids))
+    used = np.bincount(indices.ids).nonzero()[0].tolist()
     wanted = set(listed["id"].tolist())
 
-    def disagreement(ids: Array) -> tuple[bool, int]:
-        present = set(ids.tolist())
-        return bool(present - wanted - {0}), len(wanted - present)
+    def disagreement(ids: list[int]) -> tuple[bool, int]:
+        return bool(set(ids) - wanted - {0}), len(wanted.difference(ids))
 
-    if used[-1] >= len(colours):
+    if 3 * used[-1] >= len(palette):
         if disagreement(used)[0]:
             raise PngError("has pixels beyond the end of its palette.")
         return indices
-    by_colour = disagreement(colours[used])
+    colours = [int.from_bytes(palette[3 * index : 3 * index + 3], "little") for index in used]
+    by_colour = disagreement(colours)
     # Where the colours hold every listed id, any further one is an unlisted segment.
     if by_colour[1] and disagreement(used) < by_colour:
         return indices
-    return indices.relabel(colours[indices.ids])
+    table = np.empty(256, np.int64)
+    table[used] = colours
+    ids = table.take(indices.ids)
+    return indices._replace(ids=ids) if len(set(colours)) == len(used) else indices.relabel(ids)

@@ -8,7 +8,7 @@ from panopticeval.cli import _reading, _shared
 from panopticeval.cli.score import check_request, metric_options, result_options, show, view_options
 
 
-@click.command("val")
+@click.command("val", cls=_shared.Command)
 @click.option("--model", required=True, metavar="NAME", help="Hub name or checkpoint folder.")
 @click.option("--data", required=True, metavar="FILE", help="A dataset, or a list of images.")
 @click.option("--device", metavar="NAME", help="Such as cuda:1.  [default: cuda, or else cpu]")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.formats import FORMATS
 from panopticeval.formats.plan import BACKGROUND, Plan, Targets
 from panopticeval.formats.source import Source
 from panopticeval.schema.categories import Categories, category_ids, match_names, place_categories
@@ -50,7 +51,9 @@ def plan_truth(
         plan.categories.check_isthing(report)
     if reading.crowds == "objects" or (source.side == "pred" and source.merges_stuff):
         plan = replace(plan, ignores_crowds=True)
-    _adopt(source, plan, report)
+    is_indexed = reading.from_ids == "contiguous" or (source.has_indices and not reading.from_ids)
+    advice = _advice(reading, "--from-ids raw" if is_indexed else "--from-ids contiguous")
+    _adopt(source, replace(plan, advice=advice), report)
     if source.check is not None and source.side == "gt":
         source.check(source)
 
@@ -85,7 +88,18 @@ def plan_predictions(pred: Source, truth: Source, reading: Reading, report: Repo
     plan = Plan(categories, targets, joined, truth.plan.background)
     # No prediction is a crowd, and several marked so must not be joined.
     plan = replace(plan, ignores_crowds=pred.merges_stuff, labels=own if labels is own else {})
+    other = "--pred-ids raw" if pred.id_reading == "names" else "--pred-ids names"
+    plan = replace(plan, advice=_advice(reading, other))
     _adopt(pred, _with_tracks(plan, pred), report if len(categories) else Reporter([]), labels)
+
+
+def _advice(reading: Reading, other_ids: str) -> str:
+    """For an unknown class: only the options that apply to this format and side."""
+    kind = "category ids" if other_ids.endswith("raw") else "class indices"
+    offered = FORMATS[reading.from_format].options
+    void = " If that class is unlabelled, pass --void N." * ("void" in offered)
+    ids = f" If these are {kind}, pass {other_ids}." * ("from_ids" in offered)
+    return f"Check the categories.{void}{ids}"
 
 
 def _adopt(
@@ -148,8 +162,9 @@ def _altered(source: Source, given: References | None, reading: Reading, report:
         own = None
     if own is not None and other and reading.categories is None and reading.from_ids is None:
         if not own.name_by_id.items() <= other.name_by_id.items():
-            message = "its categories differ and were not used; --categories matches them by name."
-            report.about(reading.images)(rules.INPUT_UNUSED, message)
+            message = "its categories differ and were not used."
+            remedy = "Check that the inputs belong together. --categories matches them by name."
+            report.about(reading.images)(rules.INPUT_UNUSED, message, remedy=remedy)
         other = None
     used, by_index = _used(source), reading.from_ids == "contiguous"
     if other and (own is None or reading.from_ids is not None):

@@ -37,12 +37,12 @@ def image_shape(image: Record, masks: Sequence[Mask], journal: Journal) -> Shape
     size: Any = [image.get("height"), image.get("width")]
     size = next(sizes, size) if None in size else size
     if not (isinstance(size, (list, tuple)) and [type(side) for side in size] == [int, int]):
-        message = "its height and width are not known; --images supplies them."
-    elif not (0 < min(size) <= max(size) <= MAX_SIDE and size[0] * size[1] <= MAX_PIXELS):
+        remedy = "Give each image its height and width. Or name a JSON that does: --images FILE."
+        raise journal.refusal(rules.WRONG_SIZE, "its height and width are not known.", None, remedy)
+    if not (0 < min(size) <= max(size) <= MAX_SIDE and size[0] * size[1] <= MAX_PIXELS):
         message = f"its size, {size[1]}x{size[0]}, is not between 1 and {MAX_PIXELS:,} pixels."
-    else:
-        return size[0], size[1]
-    raise journal.refusal(rules.WRONG_SIZE, message)
+        raise journal.refusal(rules.WRONG_SIZE, message)
+    return size[0], size[1]
 
 
 def read_spans(masks: Sequence[Mask], shape: Shape, journal: Journal) -> Ragged:

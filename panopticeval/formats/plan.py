@@ -36,6 +36,7 @@ class Plan:
     retired: dict[int, tuple[str, int | None]] = field(default_factory=dict)
     ignores_crowds: bool = False  # what is marked as a crowd is one object
     labels: Mapping[int, str] = field(default_factory=dict)  # the source's names, for messages
+    advice: str | None = None  # for an unknown class
 
     @classmethod
     def keeping(cls, categories: Categories) -> Plan:
@@ -63,7 +64,7 @@ class Plan:
                 remedy = "Spell it as the truth does, or list all categories in --categories FILE."
                 raise journal.refusal(rules.UNKNOWN_LABEL, message, remedy=remedy)
             message = f"class {some(unknown)} is not among the categories."
-            raise journal.refusal(rules.UNKNOWN_LABEL, message)
+            raise journal.refusal(rules.UNKNOWN_LABEL, message, remedy=self.advice)
 
     def listing(self, runs: Runs, entries: list[Record], journal: Journal) -> Listing:
         """A mask whose entries have the source's ids, with its categories placed."""

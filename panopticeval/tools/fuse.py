@@ -142,6 +142,7 @@ def fuse_files(
         source.used_categories = {*(source.used_categories or ()), *(classes.used_categories or ())}
     note_inputs(classes.files)
     source = prepare(source, reading, findings)
+    source.plan = replace(source.plan, advice=None)  # the rule's own, since --void applies here
     source.contents = list(zip(source.contents, _paired(source, classes, report), strict=True))
     source.read = each_image(partial(_read, Thresholds.parse(options), reading.void, semantic))
     return write_source(

@@ -82,7 +82,7 @@ IMPOSSIBLE_AREA = refusal(
     "impossible-area",
     summary="Under `--protocol panopticapi`, a declared area gives an IoU above 1, matches a "
     "segment twice or exceeds any mask.",
-    remedy="Score without --protocol panopticapi, which counts pixels, or run panopticeval repair.",
+    remedy="Recompute areas with panopticeval repair. Or leave out --protocol panopticapi.",
 )
 PNG_ABSENT = refusal(
     "PE211",

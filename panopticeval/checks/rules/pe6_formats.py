@@ -36,7 +36,8 @@ SEGMENTS_JOINED = notice(
     "PE606",
     "segments-joined",
     summary="Several stuff segments, or several crowds, of one category became one.",
-    remedy="Nothing to do if they are pieces of one region. --no-merge-stuff keeps them apart.",
+    remedy="Nothing to do if they are pieces of one region. "
+    "To keep them apart, run panopticeval convert --no-merge-stuff.",
 )
 INPUT_UNUSED = notice(
     "PE607",

@@ -7,7 +7,9 @@ import click
 from panopticeval.cli import _reading, _shared
 from panopticeval.text import counted, printable
 
-font_option = click.option("--font", metavar="FILE", help="TrueType font for labels in pictures.")
+font_option = click.option(
+    "--font", metavar="FILE", help="Font for labels.  [default: one that has their letters]"
+)
 
 
 @click.command("render", cls=_shared.Command)

@@ -7,7 +7,7 @@ import click
 from panopticeval.cli import _reading, _shared
 from panopticeval.cli.compare import resampling_options
 from panopticeval.cli.render import font_option
-from panopticeval.cli.score import size_edges_option
+from panopticeval.cli.score import size_edges_option, view_options
 from panopticeval.text import printable
 
 
@@ -16,14 +16,24 @@ from panopticeval.text import printable
 @click.argument("pred")
 @click.argument("pred_b", required=False)
 @click.option("-o", "--output", default="report.html", show_default=True, metavar="FILE")
-@click.option("--title", metavar="TEXT", help="Heading of the page.")
-@click.option("--images", type=int, metavar="N", help="How many images to show.  [default: 12]")
 @click.option(
-    "--photographs/--no-photographs", default=True, help="Embed the photographs of those images."
+    "--category",
+    multiple=True,
+    metavar="NAME",
+    help="Report only on this category; repeatable. For label maps without classes, their name.",
+)
+@click.option("--image", multiple=True, metavar="ID", help="Score only this image; repeatable.")
+@click.option("--title", metavar="TEXT", help="Heading of the page.")
+@click.option(
+    "--images", type=int, metavar="N", help="How many images to show whole.  [default: 12]"
+)
+@click.option(
+    "--photographs/--no-photographs", default=True, help="Embed photographs under the masks."
 )
 @font_option
 @click.option("--pred-b-dir", metavar="DIR", help="As --pred-dir, for PRED_B.")
 @_shared.rule_options
+@view_options
 @size_edges_option
 @resampling_options
 @_shared.force_option
@@ -36,9 +46,15 @@ def command(gt: str, pred: str, output: str, force: bool, **keywords: Any) -> No
     """
     from panopticeval.report.page import write_report
 
+    chosen = {name: keywords.pop(name) for name in ("category", "image")}
+    keywords = _shared.given(keywords) | chosen
     with _shared.progress_bar("Scoring") as progress:
         shown = write_report(
-            gt, pred, output=output, overwrite=force, progress=progress, **_shared.given(keywords)
+            gt, pred, output=output, overwrite=force, progress=progress, **keywords
         )
     _shared.echo_notices(shown.notices)
     click.echo(f"Wrote {printable(output)}.")
+
+
+# One flag serves as the report's choice and as the option of label maps.
+command.params.remove([option for option in command.params if option.name == "category"][-1])

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.data.photographs import SUFFIXES
+from panopticeval.formats.folders import PHOTOGRAPH_SUFFIXES
 from panopticeval.formats.source import Source
 from panopticeval.io.files import read_lines
 from panopticeval.text import some
@@ -19,7 +19,7 @@ from panopticeval.typedefs import Array
 def keep_images(source: Source, given: Path | Sequence[int | str]) -> Array:
     """The images that a list names by id, file name or video, in the source's order."""
     words = read_lines(given) if isinstance(given, Path) else list(map(str, given))
-    where = given if isinstance(given, Path) else "keep_images"
+    where = given if isinstance(given, Path) else source.path
     by_id = {str(image_id): {at} for at, image_id in enumerate(source.image_ids)}
     by_video: dict[str, set[int]] = {}
     by_name: dict[str, set[int]] = {}
@@ -48,14 +48,17 @@ def keep_images(source: Source, given: Path | Sequence[int | str]) -> Array:
             unknown.append(word)
         kept |= found or set()
     if unknown or not kept:
-        problem = f"no image has the id or file name {some(unknown)}" if unknown else "it is empty"
-        raise PanopticEvalError(f"{where}: {problem}. List one id or file name on each line.")
+        problem = (
+            f"no image has the id or file name {some(unknown)}" if unknown else "the list is empty"
+        )
+        advice = " List one id or file name on each line." * isinstance(given, Path)
+        raise PanopticEvalError(f"{where}: {problem}.{advice}")
     return np.array(sorted(kept))
 
 
 def _without_suffix(name: str) -> str:
     stem, suffix = ntpath.splitext(name)
-    return (stem if suffix.lower() in SUFFIXES else name).replace("\\", "/")
+    return (stem if suffix.lower() in PHOTOGRAPH_SUFFIXES else name).replace("\\", "/")
 
 
 def _tails(name: str) -> Iterator[str]:

@@ -42,7 +42,7 @@ def choose_images(
     if wanted is not None:
         from panopticeval.data.image_lists import keep_images
 
-        source = source.take(keep_images(source, wanted))
+        source = source.take(keep_images(source, wanted), is_part=True)
     for at in np.flatnonzero(source.places < 0).tolist():
         report(rules.MASK_ABSENT, f"has no file {source.stem(at)}.png.", source.image_ids[at])
     return source
@@ -59,7 +59,7 @@ def follow_truth(pred: Source, truth: Source, missing: Missing, report: Reporter
     if pred.images:  # it lists its images, so the others were not predicted
         pred = replace(pred, empty=None)
     report_missing(absent if pred.empty is None else [], missing, report)
-    for image_id in extra:
+    for image_id in [] if truth.is_part else extra:
         report(rules.EXTRA_PREDICTION, "is not in the truth, and was left out.", image_id)
     return _following(pred, truth, places)
 

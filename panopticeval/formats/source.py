@@ -70,6 +70,7 @@ class Source:
     side: Side = "gt"
     plan: Plan = None  # type: ignore[assignment]
     places: Array = None  # type: ignore[assignment]  # of each image in the files; -1 if absent
+    is_part: bool = False  # only some of its images were asked for
     photographs: Photographs | None = None
     id_reading: str | None = None  # of predictions: raw, names or categories
     start: int = 0  # of a batch: its first image's position

@@ -47,6 +47,11 @@ class Table(dict[str, list[Any]]):
         """Write the table as CSV."""
         write_text(path, self.to_csv(), overwrite=overwrite)
 
+    def _repr_html_(self) -> str:
+        from panopticeval.report.templating import table_html
+
+        return table_html(self)
+
     def __repr__(self) -> str:
         columns = (
             f"  {name}: {', '.join([*map(repr, column[:5]), *['...'] * (len(column) > 5)])}"

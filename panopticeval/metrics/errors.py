@@ -13,39 +13,47 @@ from panopticeval.io.spreadsheet import Table
 from panopticeval.metrics.causes import CAUSES, OUTLINE, UNSCORED, WRONG_CLASS, blame, partners
 from panopticeval.metrics.evaluation import Evaluation, Figures, id_ranks
 from panopticeval.metrics.pq import exact_sums
+from panopticeval.metrics.suspects import SUSPICIONS, Suspects, find_suspects
 from panopticeval.metrics.variants import SIZES, size_edges, size_of
 from panopticeval.typedefs import Array
 
 _LISTED_IN_JSON = 20
-_OUTCOMES = ("tp", "fn", "fp", "crowd", "ignored", "background")
+OUTCOMES = ("tp", "fn", "fp", "crowd", "ignored", "background")
 
 
 class Errors:
     """The exact split of 1 - PQ. In each table but `confusions`, `cost` adds up to 1 - PQ.
 
     Costs are shares of today's loss, not the gain from a fix, which would change the weights.
+    With `only`, a flag for each category, they split the loss in the mean of those alone.
     """
 
-    def __init__(self, evaluation: Evaluation) -> None:
+    def __init__(self, evaluation: Evaluation, only: Array | None = None) -> None:
         self.evaluation, self.blame = evaluation, blame(evaluation)
         # Here and below, an array over all segments has the truth's first.
-        self._cause = np.concatenate([self.blame.gt.cause, self.blame.pred.cause])
-        self._cost = np.concatenate([self.blame.gt.cost, self.blame.pred.cost])
+        self.causes = np.concatenate([self.blame.gt.cause, self.blame.pred.cause])
+        self.costs = np.concatenate([self.blame.gt.cost, self.blame.pred.cost])
+        self._only = np.ones(len(evaluation.categories), bool) if only is None else only
+        self._scored = int(np.count_nonzero(self.blame.scored & self._only))
+        if only is not None:
+            scale = np.count_nonzero(self.blame.scored) / max(1, self._scored)
+            self.costs *= scale * only[self.column("category")]
 
     @cached_property
     def shares(self) -> dict[str, float]:
         """Each cause's part of 1 - PQ; NaN where PQ is undefined."""
-        if not self.blame.scored.any():
+        if not self._scored:
             return dict.fromkeys(CAUSES, math.nan)
-        sums = exact_sums(self._cause, self._cost, UNSCORED + 1).tolist()
+        sums = exact_sums(self.causes, self.costs, UNSCORED + 1).tolist()
         return dict(zip(CAUSES, sums, strict=False))
 
     @cached_property
     def by_cause(self) -> Table:
         """Each cause's cost, and how many segments of each side have it."""
+        counted = self._only[self.column("category")]
         gt, pred = (
-            np.bincount(side.cause, minlength=UNSCORED)[:UNSCORED].tolist()
-            for side in (self.blame.gt, self.blame.pred)
+            np.bincount(self.causes, counted & side, UNSCORED)[:UNSCORED].astype(int).tolist()
+            for side in (self._is_pred == 0, self._is_pred == 1)
         )
         return Table(cause=list(CAUSES), cost=list(self.shares.values()), gt=gt, pred=pred)
 
@@ -53,29 +61,31 @@ class Errors:
     def by_category(self) -> Table:
         """In the order of `per_class`."""
         categories = self.evaluation.categories
-        costs = self._split(self._column("category"), len(categories))
+        costs = self._split(self.column("category"), len(categories))
         return Table(category_id=list(categories.ids), category=list(categories.names), **costs)
 
     @cached_property
     def by_size(self) -> Table:
-        return Table(size=list(SIZES), **self._split(self._sizes, len(SIZES)))
+        return Table(size=list(SIZES), **self._split(self.sizes, len(SIZES)))
 
     @cached_property
     def by_image(self) -> Table:
         """The costliest image first."""
         image_ids = self.evaluation.overlaps.image_ids
-        table = Table(image_id=list(image_ids), **self._split(self._images, len(image_ids)))
+        table = Table(image_id=list(image_ids), **self._split(self.images, len(image_ids)))
         return table.take(np.lexsort((id_ranks(image_ids), np.negative(table["cost"]))).tolist())
 
     @cached_property
     def confusions(self) -> Table:
         """Pairs of categories behind `wrong_class`, the commonest first."""
         overlaps, categories = self.evaluation.overlaps, self.evaluation.categories
-        gt, pred, links, _ = self.blame
-        g, p = links.gt[links.cause == WRONG_CLASS], links.pred[links.cause == WRONG_CLASS]
-        keys = overlaps.gt.rows["category"][g] * len(categories) + overlaps.pred.rows["category"][p]
+        links, category = self.blame.links, self.column("category")
+        g, p = links.gt, links.pred + len(overlaps.gt.rows)
+        wrong = (links.cause == WRONG_CLASS) & (self._only[category[g]] | self._only[category[p]])
+        g, p = g[wrong], p[wrong]
+        keys = category[g] * len(categories) + category[p]
         cells, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        costs = exact_sums(inverse, gt.cost[g] + pred.cost[p], len(cells))
+        costs = exact_sums(inverse, self.costs[g] + self.costs[p], len(cells))
         truths, predicted = np.divmod(cells, len(categories))
         return Table(
             gt_category_id=_pick(categories.ids, truths),
@@ -89,33 +99,56 @@ class Errors:
     @cached_property
     def segments(self) -> Table:
         """Every segment of both sides, by image id, side and segment id."""
-        ranks = id_ranks(self.evaluation.overlaps.image_ids)[self._images]
-        return self.describe(np.lexsort((self._column("id"), self._is_pred, ranks)))
+        ranks = id_ranks(self.evaluation.overlaps.image_ids)[self.images]
+        return self.describe(np.lexsort((self.column("id"), self._is_pred, ranks)))
+
+    @cached_property
+    def suspects(self) -> Table:
+        """Probably wrong labels: confident predictions that the truth lacks or names otherwise.
+        The likeliest first, with the columns of `segments`. Empty without scores."""
+        rows, suspicion, _ = self.suspected
+        table = self.describe(rows + len(self.blame.gt.cause))
+        scores = self.evaluation.overlaps.pred.rows["score"][rows].tolist()
+        return Table(suspicion=_pick(SUSPICIONS, suspicion), score=scores, **table)
+
+    @cached_property
+    def suspected(self) -> Suspects:
+        found = find_suspects(self.evaluation, self.blame)
+        rows, only = found.rows + len(self.blame.gt.cause), self._only[self.column("category")]
+        is_renamed = self.causes[rows] == WRONG_CLASS
+        wanted = only[rows] | is_renamed & only[self.partners[0][rows]]
+        return Suspects(*(column[wanted] for column in found))
+
+    @cached_property
+    def outcomes(self) -> Array:
+        """Each segment's place in OUTCOMES."""
+        unmatched = np.where(self.causes == UNSCORED, 3, 1) + self._is_pred
+        outcomes = np.where(self.causes == OUTLINE, 0, unmatched)
+        is_background = self.evaluation.categories.is_background[self.column("category")]
+        return np.where(is_background, OUTCOMES.index("background"), outcomes)
 
     def describe(self, rows: Array) -> Table:
         """These rows of the truth's segments followed by the predicted ones."""
         categories, image_ids = self.evaluation.categories, self.evaluation.overlaps.image_ids
-        ids, category = self._column("id"), self._column("category")
-        cause, is_pred = self._cause[rows], self._is_pred[rows]
+        ids, category = self.column("id"), self.column("category")
+        cause, is_pred = self.causes[rows], self._is_pred[rows]
         partner, iou = (column[rows] for column in self.partners)
-        outcome = np.where(cause == OUTLINE, 0, np.where(cause == UNSCORED, 3, 1) + is_pred)
         is_background = categories.is_background[category[rows]]
-        outcome[is_background] = _OUTCOMES.index("background")
-        areas = self._column("area")[rows].tolist()
+        areas = self.column("area")[rows].tolist()
         return Table(
-            image_id=_pick(image_ids, self._images[rows]),
+            image_id=_pick(image_ids, self.images[rows]),
             side=_pick(("gt", "pred"), is_pred),
             segment_id=ids[rows].tolist(),
             category_id=_pick(categories.ids, category[rows]),
             category=_pick(categories.names, category[rows]),
             area=[int(area) if area.is_integer() else area for area in areas],
-            size=_pick((*SIZES, None), np.where(is_background, -1, self._sizes[rows])),
-            outcome=_pick(_OUTCOMES, outcome),
+            size=_pick((*SIZES, None), np.where(is_background, -1, self.sizes[rows])),
+            outcome=_pick(OUTCOMES, self.outcomes[rows]),
             cause=_pick((*CAUSES, None), cause),
             partner_id=np.where(partner < 0, np.array(None), ids[partner]).tolist(),
             partner_category=_pick((*categories.names, None), np.append(category, -1)[partner]),
             iou=iou.tolist(),
-            cost=self._cost[rows].tolist(),
+            cost=self.costs[rows].tolist(),
         )
 
     @cached_property
@@ -128,13 +161,13 @@ class Errors:
         return np.concatenate(rows), np.append(links.iou, np.nan)[np.append(of_gt, of_pred)]
 
     def _split(self, groups: Array, count: int) -> dict[str, list[float]]:
-        costly = np.flatnonzero(self._cost)
-        cells = groups[costly] * len(CAUSES) + self._cause[costly]
-        sums = exact_sums(cells, self._cost[costly], count * len(CAUSES)).reshape(-1, len(CAUSES))
+        costly = np.flatnonzero(self.costs)
+        cells = groups[costly] * len(CAUSES) + self.causes[costly]
+        sums = exact_sums(cells, self.costs[costly], count * len(CAUSES)).reshape(-1, len(CAUSES))
         by_cause = dict(zip(CAUSES, sums.T.tolist(), strict=True))
         return {"cost": list(map(math.fsum, sums.tolist())), **by_cause}
 
-    def _column(self, name: str) -> Array:
+    def column(self, name: str) -> Array:
         overlaps = self.evaluation.overlaps
         return np.concatenate([overlaps.gt.rows[name], overlaps.pred.rows[name]])
 
@@ -143,12 +176,12 @@ class Errors:
         return np.repeat([0, 1], [len(self.blame.gt.cause), len(self.blame.pred.cause)])
 
     @property
-    def _images(self) -> Array:
+    def images(self) -> Array:
         overlaps = self.evaluation.overlaps
         return np.concatenate([overlaps.gt.images, overlaps.pred.images])
 
     @cached_property
-    def _sizes(self) -> Array:
+    def sizes(self) -> Array:
         overlaps, edges = self.evaluation.overlaps, size_edges(self.evaluation)
         return np.concatenate([size_of(overlaps.gt, edges), size_of(overlaps.pred, edges)])
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import cmath
 import colorsys
+import functools
 import hashlib
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
-from panopticeval.schema.categories import name_of
+from panopticeval.schema.categories import BACKGROUND_KEY, name_of
 
 Colour = tuple[int, ...]
 
@@ -28,8 +29,8 @@ NEUTRAL: Colour = (226, 228, 231)
 _LIGHTNESS_STEPS = (0.0, 0.13, -0.13, 0.24, -0.22, 0.07, -0.07)
 
 
-def category_styles(records: Iterable[Mapping[str, Any]]) -> dict[int, tuple[str, Colour]]:
-    """The name and colour of each category id."""
+def category_styles(records: Iterable[Mapping[str, Any]]) -> dict[int, tuple[str, Colour | None]]:
+    """The name and colour of each category id. Background has no colour."""
     return {record["id"]: (name_of(record), _colour_of(record)) for record in records}
 
 
@@ -42,6 +43,7 @@ def named_colour(name: str, *, muted: bool = False) -> Colour:
     return _bytes(colorsys.yiq_to_rgb(luma + 0.24 * light / 255, tint.real, tint.imag))
 
 
+@functools.lru_cache(maxsize=4096)
 def instance_colour(colour: Colour, rank: int) -> Colour:
     """The category's colour for its first instance, and lighter or darker ones for the next."""
     if not rank:
@@ -55,7 +57,9 @@ def css(colour: Colour) -> str:
     return "#" + bytes(colour).hex()
 
 
-def _colour_of(record: Mapping[str, Any]) -> Colour:
+def _colour_of(record: Mapping[str, Any]) -> Colour | None:
+    if record.get(BACKGROUND_KEY) and not record.get("isthing"):
+        return None
     given = record.get("color")
     is_rgb = isinstance(given, (list, tuple)) and len(given) == 3
     if is_rgb and all(isinstance(c, Real) and float(c) in range(256) for c in record["color"]):

@@ -15,7 +15,7 @@ from panopticeval.text import counted, printable
 if TYPE_CHECKING:
     from panopticeval.tools.repair.mending import Change
     from panopticeval.tools.repair.repairing import Repair
-    from panopticeval.tools.stats import Stats
+    from panopticeval.tools.stats import CategoryStats, Stats
     from panopticeval.tools.validate.validation import Validation
 
 _EXAMPLES = 3
@@ -49,11 +49,11 @@ def stats_text(result: Stats) -> str:
     kinds = {True: "thing", False: "stuff", None: "-"}
     header = ["Category", "Kind", "Id", "Images", "Segments"]
     header += [*(f"in {name}" for name in result.splits), "Crowds", "Pixels %"]
-    shares = [_segments_by_name(own, result) for own in result.splits.values()]
+    shares = [rows_by_name(own, result) for own in result.splits.values()]
     rows = [
         [
             *(row.name, kinds[row.isthing], row.id, f"{row.images:,}", f"{row.segments:,}"),
-            *(f"{own.get(row.name, 0):,}" for own in shares),
+            *(f"{own[row.name].segments if row.name in own else 0:,}" for own in shares),
             *(f"{row.crowds:,}", percent(row.pixels / result.pixels)),
             *(
                 "-" if math.isnan(area) else f"{area:,.0f}"
@@ -67,12 +67,13 @@ def stats_text(result: Stats) -> str:
     return "\n".join([body, "", *lines, _totals(result)])
 
 
-def _segments_by_name(part: Stats, whole: Stats) -> dict[str, int]:
+def rows_by_name(part: Stats, whole: Stats) -> dict[str, CategoryStats]:
+    """A split's rows, under the names that the whole gives them."""
     from panopticeval.schema.categories import match_names
 
     offered = dict(enumerate(row.name for row in part.per_class))
     found = match_names((row.name for row in whole.per_class), offered, Reporter([]))
-    return {name: part.per_class[at].segments for name, at in found.items()}
+    return {name: part.per_class[at] for name, at in found.items()}
 
 
 def _totals(result: Stats) -> str:

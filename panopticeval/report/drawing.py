@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import functools
 import os
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 from typing_extensions import TypedDict
 
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.runs import Runs
 from panopticeval.report.colours import Colour
+from panopticeval.report.fonts import font_for
 from panopticeval.text import printable
 from panopticeval.typedefs import Array, StrPath
 
@@ -27,10 +29,11 @@ class Region(NamedTuple):
     label: str = ""
     stripes: Colour | None = None
     edge: Colour | None = None  # by default its colour, darkened
-    strength: float = 1.0  # scales the opacity over a photograph
+    strength: float = 1.0  # scales the opacity over a photograph; at 0 there is no outline either
 
 
 VOID = Region((38, 40, 44), stripes=(88, 91, 98))
+BACKGROUND = Region((24, 25, 28), edge=(24, 25, 28), strength=0)
 
 
 class StyleKeywords(TypedDict, total=False):
@@ -46,7 +49,7 @@ class Style:
     opacity: float = 0.6  # of the colours, over a photograph
     labels: bool = True
     outlines: bool = True
-    font: StrPath | None = None  # a TrueType file; Pillow's own has Latin letters only
+    font: StrPath | None = None  # a TrueType file; by default, one that has the label's letters
     font_size: int | None = None  # in pixels; by default in proportion to the picture
 
     def __post_init__(self) -> None:
@@ -59,7 +62,7 @@ class Style:
 def draw(
     runs: Runs, regions: Sequence[Region], photograph: Image.Image | None, style: Style
 ) -> Image.Image:
-    """`runs` holds places in `regions`. The photograph is RGB, and of the same size."""
+    """`runs` holds places in `regions`. The photograph is RGB, and of the same proportions."""
     height, width = runs.shape
     scale = max(1, round(max(height, width) / 900))
     alphas = [round(255 * min(1, style.opacity * region.strength)) for region in regions]
@@ -72,14 +75,14 @@ def draw(
         pixels.flat[where] = stripes[_region_at(runs, where)]
     if style.outlines:
         darker = [r.edge or tuple(channel * 11 // 20 for channel in r.colour) for r in regions]
-        lines = _packed(darker, [255] * len(regions))
+        lines = _packed(darker, [255 * (region.strength > 0) for region in regions])
         where = _edges(runs, scale)
         pixels.flat[where] = lines[_region_at(runs, where)]
     layer = Image.frombuffer("RGBA", (width, height), pixels, "raw", "RGBA", 0, 1)
     if photograph is None:
         picture = layer.convert("RGB")
     else:
-        picture = photograph.copy()
+        picture = photograph.resize((width, height), Image.Resampling.BILINEAR)
         picture.paste(layer, mask=layer)
     if style.labels:
         size = style.font_size or min(200, max(11, round(max(height, width) / 48)))
@@ -164,19 +167,12 @@ def _anchors(runs: Runs, count: int, size: int) -> tuple[Array, Array, Array]:
 
 @functools.lru_cache(maxsize=1024)
 def _chip(label: str, font: str | None, size: int) -> Image.Image:
-    text = printable(label)
-    text = text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 3] + "..."
-    face, margin = _font(font, size), size // 3
+    text = unicodedata.normalize("NFC", printable(label))
+    if len(text) > _LONGEST_LABEL:  # long names often differ only at the end
+        text = f"{text[: _LONGEST_LABEL // 4]}...{text[3 - 3 * _LONGEST_LABEL // 4 :]}"
+    face, margin = font_for(text, font, size), size // 3
     chip = Image.new("RGBA", (round(face.getlength(text)) + 2 * margin, size + margin + 1))
     pen = ImageDraw.Draw(chip)
     pen.rounded_rectangle((0, 0, chip.width - 1, chip.height - 1), size // 4, (20, 22, 26, 190))
     pen.text((chip.width / 2, chip.height / 2), text, "white", face, anchor="mm")
     return chip
-
-
-@functools.lru_cache(maxsize=16)
-def _font(path: str | None, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    try:
-        return ImageFont.load_default(size) if path is None else ImageFont.truetype(path, size)
-    except OSError:
-        raise PanopticEvalError(f"{path} is not a font file that can be opened.") from None

@@ -1,214 +1,210 @@
-"""One image of the report: its truth, predictions and errors as pictures that can be pointed at."""
+"""One image of the report, whole or in crops: its truth, its predictions and their errors."""
 
 from __future__ import annotations
 
-import base64
-import io
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
-from zlib_ng import zlib_ng
 
-from panopticeval.core.runs import Runs, runs_from_array
+from panopticeval.checks.findings import refuse
+from panopticeval.core.counting import measure
+from panopticeval.core.runs import Runs
 from panopticeval.core.tables import Listing
-from panopticeval.data.batches import read_image
+from panopticeval.data.batches import read_batch
+from panopticeval.formats.journal import Journal
 from panopticeval.formats.source import Source
-from panopticeval.metrics.causes import CAUSES, OUTLINE, UNSCORED
+from panopticeval.metrics.causes import CAUSES, MISSED, OUTLINE, UNSCORED
+from panopticeval.metrics.errors import OUTCOMES
+from panopticeval.metrics.thresholds import is_dropped
 from panopticeval.report import pictures
 from panopticeval.report.colours import CAUSE_COLOURS, NEUTRAL
-from panopticeval.report.drawing import VOID, Region, Style, draw
+from panopticeval.report.drawing import VOID, Region
+from panopticeval.report.faults import Verdict
+from panopticeval.report.panels import LONGEST_SIDE, Cell, Note, Panel, Picture, Window, picture_of
 from panopticeval.report.terminal import cost as cost_text
-from panopticeval.scoring.compare import Scored
-from panopticeval.typedefs import Array, ImageId
+from panopticeval.schema.options import Options
+from panopticeval.typedefs import Array
 
-_LONGEST_SIDE = 560
-_FAULTS_NAMED = 4
-_OUTCOMES = {"tp": "matched", "fn": "false negative", "fp": "false positive"}
-_UNSCORED = {
-    "background": "background, not scored",
+WORDS = [cause.replace("_", " ") for cause in CAUSES]
+OUTCOME_WORDS = {
+    "tp": "matched",
+    "fn": "false negative",
+    "fp": "false positive",
     "crowd": "crowd, not scored",
     "ignored": "ignored: mostly on void or a crowd",
+    "background": "background, not scored",
 }
+_BACKGROUND = OUTCOMES.index("background")
 _AGREED = Region(NEUTRAL, edge=(160, 165, 173), strength=0.5)
+_CROWD = _AGREED._replace(stripes=(178, 182, 190))
+_NOTHING = Region((250, 250, 250), strength=0)
 _OFF_OUTLINE = Region(CAUSE_COLOURS["outline"], edge=CAUSE_COLOURS["outline"], strength=1.5)
+_FAULTY = [Region(CAUSE_COLOURS[c], WORDS[at], strength=1.5) for at, c in enumerate(CAUSES)]
 
 
-class Panel(NamedTuple):
-    kind: str  # truth, prediction or errors
-    model: int
-    picture: str  # a data: URL
-    pointed: str  # each pixel's place in the case's `segments`: uint32, deflated, in base64
+class Order(NamedTuple):
+    """What to picture of one image. Notes number its truth's segments from 1, then each model's."""
+
+    verdicts: list[tuple[Array, Array]]  # under each model: of the truth and of the prediction
+    photograph: Path | None
+    whole: bool
+    crops: list[list[int]]  # the notes that each is to show
 
 
-class Fault(NamedTuple):
-    category: str
-    cause: str
-    cost: float
+class Pictured(NamedTuple):
+    whole: Picture | None
+    crops: list[Picture]  # none where the whole, at its own size, serves in their place
 
 
-class Case(NamedTuple):
-    image_id: ImageId
-    size: tuple[int, int]  # of the pictures, width first
-    faults: list[list[Fault]]  # each model's costliest, which may be too small to see
-    panels: list[Panel]
-    # For void, the truth's segments and then each model's: a title, lines of text and partners.
-    segments: list[dict[str, Any]]
+def picture_batch(
+    styles: pictures.Styles, options: Options, side: int, truth: Source, *rest: Any
+) -> list[Pictured]:
+    """For `map_batches`: `rest` is each model's batch and then the orders. Crops have up to `side`
+    pixels a side."""
+    *models, orders = rest
+    report, done = truth.reporter([]), []
+    readers = [read_batch(batch, Journal(report)) for batch in (truth, *models)]
+    for order in orders:
+        masks: list[Runs] = []
+        tables = [order.verdicts[0][0], *(pred for _, pred in order.verdicts)]
+        for reader, rows in zip(readers, tables, strict=True):
+            listing = next(reader)
+            refuse(report.findings)
+            if listing is None:
+                masks.append(Runs.filled(masks[0].shape))
+            else:
+                masks.append(_as_scored(listing, rows, truth, options, is_pred=bool(masks)))
+        is_flat = len(masks[0].shape) == 2
+        done.append(_Case(masks, order, styles).pictured(side) if is_flat else Pictured(None, []))
+    return done
 
 
-class _Judged(NamedTuple):
-    """One model's verdict on one image. Each array is over void, truth, then predicted segments."""
-
-    records: list[dict[str, Any]]
-    cause: Array
-    partner: Array  # 0 where there is none
-    area: Array
-
-
-def case_of(truth: Source, models: Sequence[Scored], image: int, style: Style) -> Case:
-    image_id, styles = truth.image_ids[image], pictures.truth_styles(truth)
-    listing = read_image(truth, image)
-    assert listing is not None  # scoring has read it
-    shrink = min(1, _LONGEST_SIDE / max(listing.runs.shape))
-    height, width = (max(1, round(side * shrink)) for side in listing.runs.shape)
-    photograph = pictures.photograph_of(truth, image, listing.runs.shape, (height, width))
-    pale = photograph and ImageOps.colorize(photograph.convert("L"), "#707070", "white")
-    style = replace(style, font_size=max(11, round(max(width, 0.8 * height) / 35)))
-    panels: list[Panel] = []
-    faults = []
-    segments: list[dict[str, Any]] = [{"title": "void", "lines": [], "partners": []}]
-
-    def add(kind: str, model: int, runs: Runs, regions: list[Region], pointed: Array) -> None:
-        picture = draw(runs, regions, pale if kind == "errors" else photograph, style)
-        packed = _base64(zlib_ng.compress(pointed.astype("<u4").tobytes(), level=4))
-        panels.append(Panel(kind, model, _data_url(picture, photograph is not None), packed))
-
-    def masked(source: Listing | None, rows: Array) -> tuple[Runs, list[Region], Array]:
-        runs = _scored_runs(source, rows, truth, (height, width))
-        regions = pictures.segment_regions(runs, rows["category"], rows["crowd"], styles)
-        return runs, regions, runs.paint(runs.ids)
-
-    for model, (predictions, result) in enumerate(models):
-        overlaps = result.errors.evaluation.overlaps
-        at = overlaps.image_ids.index(image_id)
-        judged, gt_count = _judged(models[model], at), len(overlaps.gt.part(at))
-        faults.append(_costliest(judged.records))
-        if model == 0:
-            gt_runs, gt_regions, gt = masked(listing, overlaps.gt.part(at))
-            add("truth", 0, gt_runs, gt_regions, gt)
-            segments += [_segment(record, "truth") for record in judged.records[:gt_count]]
-        name = "AB"[model] if len(models) > 1 else ""
-        place = np.arange(len(judged.cause))
-        place[gt_count + 1 :] += len(segments) - gt_count - 1
-        segments += [_segment(r, name or "prediction") for r in judged.records[gt_count:]]
-        for row, record in enumerate(judged.records, 1):
-            segments[place[row]]["lines"] += _lines(record, name if row <= gt_count else "")
-            segments[place[row]]["partners"] += filter(None, [int(place[judged.partner[row]])])
-        runs, regions, pred = masked(read_image(predictions, image), overlaps.pred.part(at))
-        pred = np.where(pred > 0, pred + gt_count, 0)
-        add("prediction", model, runs, regions, place[pred])
-        shown, pointed = _errors(judged, gt, pred)
-        add("errors", model, runs_from_array(shown), _error_regions(judged), place[pointed])
-    return Case(image_id, (width, height), faults, panels, segments)
-
-
-def _scored_runs(
-    listing: Listing | None, rows: Array, truth: Source, shape: tuple[int, int]
+def _as_scored(
+    listing: Listing, rows: Array, truth: Source, options: Options, *, is_pred: bool
 ) -> Runs:
-    """The mask at `shape`, numbered by the `rows` that were scored."""
-    if listing is None:
-        return Runs.filled(shape)
-    listed, place_of = listing.segments, {i: at for at, i in enumerate(rows["id"].tolist())}
-    # Merging stuff leaves one row for several listed ids.
-    is_stuff = truth.categories.is_stuff[rows["category"]] & ~rows["crowd"]
+    """The mask numbered by the `rows` that were scored."""
+    if not options.merge_stuff:
+        return pictures.numbered(listing.runs, rows["id"])
+    # Merging leaves one row for all of a stuff category's pieces that thresholds did not drop.
+    listed, place_of = listing.segments.copy(), {i: at for at, i in enumerate(rows["id"].tolist())}
+    if is_pred:
+        areas = dict(zip(*(column.tolist() for column in measure(listing.runs)[:2]), strict=True))
+        listed["area"] = [areas.get(i, 0) for i in listed["id"].tolist()]
+        listed = listed[~is_dropped(listed, truth.categories, options.min_score, options.min_area)]
+    is_stuff = truth.categories.is_stuff[rows["category"]] & (rows["crowd"] == 0)
     merged = dict(zip(rows["category"][is_stuff].tolist(), np.flatnonzero(is_stuff), strict=True))
     places = [place_of.get(i, merged.get(c, -1)) for i, c in listed[["id", "category"]].tolist()]
-    runs = pictures.numbered(listing.runs, listed["id"], np.array(places, np.int64))
-    if runs.shape == shape:
-        return runs
-    y, x = ((2 * np.arange(n) + 1) * m // (2 * n) for n, m in zip(shape, runs.shape, strict=True))
-    return runs_from_array(
-        runs.ids[np.searchsorted(runs.ends, y[:, None] * runs.shape[1] + x, "right")]
-    )
+    return pictures.numbered(listing.runs, listed["id"], np.array(places, np.int64))
 
 
-def _judged(model: Scored, image: int) -> _Judged:
-    errors = model.result.errors
-    overlaps = errors.evaluation.overlaps
-    gt, pred = (
-        np.arange(*side.offsets[image : image + 2]) for side in (overlaps.gt, overlaps.pred)
-    )
-    rows = np.concatenate([gt, pred + len(overlaps.gt.rows)])
-    table, partner = errors.describe(rows), errors.partners[0][rows]
-    return _Judged(
-        table.records(),
-        np.concatenate([[UNSCORED], errors.blame.gt.cause[gt], errors.blame.pred.cause[pred]]),
-        np.append(0, np.where(partner < 0, 0, np.searchsorted(rows, partner) + 1)),
-        np.array([math.inf, *table["area"]]),
-    )
+class _Case:
+    def __init__(self, masks: list[Runs], order: Order, styles: pictures.Styles) -> None:
+        self.masks, self.order, self.styles = masks, order, styles
+        self.names = ["A", "B"] if len(order.verdicts) > 1 else [""]
+        tables = [order.verdicts[0][0], *(pred for _, pred in order.verdicts)]
+        self.starts = [0, *itertools.accumulate(map(len, tables))]  # notes before each mask's
+        self.regions = [
+            pictures.segment_regions(rows["area"], rows["category"], rows["crowd"], styles)
+            for rows in tables
+        ]
+        if (
+            sum(colour is not None for _, colour in styles.values()) == 1
+        ):  # a name would say nothing
+            self.regions = [[r._replace(label="") for r in regions] for regions in self.regions]
+        # Under each model, by note.
+        self.verdicts: list[dict[int, Verdict]] = []
+        self.partners = defaultdict[int, list[int]](list)
+        for model, (gt, pred) in enumerate(order.verdicts):
+            shift, own = self.starts[model + 1] - len(gt), {}
+            for verdict in map(Verdict._make, gt.tolist() + pred.tolist()):
+                note, partner = (
+                    p + shift * (p > len(gt)) for p in (verdict.place, verdict.partner)
+                )
+                own[note] = verdict._replace(partner=partner)
+                if verdict.cause < MISSED:
+                    self.partners[note].append(partner)
+                    self.partners[partner].append(note)
+            self.verdicts.append(own)
 
+    def pictured(self, side: int) -> Pictured:
+        shape, whole = self.masks[0].shape, None
+        photograph = pictures.photograph_at(self.order.photograph, shape)
+        windows = [Window.around(self._boxes_of(notes), shape, side) for notes in self.order.crops]
+        is_cheaper = math.prod(shape) <= 1.5 * side * side * len(set(windows))
+        fits = max(shape) <= LONGEST_SIDE
+        if self.order.whole or (is_cheaper and fits):
+            panels = [*self._mask_panels(), *self._error_panels()]
+            whole = picture_of(self.masks, panels, self._note, photograph)
+            if whole.size == shape[::-1]:
+                return Pictured(whole, [])
+        crop = partial(picture_of, self.masks, self._mask_panels(), self._note, photograph)
+        crops = {window: crop(window) for window in set(windows)}
+        return Pictured(whole, [crops[window] for window in windows])
 
-def _errors(judged: _Judged, gt: Array, pred: Array) -> tuple[Array, Array]:
-    """Each pixel's place in `_error_regions`, and the segment that it speaks of."""
-    is_match = judged.cause == OUTLINE
-    # Where a false negative and a false positive overlap, the smaller lies on top.
-    fault_area = np.where(is_match | (judged.cause == UNSCORED), math.inf, judged.area)
-    fault = np.where(fault_area[pred] < fault_area[gt], pred, gt)
-    is_fault = np.isfinite(fault_area)[fault] & (gt > 0)
-    agreed = is_match[gt] & (judged.partner[gt] == pred)
-    is_off = (is_match[gt] | is_match[pred]) & ~agreed & (gt > 0)
-    shown = np.select([is_fault, is_off], [fault, len(judged.cause)], gt)
-    return shown, np.select([is_fault, is_off & ~is_match[gt]], [fault, pred], gt)
+    def _boxes_of(self, notes: Sequence[int]) -> Array:
+        return self._boxes[[*notes, *(other for note in notes for other in self.partners[note])]]
 
+    @cached_property
+    def _boxes(self) -> Array:
+        boxes = np.zeros((self.starts[-1] + 1, 4), np.int64)
+        for start, mask in zip(self.starts, self.masks, strict=False):
+            places, _, found = measure(mask)
+            boxes[start + places[places > 0]] = found[places > 0]
+        return boxes
 
-def _error_regions(judged: _Judged) -> list[Region]:
-    regions = [VOID]
-    for record, cause in zip(judged.records, judged.cause[1:].tolist(), strict=True):
-        if cause in (OUTLINE, UNSCORED):
-            crowd = record["outcome"] == "crowd"
-            regions.append(_AGREED._replace(stripes=(178, 182, 190)) if crowd else _AGREED)
-        else:
-            label = CAUSES[cause].replace("_", " ")
-            regions.append(Region(CAUSE_COLOURS[CAUSES[cause]], label, strength=1.5))
-    return [*regions, _OFF_OUTLINE]
+    def _mask_panels(self) -> list[Panel]:
+        captions = ["Truth", *(f"Prediction {name}".strip() for name in self.names)]
+        return [Panel(text, partial(self._segment, at)) for at, text in enumerate(captions)]
 
+    def _error_panels(self) -> Iterator[Panel]:
+        for model, name in enumerate(self.names):
+            caption = f"Errors of {name}" if name else "Errors"
+            yield Panel(caption, partial(self._error, model), pale=True)
 
-def _costliest(records: list[dict[str, Any]]) -> list[Fault]:
-    costs = defaultdict[tuple[str, str], float](float)
-    for record in records:
-        if record["cost"]:
-            costs[record["category"], record["cause"]] += record["cost"]
-    ranked = sorted(costs.items(), key=lambda item: (-item[1], item[0]))
-    return [Fault(*key, cost) for key, cost in ranked[:_FAULTS_NAMED]]
+    def _segment(self, mask: int, cell: Cell) -> tuple[Region, int]:
+        region = self.regions[mask][cell[mask]]
+        return region, self.starts[mask] + cell[mask] if cell[mask] and region.strength else 0
 
+    def _error(self, model: int, cell: Cell) -> tuple[Region, int]:
+        gt, pred = cell[0], cell[model + 1] and self.starts[model + 1] + cell[model + 1]
+        if not gt:
+            return VOID, 0
+        here = {note: self.verdicts[model][note] for note in (gt, pred) if note}
+        # Where a false negative and a false positive overlap, the smaller lies on top.
+        if faults := [(v.area, note) for note, v in here.items() if OUTLINE < v.cause < UNSCORED]:
+            return _FAULTY[here[min(faults)[1]].cause], min(faults)[1]
+        matches = [note for note, verdict in here.items() if verdict.cause == OUTLINE]
+        if matches and not (here[gt].cause == OUTLINE and here[gt].partner == pred):
+            return _OFF_OUTLINE, matches[0]
+        if here[gt].outcome == _BACKGROUND:
+            return _NOTHING, 0
+        return _CROWD if here[gt].crowd else _AGREED, gt
 
-def _segment(record: dict[str, Any], owner: str) -> dict[str, Any]:
-    about = f"{owner}, id {record['segment_id']}, {record['area']:,} pixels"
-    return {"title": record["category"], "lines": [about], "partners": []}
+    def _note(self, note: int) -> Note:
+        under = [(model, own[note]) for model, own in enumerate(self.verdicts) if note in own]
+        model, first = under[0]
+        is_truth = note <= self.starts[1]
+        owner = "truth" if is_truth else f"prediction {self.names[model]}".strip()
+        score = f", score {first.score:.2f}" if math.isfinite(first.score) else ""
+        lines = [f"{owner}, id {first.id}, {first.area:,} pixels{score}"]
+        for model, verdict in under:
+            prefix = f"{self.names[model]}: " if len(under) > 1 else ""
+            lines.append(prefix + self._judgement(model, verdict))
+        partners, cost = sorted(set(self.partners[note])), sum(v.cost for _, v in under)
+        return Note(self.styles[first.category][0], lines, partners, float(f"{cost:.3g}"))
 
-
-def _lines(record: dict[str, Any], model: str) -> list[str]:
-    outcome = record["outcome"]
-    parts = [_UNSCORED.get(outcome) or f"{_OUTCOMES[outcome]}: {record['cause']}".replace("_", " ")]
-    if record["iou"] is not None and outcome in _OUTCOMES:
-        parts.append(f"IoU {record['iou']:.2f} with {record['partner_category']}")
-    if record["cost"]:
-        parts.append(f"costs {cost_text(record['cost'])} PQ")
-    return [f"{model}: " * bool(model) + " · ".join(parts)]
-
-
-def _data_url(picture: Image.Image, is_photographic: bool) -> str:
-    out = io.BytesIO()
-    if is_photographic:
-        picture.save(out, "JPEG", quality=82, subsampling=0)
-    else:
-        picture.save(out, "PNG", compress_level=4)
-    return f"data:image/{'jpeg' if is_photographic else 'png'};base64,{_base64(out.getvalue())}"
-
-
-def _base64(data: Any) -> str:
-    return base64.b64encode(data).decode()
+    def _judgement(self, model: int, verdict: Verdict) -> str:
+        text = OUTCOME_WORDS[OUTCOMES[verdict.outcome]]
+        if verdict.cause == UNSCORED:
+            return text
+        text += f": {WORDS[verdict.cause]}"
+        if verdict.partner:
+            other = self.styles[self.verdicts[model][verdict.partner].category][0]
+            text += f" · IoU {verdict.iou:.2f} with {other}"
+        return f"{text} · costs {cost_text(verdict.cost)} PQ" if verdict.cost else text

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
-import logging
 import os
+import re
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -16,28 +15,25 @@ from typing_extensions import Unpack
 
 from panopticeval.calls import public
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.formats.source import Source
-from panopticeval.io.files import is_file
+from panopticeval.data.category_names import require_all
 from panopticeval.io.outputs import check_free, write_text
 from panopticeval.io.saving import output_suffix
-from panopticeval.io.spreadsheet import Table
-from panopticeval.io.workers import run_jobs
-from panopticeval.report.colours import category_styles
-from panopticeval.report.drawing import Style
-from panopticeval.report.gallery import Case, case_of
+from panopticeval.report.examples import Examples
+from panopticeval.report.fonts import family_of
+from panopticeval.report.panels import packed
+from panopticeval.report.sections import Shown, ranked_images, section_values
 from panopticeval.report.templating import render
 from panopticeval.schema.options import ScoringKeywords
 from panopticeval.schema.reading import PairKeywords
-from panopticeval.scoring.compare import Scored, score_each
+from panopticeval.scoring.compare import score_each
 from panopticeval.scoring.comparison import RESAMPLES, Comparison, check_resampling, compare_results
 from panopticeval.scoring.result import Result
-from panopticeval.text import printable
-from panopticeval.typedefs import Progress, StrPath
-
-log = logging.getLogger("panopticeval")
+from panopticeval.text import counted
+from panopticeval.typedefs import ImageId, Progress, StrPath
 
 _IMAGES = 12
-_GALLERY_BYTES = 7_000_000  # leaves room under 10 MB for thousands of categories
+_PAGE_BYTES = 9_500_000
+_ROW_BYTES = 1_100  # of the table of categories, for each model
 
 
 class ReportKeywords(PairKeywords, ScoringKeywords, total=False):
@@ -47,12 +43,14 @@ class ReportKeywords(PairKeywords, ScoringKeywords, total=False):
 
 
 @public
-def write_report(
+def write_report(  # type: ignore[misc]  # `category` widens the option of label maps
     gt: StrPath,
     pred: StrPath,
     pred_b: StrPath | None = None,
     *,
     output: StrPath,
+    category: str | int | Sequence[str | int] | None = None,
+    image: ImageId | Sequence[ImageId] | None = None,
     title: str | None = None,
     images: int | None = None,
     photographs: bool = True,
@@ -63,76 +61,79 @@ def write_report(
     overwrite: bool = False,
     **keywords: Unpack[ReportKeywords],
 ) -> Result | Comparison:
-    """Write a page that explains `pred`, or compares it with `pred_b`, and return what it shows.
+    """Write a page that explains `pred`, or compares it with `pred_b`, and return the scores.
 
-    It pictures the `images` costliest or most changed images: by default 12, or fewer where the
-    page would pass 10 MB. Other keywords are those of `score`.
+    `category` limits the page to those categories, and `image` scores only those images. It shows
+    examples of faults, and the `images` costliest or most changed images whole: by default 12, or
+    fewer where the page would pass 10 MB. Other keywords are those of `score`.
     """
     if images is not None and (not isinstance(images, int) or images < 0):
         raise PanopticEvalError(f"images must be a whole number from 0 up, not {images!r}.")
     check_resampling(resamples, seed)
     output_suffix(output, [".html"])
+    family = font and re.sub(r"[^\w -]", "", family_of(os.fspath(font)))
     sources = [
         (pred, keywords.get("pred_dir")),
         *([] if pred_b is None else [(pred_b, pred_b_dir)]),
     ]
     check_free([output], overwrite=overwrite)
-    truth, models = score_each(gt, sources, {**keywords, "pred_dir": None}, also=["size", "errors"])
-    results, comparison = [model.result for model in models], None
+    options: dict[str, Any] = {**keywords, "pred_dir": None}
+    wanted, image_ids = _listed(category), _listed(image)
+    if _names_label_maps(options) and len(wanted) == 1:
+        options["category"] = wanted.pop()
+    if image_ids:
+        if options.get("keep_images") is not None:
+            raise PanopticEvalError("Choose images in one way: with --image or with --keep-images.")
+        options["keep_images"] = image_ids
+    truth, scored = score_each(gt, sources, options, also=["size", "errors"])
+    results, comparison = [model.result for model in scored], None
     if pred_b is not None:
         comparison = compare_results(results[0], results[1], resamples=resamples, seed=seed)
-    ranking = comparison.by_image if comparison else results[0].errors.by_image
-    rows = ranking.head(_IMAGES if images is None else images).records()
-    rows = [row for row in rows if row["delta" if comparison else "cost"]]
-    truth = truth if photographs else replace(truth, image_folders=[], photographs=None)
-    cases = _cases(truth, models, rows, Style(font=font), keywords.get("workers"))
+    categories, only = truth.categories, None
+    if wanted:
+        only = np.isin(categories.ids, require_all(wanted, categories.name_by_id, gt))
+    models = [Shown(result, letter, only) for result, letter in zip(results, "AB", strict=False)]
+    count = images if images is not None else len(truth) if image_ids else _IMAGES
+    gallery = ranked_images(models, comparison, count, also_perfect=bool(image_ids))
+    witness = max(models, key=lambda model: model.result.pq)
+    examples = Examples(
+        truth if photographs else replace(truth, image_folders=[], photographs=None),
+        [model.predictions for model in scored],
+        [model.errors for model in models],
+        np.nan_to_num([row.pq for row in results[-1].per_class]),
+        models.index(witness),
+    )
+    room = _PAGE_BYTES - _ROW_BYTES * len(models) * int(models[0].listed.sum())
+    exhibits = examples.exhibits(
+        list(gallery), room, is_fixed=images is not None, workers=keywords.get("workers")
+    )
     page = render(
         "report.html",
         title=title,
+        font=family,
         truth_name=truth.path.name,
         names=_names([Path(source) for source, _ in sources]),
-        results=results,
-        comparison=comparison,
-        styles=category_styles(truth.categories.records),
-        ranked_classes=_ranked_classes(results[0], comparison).records(),
-        largest_size_cost=max(max(result.errors.by_size["cost"]) for result in results),
-        gallery=list(zip(rows, _within_budget(cases) if images is None else cases, strict=False)),
+        only_images=image_ids and counted(results[0].images, "image"),
+        witness=witness,
+        exhibits=exhibits,
+        index=packed(exhibits.listed),
+        pictures=exhibits.pictures,
+        gallery={image: gallery[image] for image in exhibits.whole},
+        **section_values(models, comparison),
     )
     write_text(output, page, overwrite=overwrite)
     return comparison or results[0]
 
 
-def _ranked_classes(result: Result, comparison: Comparison | None) -> Table:
-    if comparison:
-        return comparison.by_category
-    lowest_first = np.argsort([row.pq for row in result.per_class], kind="stable")
-    return result.errors.by_category.take(lowest_first.tolist())
+def _listed(given: Any) -> list[Any]:
+    return [] if given is None else [given] if np.ndim(given) == 0 else list(given)
 
 
-def _cases(
-    truth: Source,
-    models: Sequence[Scored],
-    rows: list[dict[str, Any]],
-    style: Style,
-    workers: int | None,
-) -> list[Case]:
-    images = [truth.image_ids.index(row["image_id"]) for row in rows]
-    found = (path and is_file(path) for path in map(truth.image_path, images))
-    if images and truth.image_folders and not any(found):
-        log.warning("%s has none of the photographs.", printable(str(truth.image_folders[0])))
-    return list(run_jobs(lambda image: case_of(truth, models, image, style), images, workers))
-
-
-def _within_budget(cases: list[Case]) -> list[Case]:
-    room = _GALLERY_BYTES
-    for count, case in enumerate(cases):
-        room -= len(json.dumps(case))
-        if room < 0:
-            log.warning(
-                "The report shows only %d images, to stay small; --images overrides.", count
-            )
-            return cases[:count]
-    return cases
+def _names_label_maps(options: dict[str, Any]) -> bool:
+    """Label maps without classes take the name of their one category from `category`."""
+    has_classes = any(options.get(key) is not None for key in ("class_dir", "divisor"))
+    formats = options.get("from_format"), options.get("pred_from")
+    return "label-maps" in formats and not has_classes and not options.get("pred_class_dir")
 
 
 def _names(paths: list[Path]) -> list[str]:

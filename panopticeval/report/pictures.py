@@ -7,6 +7,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,14 +20,14 @@ from panopticeval.formats.source import Source
 from panopticeval.io.arrays import as_array
 from panopticeval.io.files import is_file, open_binary
 from panopticeval.report.colours import Colour, category_styles, instance_colour, named_colour
-from panopticeval.report.drawing import VOID, Region, Style, draw
+from panopticeval.report.drawing import BACKGROUND, VOID, Region, Style, draw
 from panopticeval.schema.categories import Categories
 from panopticeval.text import printable
 from panopticeval.typedefs import Array
 
 log = logging.getLogger("panopticeval")
 
-Styles = Mapping[int, tuple[str, Colour]]  # the name and colour of each category
+Styles = Mapping[int, tuple[str, Colour | None]]  # see `category_styles`
 
 
 def render_panoptic(
@@ -37,17 +38,19 @@ def render_panoptic(
         raise PanopticEvalError(f"Only a 2-D mask can be drawn, not shape {panoptic.shape}.")
     chosen = style_of(style)
     records = Categories.of([] if categories is None else categories).coco_records(in_memory=True)
-    photograph = None if image is None else fitted(image, panoptic.shape, panoptic.shape)
+    photograph = None if image is None else as_photograph(image, panoptic.shape)
     return draw_panoptic(panoptic, category_styles(records), photograph, chosen)
 
 
 def draw_panoptic(
     panoptic: Panoptic, styles: Styles, photograph: Image.Image | None, style: Style
 ) -> Image.Image:
-    entries = [(e["id"], e["category_id"], e["iscrowd"]) for e in panoptic.full_records()]
-    ids, category, crowd = np.array(entries, np.int64).reshape(-1, 3).T
-    runs = numbered(panoptic.runs, ids)
-    return draw(runs, segment_regions(runs, category, crowd, styles), photograph, style)
+    entries = [
+        (e["id"], e["area"], e["category_id"], e["iscrowd"]) for e in panoptic.full_records()
+    ]
+    ids, areas, category, crowd = np.array(entries, np.int64).reshape(-1, 4).T
+    regions = segment_regions(areas, category, crowd, styles)
+    return draw(numbered(panoptic.runs, ids), regions, photograph, style)
 
 
 def style_of(keywords: Mapping[str, Any]) -> Style:
@@ -69,17 +72,19 @@ def numbered(runs: Runs, ids: Array, places: Array | None = None) -> Runs:
     return runs.remap(dict(zip(ids[::-1].tolist(), (places[::-1] + 1).tolist(), strict=True)), 0)
 
 
-def segment_regions(runs: Runs, category: Array, crowd: Array, styles: Styles) -> list[Region]:
+def segment_regions(areas: Array, category: Array, crowd: Array, styles: Styles) -> list[Region]:
     """Void and then each segment of a `numbered` mask.
 
     Instances are shaded from the largest down, so that a prediction looks like its truth.
     """
-    areas = np.bincount(runs.ids, runs.lengths, len(category) + 1)[1:]
     regions, seen = [VOID] * (len(category) + 1), Counter[int]()
+    keys, is_crowd = category.tolist(), crowd.tolist()
     for at in np.argsort(-areas, kind="stable").tolist():
-        key = int(category[at])
+        key = keys[at]
         name, colour = styles.get(key) or (str(key), named_colour(str(key)))
-        if crowd[at]:
+        if colour is None:
+            regions[at + 1] = BACKGROUND
+        elif is_crowd[at]:
             pale = tuple((channel + 2 * 255) // 3 for channel in colour)
             regions[at + 1] = Region(colour, f"{name} (crowd)", pale)
         else:
@@ -88,22 +93,19 @@ def segment_regions(runs: Runs, category: Array, crowd: Array, styles: Styles) -
     return regions
 
 
-def photograph_of(
-    truth: Source, image: int, mask_shape: tuple[int, ...], shape: tuple[int, ...]
-) -> Image.Image | None:
-    """The image's photograph at `shape`, or None where there is no usable one."""
-    path = truth.image_path(image)
+def photograph_at(path: Path | None, mask_shape: tuple[int, ...]) -> Image.Image | None:
+    """As `as_photograph`, or None where there is no usable one."""
     if path is None or not is_file(path):
         return None
     try:
-        return fitted(path, mask_shape, shape)
+        return as_photograph(path, mask_shape)
     except PanopticEvalError as error:
         log.warning("%s The mask is drawn without it.", printable(str(error)))
         return None
 
 
-def fitted(image: Any, mask_shape: tuple[int, ...], shape: tuple[int, ...]) -> Image.Image:
-    """A photograph of the mask's proportions, as RGB at `shape` and without its metadata."""
+def as_photograph(image: Any, mask_shape: tuple[int, ...]) -> Image.Image:
+    """A photograph of the mask's proportions, as RGB and without its metadata."""
     name = str(image) if isinstance(image, (str, os.PathLike)) else "The image"
     try:
         if isinstance(image, (str, os.PathLike)):
@@ -117,7 +119,6 @@ def fitted(image: Any, mask_shape: tuple[int, ...], shape: tuple[int, ...]) -> I
     if not _is_proportional(photograph, mask_shape):
         sizes = "{}x{}, but its mask is {}x{}".format(*photograph.size, *mask_shape[::-1])
         raise PanopticEvalError(f"{name} is {sizes}.")
-    photograph = photograph.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)
     photograph.info = {}
     return photograph
 
@@ -139,6 +140,16 @@ def _as_rgb(image: Any) -> Image.Image:
     if pixels.ndim == 3 and pixels.shape[0] in (1, 3) and pixels.shape[2] > 4:
         pixels = np.moveaxis(pixels, 0, -1)
     if pixels.dtype != np.uint8:  # such as a microscope's 16 bits, or a normalised tensor
-        values = np.nan_to_num(pixels.astype(np.float32))
-        pixels = ((values - values.min()) * (255 / (np.ptp(values) or 1))).round().astype(np.uint8)
+        pixels = _stretched(pixels)
     return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels).convert("RGB")
+
+
+def _stretched(pixels: Array) -> Array:
+    """To 8 bits, with the extremes clipped so that a hot or dead pixel cannot set the range."""
+    values = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
+    sample = np.sort(values.ravel()[:: values.size // 100_000 | 1])
+    clipped = min(3 + len(sample) // 2000, len(sample) // 4)
+    low, high = sample[clipped], sample[-1 - clipped]
+    if low == high:  # all that there is to see lies in the extremes
+        low, high = values.min(), values.max()
+    return ((values.clip(low, high) - low) * (255 / (high - low or 1))).round().astype(np.uint8)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,6 +17,7 @@ from panopticeval.checks.findings import Finding, PanopticEvalError, refuse
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import Listing
 from panopticeval.data.batches import as_checked_panoptic, map_batches, read_batch, read_image
+from panopticeval.data.image_lists import keep_images
 from panopticeval.data.opening import all_refusals, open_predictions, open_truth
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.source import Source
@@ -25,7 +27,10 @@ from panopticeval.io.png.encoding import encode_picture
 from panopticeval.report import pictures
 from panopticeval.report.drawing import StyleKeywords
 from panopticeval.schema.reading import ImagesKeyword, PairKeywords, Reading
+from panopticeval.text import counted, printable, some
 from panopticeval.typedefs import ImageId, Progress, StrPath
+
+log = logging.getLogger("panopticeval")
 
 
 class Rendered(NamedTuple):
@@ -66,9 +71,7 @@ def render_dataset(
         if pred is not None:
             masks = open_predictions(pred, truth, reading, findings, "skip")
     refuse(findings)
-    images = [at for at in _chosen(truth, image_ids) if masks.places[at] >= 0][:limit]
-    if not images:
-        raise PanopticEvalError("None of the chosen images has a mask to draw.")
+    images = _chosen(truth, masks, image_ids, limit)
     truth, masks = truth.take(np.array(images)), masks.take(np.array(images))
     names, styles = _file_names(truth), pictures.truth_styles(truth)
     with staged([Folder(Path(output), "picture", names)], overwrite=overwrite) as (folder,):
@@ -79,7 +82,7 @@ def render_dataset(
                 refuse(report.findings)
                 listing = listing or _blank(truth, at)
                 panoptic = as_checked_panoptic(masks, at, listing, range(len(styles)), report)
-                photograph = pictures.photograph_of(truth, at, panoptic.shape, panoptic.shape)
+                photograph = pictures.photograph_at(truth.image_path(at), panoptic.shape)
                 picture = pictures.draw_panoptic(panoptic, styles, photograph, style)
                 save_mask(folder, names[at], encode_picture(np.asarray(picture)), "picture")
                 photographs += photograph is not None
@@ -90,14 +93,23 @@ def render_dataset(
             return Rendered(len(images), sum(parts))
 
 
-def _chosen(truth: Source, image_ids: Iterable[ImageId] | None) -> list[int]:
-    if image_ids is None:
-        return list(range(len(truth)))
-    places = {str(image_id): at for at, image_id in enumerate(truth.image_ids)}
-    wanted = [image_ids] if isinstance(image_ids, (int, str)) else list(image_ids)
-    if unknown := [image_id for image_id in wanted if str(image_id) not in places]:
-        raise PanopticEvalError(f"{truth.path} has no image {unknown[0]!r}.")
-    return list(dict.fromkeys(places[str(image_id)] for image_id in wanted))
+def _chosen(
+    truth: Source, masks: Source, image_ids: Iterable[ImageId] | None, limit: int | None
+) -> list[int]:
+    """An image that was asked for by name is drawn or refused, and never skipped."""
+    images = list(range(len(truth)))
+    if image_ids is not None:
+        wanted = [image_ids] if isinstance(image_ids, (int, str)) else list(image_ids)
+        images = keep_images(truth, wanted).tolist()
+        if limit is not None and limit < len(images):
+            raise PanopticEvalError(f"--limit {limit} would skip some of the images named.")
+    absent = [truth.image_ids[at] for at in images if masks.places[at] < 0]
+    problem = f"{masks.path} has no mask for {counted(len(absent), 'image')}: {some(absent)}."
+    if len(absent) == len(images) or (absent and image_ids is not None):
+        raise PanopticEvalError(problem)
+    if absent:
+        log.warning("%s They are not drawn.", printable(problem))
+    return [at for at in images if masks.places[at] >= 0][:limit]
 
 
 def _blank(truth: Source, at: int) -> Listing:

@@ -13,11 +13,14 @@ from typing import Any
 import jinja2
 
 from panopticeval.checks.findings import Finding
+from panopticeval.io.spreadsheet import Table
+from panopticeval.metrics.bootstrap import LEVEL
 from panopticeval.report import terminal
 from panopticeval.report.colours import CAUSE_COLOURS, css
 from panopticeval.scoring.result import Result
 from panopticeval.text import printable
 
+_NOTEBOOK_ROWS = 30
 MEANINGS = {
     "outline": "Matched, with an IoU below 1",
     "wrong_class": "The mask fits, under another category",
@@ -35,6 +38,12 @@ def notebook_html(shown: Any) -> str:
         return render("notebook.html", result=None, comparison=shown)
     shares = shown.details.get("errors") if shown.evaluation is None else shown.errors.shares
     return render("notebook.html", result=shown, shares=shares, comparison=None)
+
+
+def table_html(table: Table) -> str:
+    shown = table.head(_NOTEBOOK_ROWS)
+    texts = [name for name, column in shown.items() if any(isinstance(v, str) for v in column)]
+    return render("table.html", shown=shown, texts=texts, height=table.height)
 
 
 def render(template: str, **values: Any) -> str:
@@ -94,6 +103,7 @@ def _environment() -> jinja2.Environment:
     environment.tests["finite"] = is_number
     environment.globals |= {
         "terminal": terminal,
+        "level": LEVEL,
         "notice_groups": notice_groups,
         "plot_reach": plot_reach,
         "colours": CAUSE_COLOURS,

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from panopticeval.checks.findings import Finding, describe
+from panopticeval.metrics.bootstrap import LEVEL
 from panopticeval.schema.metric_table import METRICS, VIDEO
 from panopticeval.scoring.result import Result, Slice
 from panopticeval.text import counted, printable
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 GROUPS = {"": "All", "_things": "Things", "_stuff": "Stuff"}
 KINDS = {True: "thing", False: "stuff", None: "-"}
 _LISTED = 5
+_COLUMNS = 80
+_SHORT_NAME = 16
 _READINGS = {
     "raw": "raw category ids",
     "names": "indices of names",
@@ -50,12 +53,24 @@ def p_value(value: float | None) -> str:
     return "-" if value is None or math.isnan(value) else f"{value:.{3 + 2 * (value < 0.001)}f}"
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> str:
-    """Aligned columns: the first `text_columns` to the left, the rest to the right."""
+def table(
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    text_columns: int = 1,
+    columns: float = math.inf,
+) -> str:
+    """Aligned columns: the first `text_columns` to the left, the rest to the right.
+
+    A first cell that would push its row past `columns` gets a line of its own.
+    """
     cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    room = max(_SHORT_NAME, columns - sum(widths[1:]) - 2 * len(widths[1:]))
+    widths[0] = max((width for row in cells if (width := _width(row[0])) <= room), default=0)
 
     def line(row: list[str]) -> str:
+        if _width(row[0]) > room:
+            return f"{row[0]}\n{line(['', *row[1:]])}"
         pads = (" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
         return "  ".join(
             cell + pad if at < text_columns else pad + cell
@@ -84,56 +99,58 @@ def with_notices(text: str, notices: Sequence[Finding]) -> str:
 def result_text(result: Result, *, per_class: bool = False) -> str:
     blocks = [_classes(result)] if per_class else []
     blocks += [table(["", "PQ", "SQ", "RQ", "N"], quality_rows(result)), *further_blocks(result)]
-    blocks += [_groups(result)] if result.groups else []
+    blocks += [table(["Group", "PQ", "SQ", "RQ", "N"], group_rows(result))] if result.groups else []
     blocks += [_slices(field, values) for field, values in result.slices.items()]
     blocks += _errors(result.details) if "errors" in result.details else []
     return "\n\n".join([*blocks, f"{facts(result)}\n{result.signature}"])
 
 
 def comparison_text(comparison: Comparison) -> str:
+    """Every table gives what B gains, so that above zero is good throughout."""
     a, b = comparison.a, comparison.b
+    tested = ["A", "B", "B gains", "95% interval", "p"]
     scores = [
-        [key.removeprefix("metrics/"), *_tested(a.metrics[key], b.metrics[key], delta)]
+        [key.removeprefix("metrics/"), *_tested(_row(a.metrics[key], b.metrics[key], delta))]
         for key, delta in comparison.delta.items()
     ]
-    ours, theirs = a.slices, b.slices
-    slices = {
-        field: [
-            [
-                value,
-                *_tested(ours[field][value].pq, theirs[field][value].pq, found.pq),
-                found.images,
-            ]
-            for value, found in values.items()
-        ]
-        for field, values in comparison.slices.items()
-    }
-    causes = [[row["cause"], *_change(row)] for row in comparison.by_cause.records()]
-    categories = [
-        [row["category"], *_change(row), interval(row["low"], row["high"]), row["images"]]
-        for row in comparison.by_category.head(2 * _LISTED).records()
-        if row["delta"]
+    tables = [(["", *tested, ""], scores)]
+    for field in comparison.slices:
+        rows = [[row["value"], *_tested(row)] for row in slice_rows(comparison, field)]
+        tables.append(([f"PQ by {field}", *tested, "Images", ""], rows))
+    changed = [row for row in significant_first(comparison.by_category.records()) if row["delta"]]
+    categories = [[row["category"], *_tested(row, False)] for row in changed[: 2 * _LISTED]]
+    causes = [
+        [row["cause"], points(row["a"]), points(row["b"]), signed(row["delta"] and -row["delta"])]
+        for row in comparison.by_cause.records()
     ]
     images = [
-        [
-            row["image_id"],
-            cost(row["a"]),
-            cost(row["b"]),
-            "+" * (row["delta"] > 0) + cost(row["delta"]),
-        ]
+        [row["image_id"], cost(row["a"]), cost(row["b"]), "+" * (gain > 0) + cost(gain)]
         for row in comparison.by_image.head(_LISTED).records()
-        if row["delta"]
+        if (gain := -row["delta"])
     ]
-    columns = ["A", "B", "B - A"]
-    tables = (
-        (["", *columns, "95% interval", "p"], scores),
-        *(([f"PQ by {k}", *columns, "95% interval", "p", "Images"], v) for k, v in slices.items()),
-        (["PQ lost to", *columns], causes),
-        (["PQ of category", *columns, "95% interval", "Images"], categories),
-        (["PQ lost in image", *columns], images),
-    )
+    tables += [
+        (["PQ of category", *tested[:-1], "Images", ""], categories),
+        (["PQ lost to", *tested[:3]], causes),
+        (["PQ lost in image", *tested[:3]], images),
+    ]
+    blocks = [table(*parts, columns=_COLUMNS) for parts in tables if parts[1]]
+    if more := sum(map(_is_significant, changed[2 * _LISTED :])):
+        blocks[1 + len(comparison.slices)] += f"\n... and {more:,} more; --json lists them all"
     footer = f"{comparison.verdict}\n{comparison_facts(comparison)}\n{a.signature}"
-    return "\n\n".join([*(table(*parts) for parts in tables if parts[1]), footer])
+    return "\n\n".join([*blocks, footer])
+
+
+def significant_first(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return sorted(rows, key=lambda row: not _is_significant(row))
+
+
+def slice_rows(comparison: Comparison, field: str) -> list[dict[str, Any]]:
+    a, b = comparison.a.slices[field], comparison.b.slices[field]
+    rows = [
+        {"value": value, "images": found.images, **_row(a[value].pq, b[value].pq, found.pq)}
+        for value, found in comparison.slices[field].items()
+    ]
+    return significant_first(rows)
 
 
 def tuning_text(tuning: Tuning) -> str:
@@ -151,14 +168,30 @@ def tuning_text(tuning: Tuning) -> str:
     return "\n".join([table(["", "PQ", "Gain"], rows), "", *lines])
 
 
-def _tested(a: float, b: float, delta: Delta) -> list[str]:
-    change = [points(a), points(b), signed(delta.value)]
-    return [*change, interval(delta.low, delta.high), p_value(delta.p)]
+def _row(a: float, b: float, delta: Delta) -> dict[str, Any]:
+    return {
+        "a": a,
+        "b": b,
+        "delta": delta.value,
+        "low": delta.low,
+        "high": delta.high,
+        "p": delta.p,
+    }
 
 
-def _groups(result: Result) -> str:
-    rows = [[name, *map(percent, group[:3]), group.n] for name, group in result.groups.items()]
-    return table(["Group", "PQ", "SQ", "RQ", "N"], rows)
+def _is_significant(row: dict[str, Any]) -> bool:
+    return row["p"] is not None and row["p"] <= LEVEL
+
+
+def _tested(row: dict[str, Any], with_p: bool = True) -> list[str]:
+    cells = [points(row["a"]), points(row["b"]), signed(row["delta"])]
+    cells += [interval(row["low"], row["high"]), *[p_value(row["p"])] * with_p]
+    cells += [f"{row['images']:,}"] if "images" in row else []
+    return [*cells, ("better" if row["low"] > 0 else "worse") if _is_significant(row) else ""]
+
+
+def group_rows(result: Result) -> list[list[Any]]:
+    return [[name, *map(percent, group[:3]), group.n] for name, group in result.groups.items()]
 
 
 def _slices(field: str, slices: dict[str, Slice]) -> str:
@@ -168,10 +201,6 @@ def _slices(field: str, slices: dict[str, Slice]) -> str:
         for value, (images, metrics) in slices.items()
     ]
     return table([field, *keys, "Images"], rows)
-
-
-def _change(row: dict[str, Any]) -> list[str]:
-    return [points(row["a"]), points(row["b"]), signed(row["delta"])]
 
 
 def interval(low: float | None, high: float | None) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from typing_extensions import Unpack
@@ -57,6 +57,14 @@ class Stats(Savable):
     notices: list[Finding]
     split: str | None = None  # the one that was counted, or "all"
     splits: dict[str, Stats] = field(default_factory=dict)  # with "all", each on its own
+
+    forms: ClassVar = {".json": "to_json", ".html": "to_html"}
+
+    def to_html(self, name: str = "the dataset") -> str:
+        """A page that loads nothing, with any splits side by side."""
+        from panopticeval.report.stats_page import stats_page
+
+        return stats_page(self, name)
 
     def to_dict(self) -> dict[str, Any]:
         def defined(items: list[tuple[str, Any]]) -> dict[str, Any]:

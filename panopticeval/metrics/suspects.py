@@ -1,0 +1,51 @@
+"""Probably wrong labels: confident predictions that the truth lacks, or names otherwise."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from panopticeval.metrics.causes import OUTLINE, SPURIOUS, WRONG_CLASS, Blame
+from panopticeval.metrics.evaluation import Evaluation, id_ranks
+from panopticeval.typedefs import Array
+
+SUSPICIONS = ("other_name", "unlabelled", "on_void")
+_LEAST_RANK = 0.1  # a suspect is as sure and as large as this share of the right predictions
+
+
+class Suspects(NamedTuple):
+    """The likeliest first."""
+
+    rows: Array  # of the predicted segments
+    suspicion: Array  # a place in SUSPICIONS
+    confidence: Array  # the share of matched predictions with no higher score; NaN without one
+
+
+def find_suspects(evaluation: Evaluation, blame: Blame) -> Suspects:
+    overlaps, cause = evaluation.overlaps, blame.pred.cause
+    pred, categories = overlaps.pred.rows, evaluation.categories
+    is_right = cause == OUTLINE
+    on_void = (2 * evaluation.matches.on_void > pred["area"]) & ~is_right
+    suspicion = np.select([cause == WRONG_CLASS, cause == SPURIOUS, on_void], [0, 1, 2], -1)
+    confidence, extent = np.full((2, len(pred)), np.nan)
+    # Models score things and stuff on different scales, and many give stuff no score at all.
+    is_stuff = categories.is_stuff[pred["category"]]
+    for kind in (is_stuff, ~is_stuff):
+        confidence[kind] = _ranks(pred["score"][kind], pred["score"][kind & is_right])
+        extent[kind] = _ranks(pred["area"][kind], pred["area"][kind & is_right])
+    # A sliver may be noise, but a mask that fits a truth segment is none.
+    is_solid = (extent >= _LEAST_RANK / 2) | (cause == WRONG_CLASS)
+    is_suspect = (suspicion >= 0) & is_solid & (confidence >= _LEAST_RANK)
+    rows = np.flatnonzero(is_suspect & ~categories.is_background[pred["category"]])
+    images = id_ranks(overlaps.image_ids)[overlaps.pred.images[rows]]
+    rows = rows[np.lexsort((pred["id"][rows], images, -pred["area"][rows], -confidence[rows]))]
+    return Suspects(rows, suspicion[rows], confidence[rows])
+
+
+def _ranks(values: Array, among: Array) -> Array:
+    """The share of `among` that is no larger than each value; NaN where that is unknown."""
+    known = np.sort(among[np.isfinite(among)])
+    if not len(known):
+        return np.full(len(values), np.nan)
+    return np.where(np.isfinite(values), known.searchsorted(values, "right") / len(known), np.nan)

@@ -62,11 +62,10 @@ class Evaluation:
             g, p = g + (g >= 0) * shifts[0][owner], p + (p >= 0) * shifts[1][owner]
             tables.append(Pairs(g, p, pixels))
         sizes = None if overlaps.sizes is None else overlaps.sizes[images]
+        image_ids, bands = [overlaps.image_ids[at] for at in places], [*tables, None][1]
         taken = replace(
             self,
-            overlaps=Overlaps(
-                [overlaps.image_ids[at] for at in places], gt, pred, *tables, sizes=sizes
-            ),
+            overlaps=Overlaps(image_ids, gt, pred, tables[0], bands=bands, sizes=sizes),
             videos=self.videos and [self.videos[at] for at in places],
             attributes={k: [column[at] for at in places] for k, column in self.attributes.items()},
         )

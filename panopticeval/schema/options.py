@@ -92,8 +92,12 @@ class Options(Model):
 
     @classmethod
     def parse(cls, **keywords: Any) -> Options:
+        # Any text will do for these, and importing Pydantic takes longer than slicing does.
+        names = [n for n in ("by", "attributes", "groups") if type(keywords.get(n)) is str]
+        texts = {name: keywords.pop(name) for name in names}
+        texts |= {"by": tuple(_as_sequence(texts["by"]))} if "by" in texts else {}
         try:
-            options = cls.validated(keywords)
+            options = cls.validated(keywords).but(**texts)
         except deferred.ValidationError as error:
             problems = (f"{e['loc'][0]}={e['input']!r:.80}: {e['msg']}" for e in error.errors())
             raise PanopticEvalError("Bad option " + "; ".join(problems) + ".") from None

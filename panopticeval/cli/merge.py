@@ -9,7 +9,7 @@ from panopticeval.cli import _reading, _shared
 
 @click.command("merge", cls=_shared.Command)
 @click.argument("datasets", nargs=-1, required=True, metavar="DATASET...")
-@click.option("-o", "--output", required=True, metavar="OUT.json", help="The masks go to OUT/.")
+@click.option("-o", "--output", required=True, metavar="OUT", help="X.json, or a folder of splits.")
 @click.option("--data-yaml", metavar="FILE", help="Also write a data.yaml for the result.")
 @_shared.force_option
 @_shared.json_option
@@ -27,7 +27,7 @@ def command(
 
     Each DATASET is a panoptic JSON, a ZIP, what --from says, or a data.yaml with all its splits
     unless --split names one. Categories join by name. Image ids and file names that collide are
-    changed, and photographs from several folders are copied to OUT_images/.
+    changed, and photographs from several folders are copied into one.
     """
     from panopticeval.report.releases import merge_text
     from panopticeval.tools.merge.merging import merge

@@ -39,7 +39,8 @@ def repair_text(result: Repair) -> str:
     codes = {finding.code for finding in result.remaining}
     blocks += [hint for code, hint in _FLAGS.items() if code in codes]
     made = f"{counted(len(result.changes), 'change')}; {_tally(result.remaining)} left"
-    split = f" from the split {result.split} alone" if result.split else ""
+    is_part = result.split and result.path.suffix.lower() == ".json"
+    split = f" from the split {result.split} alone" if is_part else ""
     return "\n\n".join([*blocks, printable(f"Wrote {result.path}{split}: {made}.")])
 
 
@@ -112,7 +113,8 @@ def _changes(changes: Sequence[Change]) -> str:
         group = list(members)
         lines.append(f"{code} {group[0].name} ({len(group):,})")
         for change in group[:_EXAMPLES]:
-            place = "" if change.image_id is None else f"image {change.image_id}: "
+            place = f"{change.split}: " if change.split else ""
+            place += "" if change.image_id is None else f"image {change.image_id}: "
             lines.append(printable(f"  {place}{change.message}"))
         if len(group) > _EXAMPLES:
             lines.append(f"  ... and {len(group) - _EXAMPLES:,} more; --json lists them all")

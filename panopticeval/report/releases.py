@@ -33,7 +33,9 @@ def split_text(result: Split) -> str:
 def merge_text(result: Merge) -> str:
     counts = f"{counted(result.images, 'image')}, {counted(result.segments, 'segment')}"
     kinds = f"{len(result.categories):,} categor{'y' if len(result.categories) == 1 else 'ies'}"
-    lines = [f"Wrote {result.path}: {counts}, {kinds}.", *_renamed(result.renamed)]
+    lines = [f"Wrote {result.path}: {counts}, {kinds}."]
+    lines += [f"  {name}: {counted(size, 'image')}" for name, size in result.splits.items()]
+    lines += _renamed(result.renamed)
     lines += [f"  Photographs: {folder}" for folder in result.image_dirs]
     if not result.image_dirs and any(one.kind == "file_name" for one in result.renamed):
         lines.append("  To have the photographs copied under their new names, pass --image-dir.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
@@ -72,10 +73,10 @@ def yaml_of_output(output: StrPath) -> Path:
 
 
 def outputs_of_splits(
-    output: StrPath, sources: list[Source], suffix: str
+    output: StrPath, splits: Iterable[str | None], suffix: str
 ) -> tuple[Path, dict[str, Path]]:
     """The new data.yaml, and beside it each split's file or folder."""
-    path, names = yaml_of_output(output), [str(source.split) for source in sources]
+    path, names = yaml_of_output(output), list(map(str, splits))
     if odd := [name for name in names if not re.fullmatch(r"\w[\w .+-]*", name)]:
         raise PanopticEvalError(f"No file can be named after the split {odd[0]!r}. Rename it.")
     return path, {name: path.with_name(name + suffix) for name in names}

@@ -138,7 +138,7 @@ def _convert_splits(
         raise PanopticEvalError("All splits get their data.yaml in DST. Leave out --data-yaml.")
     sources = open_all_splits(src, reading, findings := list[Finding]())
     refuse(findings)
-    path, outputs = outputs_of_splits(dst, sources, suffix)
+    path, outputs = outputs_of_splits(dst, (source.split for source in sources), suffix)
     splits, steps = {}, progress_parts(progress, list(map(len, sources)))
     with together():
         if writing.to_format == "panoptic":

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from panopticeval.checks.findings import Finding
 from panopticeval.data.panoptic import Panoptic
-from panopticeval.data.panoptic_sink import add_image
+from panopticeval.data.panoptic_sink import add_image, writer_for
+from panopticeval.data.video_layout import VideoLayout
 from panopticeval.data.writer import PanopticWriter
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.source import Sink, Source
 from panopticeval.io.files import inside_folder, read_bytes
 from panopticeval.io.guard import Folder
-from panopticeval.io.outputs import save_file, staged
+from panopticeval.io.outputs import save_file, staged, together
 from panopticeval.io.workers import progress_parts
 from panopticeval.schema.reading import Writing
 from panopticeval.tools.convert.writing import Written, write_images
+from panopticeval.tools.convert.yaml_writing import write_splits_yaml
 from panopticeval.tools.merge.pooling import Pool
 from panopticeval.typedefs import Progress
 
@@ -53,6 +58,33 @@ def fill(
         sink = Sink(partial(write, start, part.file is not None and part.plan.keeps_segments))
         write_images(part, sink, ids, Writing.parse({}), written, workers, advance)
     return written
+
+
+@contextlib.contextmanager
+def staged_splits(
+    pool: Pool, path: Path, members: Mapping[str, list[int]], *, overwrite: bool
+) -> Iterator[PanopticWriter]:
+    """Stage the data.yaml at `path` and its splits, and yield one writer for all images.
+
+    At the end each moves on to the split whose `members` then hold its place in the pool. So a
+    mask is read once, though what it shows may decide where it goes.
+    """
+    whole = pool.whole
+    with together(), contextlib.ExitStack() as stack:
+        first, *_ = writers = [
+            stack.enter_context(
+                writer_for(path.with_name(f"{name}.json"), whole, overwrite=overwrite)
+            )
+            for name in members
+        ]
+        whole.image_folders = gather_photographs(pool, path.with_name("images"))
+        write_splits_yaml(path, dict.fromkeys(members, whole), overwrite=overwrite)
+        yield first
+        for writer, places in zip(writers, members.values(), strict=True):
+            if writer is not first:
+                first.hand_over([whole.image_ids[at] for at in places], writer)
+            if whole.videos:
+                writer.layout = VideoLayout(whole.take(np.array(places)))
 
 
 def gather_photographs(pool: Pool, folder: Path) -> list[Path]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,22 @@ from typing_extensions import Unpack
 from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, PanopticEvalError
 from panopticeval.data.panoptic_sink import writer_for
+from panopticeval.data.writer import PanopticWriter
 from panopticeval.formats import FOLDERS
+from panopticeval.io.files import is_yaml
 from panopticeval.io.outputs import together
 from panopticeval.io.saving import Savable, output_suffix
 from panopticeval.schema.reading import DatasetKeywords, Reading
 from panopticeval.text import counted
-from panopticeval.tools.all_splits import ALL, distinct, open_all_splits, split_names
+from panopticeval.tools.all_splits import (
+    ALL,
+    distinct,
+    open_all_splits,
+    outputs_of_splits,
+    split_names,
+)
 from panopticeval.tools.convert.yaml_writing import write_data_yaml
-from panopticeval.tools.merge.filling import fill, gather_photographs
+from panopticeval.tools.merge.filling import fill, gather_photographs, staged_splits
 from panopticeval.tools.merge.pooling import Pool
 from panopticeval.tools.merge.renaming import Renamed
 from panopticeval.typedefs import Progress, Record, StrPath
@@ -34,6 +43,7 @@ class Merge(Savable):
     images: int
     segments: int
     categories: list[Record]
+    splits: dict[str, int]  # the images of each, where `path` is a data.yaml
     renamed: list[Renamed]
     image_dirs: list[Path]
     notices: list[Finding]
@@ -64,42 +74,69 @@ def merge(
     progress: Progress | None = None,
     **options: Unpack[DatasetKeywords],
 ) -> Merge:
-    """Write the images of all `datasets` to the JSON `output`, and its masks to the folder of
-    that name. A data.yaml gives all its splits, unless `split` names one.
+    """Join `datasets` in the JSON `output`, with its masks in the folder of that name.
+
+    A data.yaml gives all its splits, unless `split` names one. Where `output` is a folder, it gets
+    a data.yaml: images stay in their splits, and those that are in none go to train.
 
     Categories join by name. Ids and file names that an earlier dataset has are changed.
     `image_dirs` names each dataset's photographs; `options` apply to every dataset.
     """
     if isinstance(datasets, (str, os.PathLike)) or not datasets:
         raise PanopticEvalError("merge takes a list of datasets, and then the output.")
-    output_suffix(output := Path(output), [".json"])
     if len(image_dirs) not in (0, 1, len(datasets)):
         raise PanopticEvalError(
             f"Give one folder of photographs for all {counted(len(datasets), 'dataset')} or one "
             f"for each, not {len(image_dirs)}."
         )
-    reading = Reading.parse(options, keep_document=True)
+    path, reading = Path(output), Reading.parse(options, keep_document=True)
+    by_split = not path.suffix or is_yaml(path)
+    if not by_split:
+        output_suffix(path, [".json"])
+    elif data_yaml is not None:
+        raise PanopticEvalError("A folder of splits gets its own data.yaml. Leave out --data-yaml.")
     findings, sources = list[Finding](), []
     have_splits = [bool(split_names(dataset, reading)) for dataset in datasets]
     # A JSON has no splits, so there the option is meant for a data.yaml: an input, or the output.
     split_is_others = (any(have_splits) or data_yaml) and reading.from_format not in FOLDERS
     for at, dataset in enumerate(datasets):
-        own = reading
+        own = reading.but(split=None) if split_is_others and not have_splits[at] else reading
         if image_dirs:
             own = own.but(image_dir=Path(image_dirs[at % len(image_dirs)]))
-        if not have_splits[at] and split_is_others:
-            own = own.but(split=None)
-        sources += distinct(open_all_splits(dataset, own, findings))
-    pool = Pool(sources, findings)
-    with together(), writer_for(output, pool.whole, overwrite=overwrite) as writer:
-        folders = gather_photographs(pool, output.with_name(f"{output.stem}_images"))
-        if data_yaml is not None:
-            split = None if reading.split == ALL else reading.split
-            described = replace(pool.whole, image_folders=folders, split=split)
-            write_data_yaml(Path(data_yaml), output, described, overwrite=overwrite)
+        opened = open_all_splits(dataset, own, findings)
+        sources += opened if by_split else distinct(opened)
+    pool, members = Pool(sources, findings), dict[str, list[int]]()
+    staged: AbstractContextManager[PanopticWriter]
+    if by_split:
+        names = (source.split or "train" for source in sources for _ in source.image_ids)
+        for at, name in enumerate(names):
+            members.setdefault(name, []).append(at)
+        path, _ = outputs_of_splits(path, list(members), ".json")
+        staged = staged_splits(pool, path, members, overwrite=overwrite)
+    else:
+        pool.whole.split = None if reading.split == ALL else reading.split
+        staged = _staged_json(pool, path, data_yaml, overwrite)
+    with staged as writer:
         written = fill(writer, pool, findings, workers, progress)
-        notices = written.settle(output)
-    categories = pool.whole.categories.coco_records()
+        notices = written.settle(path)
     return Merge(
-        output, len(pool.whole), written.segments, categories, pool.renamed, folders, notices
+        path,
+        len(pool.whole),
+        written.segments,
+        pool.whole.categories.coco_records(),
+        {name: len(places) for name, places in members.items()},
+        pool.renamed,
+        pool.whole.image_folders,
+        notices,
     )
+
+
+@contextmanager
+def _staged_json(
+    pool: Pool, path: Path, data_yaml: StrPath | None, overwrite: bool
+) -> Iterator[PanopticWriter]:
+    with together(), writer_for(path, pool.whole, overwrite=overwrite) as writer:
+        pool.whole.image_folders = gather_photographs(pool, path.with_name(f"{path.stem}_images"))
+        if data_yaml is not None:
+            write_data_yaml(Path(data_yaml), path, pool.whole, overwrite=overwrite)
+        yield writer

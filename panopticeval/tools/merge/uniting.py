@@ -26,7 +26,7 @@ def unite(sources: Sequence[Source]) -> United:
     indices: dict[int, int] = {}
     names = dict(sources[0].categories.yaml_names)
     highest = max(i for source in sources for i in (0, *source.categories.ids))
-    new_ids = []
+    new_ids, listed = [], dict[int, Record]()
     for source in sources:
         own, report = _without_namesakes(source), source.reporter([])
         known = match_names(own, {i: record["name"] for i, record in records.items()}, report)
@@ -51,9 +51,11 @@ def unite(sources: Sequence[Source]) -> United:
             kept = records[known[name]]
             kept |= {key: value for key, value in record.items() if key not in kept}
         new_ids.append([known[name] for name in source.categories.names])
+        for record in source.categories.coco_records():  # some trainers go by this order
+            listed[known[record["name"]]] = records[known[record["name"]]]
     if not any(source.categories.yaml_names for source in sources):
-        return United(Categories.from_records(list(records.values())), new_ids)
-    return United(Categories.from_records(list(records.values()), indices, names), new_ids)
+        return United(Categories.from_records(list(listed.values())), new_ids)
+    return United(Categories.from_records(list(listed.values()), indices, names), new_ids)
 
 
 def _without_namesakes(source: Source) -> dict[str, Record]:

@@ -102,7 +102,7 @@ def repair(
     paths, steps = [output], progress_parts(progress, list(map(len, truths)))
     with together():
         if is_all:
-            output, outputs = outputs_of_splits(output, truths, ".json")
+            output, outputs = outputs_of_splits(output, (truth.split for truth in truths), ".json")
             named, paths = dict(zip(outputs, truths, strict=True)), list(outputs.values())
             write_splits_yaml(output, named, overwrite=overwrite, original=Path(dataset))
         for truth, found, path, advance in zip(truths, findings, paths, steps, strict=True):

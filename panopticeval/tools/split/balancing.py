@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
-_CANDIDATES = 50  # groups that are weighed for one rare category in one split
+_CANDIDATES = 50  # groups that are weighed for one trade
+_PASSES = 4  # of trading; later ones gain next to nothing
 
 
 class Group(NamedTuple):
@@ -43,6 +46,10 @@ def deal(groups: Sequence[Group], shares: Sequence[float], seed: int) -> list[in
     for at in sorted(order, key=turn):
         if dealer.splits[at] < 0:
             dealer.place(at, rarest[at])
+    for _ in range(_PASSES):
+        gaps = [(split, category) for category in rarest_first for split in range(1, len(shares))]
+        if not sum(dealer.trade(*gap, holders[gap[1]]) for gap in gaps):
+            break
     return dealer.splits
 
 
@@ -61,8 +68,8 @@ class _Dealer:
         self.groups, self.shares, self.splits = groups, shares, [-1] * len(groups)
         self.quotas = quotas(sum(group.size for group in groups), shares)
         self.room, self.held = list(self.quotas), [Counter[int]() for _ in shares]
+        self.members: list[dict[int, None]] = [{} for _ in shares]  # ordered sets
         self.free = len(groups)
-        self.free_with = Counter(category for group in groups for category in group.categories)
 
     def cover(self, split: int, category: int, holders: list[int]) -> None:
         """Give the split a group with this category, if it lacks one and one can be spared."""
@@ -72,16 +79,8 @@ class _Dealer:
         fitting = [at for at in free if self.groups[at].size <= self.room[split]]
         if not fitting and split == 0:
             fitting = sorted(free, key=lambda at: self.groups[at].size)[:1]
-
-        def worth(at: int) -> float:
-            """Scarce categories that the split lacks, less those that it would take from others."""
-            return sum(
-                (-1 if self.held[split][own] else 1) / self.free_with[own]
-                for own in self.groups[at].categories
-            )
-
         if fitting:
-            self._give(max(fitting[:_CANDIDATES], key=worth), split)
+            self._give(fitting[0], split)  # not the best one, or every seed would choose alike
 
     def start(self, split: int, order: list[int]) -> None:
         """Give a split that is still empty a group that fits, or else the smallest."""
@@ -103,10 +102,43 @@ class _Dealer:
         roomiest = max(splits, key=self.room.__getitem__)
         self._give(at, min(fitting, key=load, default=roomiest))
 
-    def _give(self, at: int, split: int) -> None:
-        self.splits[at] = split
-        self.room[split] -= self.groups[at].size
-        self.free -= 1
+    def trade(self, split: int, category: int, holders: list[int]) -> bool:
+        """Swap a group with a category that the split lacks for one of its own of the same size,
+        if the two splits then lack fewer categories, and split 0 none."""
+        if self.held[split][category] or len(holders) < 2:
+            return False
+        for wanted in self._best(holders, split):
+            other, size = self.splits[wanted], self.groups[wanted].size
+            alike = (at for at in self.members[split] if self.groups[at].size == size)
+            for offered in self._best(alike, other):
+                gain = self._gain(wanted, split)
+                self._give(wanted, split)
+                if gain + self._gain(offered, other) > 0:
+                    self._give(offered, other)
+                    return True
+                self._give(wanted, other)
+        return False
+
+    def _best(self, groups: Iterable[int], split: int) -> list[int]:
+        return sorted(islice(groups, _CANDIDATES), key=lambda at: -self._gain(at, split))[:3]
+
+    def _gain(self, at: int, split: int) -> float:
+        """Categories that the group would bring to `split`, less those that its own would lose."""
+        old, gain = self.splits[at], 0.0
         for category, images in self.groups[at].categories.items():
-            self.held[split][category] += images
-            self.free_with[category] -= 1
+            gain += not self.held[split][category]
+            if self.held[old][category] == images:
+                gain -= 1 if old else math.inf
+        return gain
+
+    def _give(self, at: int, split: int) -> None:
+        (size, categories), old = self.groups[at], self.splits[at]
+        if old < 0:
+            self.free -= 1
+        else:
+            del self.members[old][at]
+            self.room[old] += size
+            self.held[old].subtract(categories)
+        self.splits[at], self.members[split][at] = split, None
+        self.room[split] -= size
+        self.held[split].update(categories)

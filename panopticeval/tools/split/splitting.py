@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from typing_extensions import Unpack
 
 from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, PanopticEvalError
 from panopticeval.data.panoptic import Panoptic
-from panopticeval.data.panoptic_sink import writer_for
-from panopticeval.data.video_layout import VideoLayout
-from panopticeval.io.outputs import together
 from panopticeval.io.saving import Savable
 from panopticeval.io.workers import progress_parts
 from panopticeval.schema.reading import DatasetKeywords, Reading
 from panopticeval.text import counted
 from panopticeval.tools.all_splits import distinct, open_all_splits, yaml_of_output
-from panopticeval.tools.convert.yaml_writing import write_splits_yaml
-from panopticeval.tools.merge.filling import fill, gather_photographs
+from panopticeval.tools.merge.filling import fill, staged_splits
 from panopticeval.tools.merge.pooling import Pool
 from panopticeval.tools.merge.renaming import Renamed
 from panopticeval.tools.split.balancing import Group, deal
@@ -94,38 +88,22 @@ def split(
         keys["video"] = [(video,) for video in whole.videos]
     found = sum(photograph is not None for photograph in pool.photographs) * twins
     for_masks, for_photographs = progress_parts(progress, [len(whole), len(whole) * bool(found)])
-    # The first is dealt every category, which the model must have seen.
-    names = sorted(shares, key=lambda name: (name != "train", -shares[name], name))
-    with together(), contextlib.ExitStack() as stack:
-        files = {name: path.with_name(f"{name}.json") for name in shares}
-        first, *others = writers = [
-            stack.enter_context(writer_for(files[name], whole, overwrite=overwrite))
-            for name in names
-        ]
-        whole.image_folders = gather_photographs(pool, path.with_name("images"))
-        write_splits_yaml(path, dict.fromkeys(shares, whole), overwrite=overwrite)
-        # Masks are read once: all go to the first split, and move on when their place is known.
-        seen = _Seen(len(whole))
-        notices = fill(first, pool, findings, workers, for_masks, seen.look).settle(path)
+    seen, members = _Seen(len(whole)), {name: list[int]() for name in shares}
+    with staged_splits(pool, path, members, overwrite=overwrite) as writer:
+        notices = fill(writer, pool, findings, workers, for_masks, seen.look).settle(path)
         if twins:
             keys |= {"name": original_names(pool.new_names), "mask": seen.masks}
             keys["photograph"] = _photograph_keys(pool, seen, workers, for_photographs)
         groups, tied = grouped(whole.image_ids, keys)
-        if len(groups) < len(names):
-            raise _too_few(len(whole), len(groups), len(names), tied)
-        members = _members(groups, seen, [shares[name] for name in names], seed)
-        for writer, places in zip(writers, members, strict=True):
-            if writer in others:
-                first.hand_over([whole.image_ids[at] for at in places], writer)
-            if whole.videos:
-                writer.layout = VideoLayout(whole.take(np.array(places)))
-    by_name = {name: members[names.index(name)] for name in shares}
-    counts = {name: seen.count(places) for name, places in by_name.items()}
+        if len(groups) < len(shares):
+            raise _too_few(len(whole), len(groups), len(shares), tied)
+        members |= _members(groups, seen, shares, seed)
+    counts = {name: seen.count(places) for name, places in members.items()}
     per_class = {
         category: {name: counts[name][category_id] for name in shares}
         for category_id, category in whole.categories.name_by_id.items()
     }
-    image_ids = {name: [whole.image_ids[at] for at in own] for name, own in by_name.items()}
+    image_ids = {name: [whole.image_ids[at] for at in own] for name, own in members.items()}
     return Split(path, seed, image_ids, per_class, len(groups), tied, found, pool.renamed, notices)
 
 
@@ -157,14 +135,16 @@ def _photograph_keys(
 
 
 def _members(
-    groups: list[list[int]], seen: _Seen, shares: list[float], seed: int
-) -> list[list[int]]:
+    groups: list[list[int]], seen: _Seen, shares: dict[str, float], seed: int
+) -> dict[str, list[int]]:
     """Each split's images, in the pool's order."""
-    members: list[list[int]] = [[] for _ in shares]
-    places = deal([Group(len(own), seen.count(own)) for own in groups], shares, seed)
-    for own, place in zip(groups, places, strict=True):
-        members[place] += own
-    return list(map(sorted, members))
+    # The first is dealt every category, which the model must have seen.
+    names = sorted(shares, key=lambda name: (name != "train", -shares[name], name))
+    described = [Group(len(own), seen.count(own)) for own in groups]
+    members: dict[str, list[int]] = {name: [] for name in names}
+    for own, place in zip(groups, deal(described, [shares[n] for n in names], seed), strict=True):
+        members[names[place]] += own
+    return {name: sorted(own) for name, own in members.items()}
 
 
 def _too_few(images: int, groups: int, splits: int, tied: dict[str, int]) -> PanopticEvalError:

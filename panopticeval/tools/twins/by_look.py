@@ -53,7 +53,7 @@ def picture_keys(
             progress(len(seen), len(paths))
     distinct = sorted({look for look in seen if look and len(look) == _LOOK.itemsize})
     looks = np.frombuffer(b"".join(distinct), _LOOK)
-    pairs = _near_pairs(looks["hashes"])
+    pairs = near_pairs(looks["hashes"])
     confirmed = [
         part[_are_copies(looks["thumbnail"], part)]
         for part in np.array_split(pairs, len(pairs) // 4096 + 1)
@@ -101,7 +101,7 @@ def _turned(pictures: Array, way: int) -> Array:
     return flipped.swapaxes(-1, -2) if way & 4 else flipped
 
 
-def _near_pairs(hashes: Array) -> Array:
+def near_pairs(hashes: Array) -> Array:
     """Rows of (one, other, way): turned that way, one has nearly the other's hash.
 
     Each round sorts by eight random bytes of the hashes, and compares only neighbours. A near pair

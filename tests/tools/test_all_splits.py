@@ -1,0 +1,61 @@
+import json
+
+import pytest
+import yaml
+
+import panopticeval as pe
+from tests.sample import Sample, contents
+from tests.support import edit_json, run
+
+
+@pytest.fixture
+def sample(tmp_path):
+    sample = Sample(tmp_path)
+    sample.add_photographs()
+    sample.add_train(val="photos", test="unlabelled", names=["road", "sky", "dog", "cat", "emu"])
+    return sample
+
+
+def test_repair_mends_every_split_and_checks_them_against_each_other(sample, tmp_path):
+    sample.set_entry(0, area=99)
+    edit_json(tmp_path / "train.json", lambda document: document["categories"][0].update(isthing=0))
+    done = run("repair", sample.dataset, tmp_path / "out")
+    assert "val: image 1: area" in done.stdout
+    assert "PE305" in done.stdout
+    assert "alone" not in done.stdout
+    config = yaml.safe_load((tmp_path / "out/data.yaml").read_text())
+    assert (config["val"], config["test"]) == ("../photos", "../unlabelled")
+    assert list(config["names"].values()) == ["road", "sky", "dog", "cat", "emu"]
+    assert pe.validate(tmp_path / "out/data.yaml").passed()
+    assert pe.repair(sample.dataset, tmp_path / "one.json").split == "val"  # as released
+
+
+@pytest.mark.parametrize(
+    ("to", "suffix"), [("panoptic", ".json"), ("instances", ".json"), ("semantic", "")]
+)
+def test_convert_writes_what_it_would_for_each_split(sample, tmp_path, to, suffix):
+    options = {"to_format": to, "mapping": {"dog": None}}
+    result = pe.convert(sample.dataset, tmp_path / "all", split="all", **options)
+    for name in ("train", "val"):
+        pe.convert(sample.dataset, tmp_path / f"each/{name}{suffix}", split=name, **options)
+    if to == "panoptic":
+        assert pe.validate(result.path).passed(strict=True)
+        result.path.unlink()
+    assert contents(tmp_path / "all") == contents(tmp_path / "each")
+    assert (result.images, result.losses["dropped"].segments) == (3, 2)
+    assert json.loads(result.to_json())["splits"]["val"]["images"] == 2
+
+
+def test_one_bad_split_keeps_all_from_being_written(sample, tmp_path):
+    sample.mask().unlink()
+    before = contents(tmp_path)
+    with pytest.raises(pe.Refused):
+        pe.convert(sample.dataset, tmp_path / "out")
+    for command in (pe.convert, pe.repair):
+        with pytest.raises(pe.PanopticEvalError, match="is an input"):
+            command(sample.dataset, tmp_path, split="all", overwrite=True)
+        with pytest.raises(pe.PanopticEvalError, match="to a folder"):
+            command(sample.dataset, tmp_path / "out.json", split="all")
+        with pytest.raises(pe.PanopticEvalError, match=r"needs a data\.yaml"):
+            command(sample.gt, tmp_path / "out", split="all")
+    assert contents(tmp_path) == before

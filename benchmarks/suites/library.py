@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -28,6 +29,7 @@ def run(bench: Bench) -> Iterator[Row]:
     yield from _stages(bench)
     yield from _functions(bench)
     yield from _evaluators(bench)
+    yield from _streaming(bench)
 
 
 def _each(
@@ -172,3 +174,39 @@ def _evaluators(bench: Bench) -> Iterator[Row]:
         ("`VideoPanopticQuality` (plain PQ checked)", video),
     ):
         yield bench.compare(work, ours, "panopticapi", lambda: quietly(official), per=len(dataset))
+
+
+def _streaming(bench: Bench) -> Iterator[Row]:
+    dataset = pe.PanopticDataset(bench.workloads.pairs(bench.count(100)).gt)
+    preds = [pred for _, pred in bench.workloads.sources[: len(dataset)]]
+
+    def epoch(metric: pe.PanopticQuality) -> float:
+        metric.reset()
+        metric.update(pred=preds, image_id=dataset.image_ids)
+        return metric.compute().pq
+
+    used = pe.PanopticQuality(dataset)
+    yield bench.compare(
+        "A later epoch of a metric that reads the truth",
+        lambda: epoch(used),
+        "its first epoch",
+        lambda: epoch(pe.PanopticQuality(dataset)),
+        per=len(dataset),
+    )
+    frames = [pe.Panoptic([[1]], [{"id": 1, "category_id": 1}])] * 10
+    categories, videos = [{"id": 1, "isthing": 1}], range(bench.count(1000))
+
+    def filled(video_ids: Sequence[int]) -> pe.VideoPanopticQuality:
+        metric = pe.VideoPanopticQuality(categories)
+        for video_id in video_ids:
+            metric.update(pred=frames, gt=frames, video_id=video_id, frame_id=range(len(frames)))
+        return metric
+
+    parts = [filled([video_id]) for video_id in videos]
+    yield bench.compare(
+        f"Merging {len(videos):,} video metrics, for each",
+        lambda: repr(functools.reduce(pe.VideoPanopticQuality.merge, parts, filled([]))),
+        "one metric's updates",
+        lambda: repr(filled(videos)),
+        per=len(videos),
+    )

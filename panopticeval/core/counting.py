@@ -69,8 +69,8 @@ def places_of(ids: Array, listed: Array) -> Array:
 def lists_exactly(packed: bytes, runs: Runs) -> bool:
     """Whether these SEGMENT bytes list each id of a mask once and no other, all within range."""
     words = np.frombuffer(packed, np.int64)
-    slots = np.empty(1 << (len(words) | 128).bit_length(), np.int32)  # roomy, for few collisions
-    return bool(_lists_exactly(runs.ids, words, slots))
+    table = np.empty(1 << (len(words) | 256).bit_length(), np.int64)  # roomy, for few collisions
+    return bool(_lists_exactly(runs.ids, words, table))
 
 
 def _tabulate(columns: int, fill: Callable[..., int], *inputs: Any) -> Array:
@@ -102,18 +102,23 @@ def _probe(slots: Array, size: int, rows: Array, first: int, second: int) -> int
     slot = int(np.int64((mixed >> np.uint64(32)) * np.uint64(size) >> np.uint64(32)))
     while slots[at(slot)] >= 0:
         row = at(slots[at(slot)])
-        if rows[row, 0] == first and rows[row, 1] == second:
+        if (rows[row, 0] ^ first) | (rows[row, 1] ^ second) == 0:
             break
         slot = (slot + 1) & (size - 1)
     return slot
 
 
 @inlined
-def _find(slots: Array, keys: Array, key: int) -> int:
-    """As `_probe`, where slots hold places in `keys`, doubled to leave a bit for a mark."""
+def _hashed(key: int, size: int) -> int:
     mixed = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)
-    slot = int(np.int64((mixed >> np.uint64(32)) * np.uint64(len(slots)) >> np.uint64(32)))
-    while slots[at(slot)] >= 0 and keys[at(slots[at(slot)] >> 1)] != key:
+    return int(np.int64((mixed >> np.uint64(32)) * np.uint64(size) >> np.uint64(32)))
+
+
+@inlined
+def _find(slots: Array, keys: Array, key: int) -> int:
+    """As `_probe`, where slots hold places in `keys`."""
+    slot = _hashed(key, len(slots))
+    while slots[at(slot)] >= 0 and keys[at(slots[at(slot)])] != key:
         slot = (slot + 1) & (len(slots) - 1)
     return slot
 
@@ -122,31 +127,41 @@ def _find(slots: Array, keys: Array, key: int) -> int:
 def _places(ids: Array, listed: Array, slots: Array, places: Array) -> int:
     _clear(slots, len(slots))
     for place in range(len(listed) - 1, -1, -1):
-        slots[at(_find(slots, listed, listed[place]))] = 2 * place
+        slots[at(_find(slots, listed, listed[place]))] = place
     for run in range(len(ids)):
         found = slots[at(_find(slots, listed, ids[run]))]
-        places[run] = found >> 1 if found >= 0 else VOID if ids[run] == 0 else UNLISTED
+        places[run] = found if found >= 0 else VOID if ids[run] == 0 else UNLISTED
     return 0
 
 
+@inlined
+def _seek(table: Array, key: int) -> int:
+    """Where `key` is, or belongs, in a table in which each key is followed by its mark."""
+    slot = _hashed(key, len(table)) & -2
+    while table[at(slot)] != key and table[at(slot)] >= 0:
+        slot = (slot + 2) & (len(table) - 1)
+    return slot
+
+
 @kernel
-def _lists_exactly(ids: Array, words: Array, slots: Array) -> int:
-    _clear(slots, len(slots))
-    unseen = 0
+def _lists_exactly(ids: Array, words: Array, table: Array) -> int:
+    """Void is in the table too, so that a sound mask never takes an unexpected branch."""
+    _clear(table, len(table))
+    table[at(_seek(table, 0))] = 0
     for word in range(0, len(words), SEGMENT_WORDS):
-        slot = at(_find(slots, words, words[word]))
-        if slots[slot] >= 0 or not 0 < words[word] < _LARGEST_ID or words[word + 1] < -_LARGEST_ID:
+        slot = at(_seek(table, words[word]))
+        if table[slot] >= 0 or not 0 < words[word] < _LARGEST_ID or words[word + 1] < -_LARGEST_ID:
             return 0
-        slots[slot] = 2 * word
-        unseen += 1
+        table[slot] = words[word]
     for run in range(len(ids)):
-        slot = at(_find(slots, words, ids[run]))
-        if slots[slot] & 1 == 0:
-            slots[slot] |= 1
-            unseen -= 1
-        elif (slots[slot] < 0) & (ids[run] != 0):
+        found = _seek(table, ids[run])
+        if table[at(found)] < 0:
             return 0
-    return int(unseen == 0)
+        table[at(found + 1)] = 0
+    for word in range(0, len(words), SEGMENT_WORDS):
+        if table[at(_seek(table, words[word]) + 1)] < 0:
+            return 0
+    return 1
 
 
 @kernel

@@ -236,7 +236,7 @@ def runs_of(id_map: Any) -> Runs:
     """The runs of a user's array or tensor of ids."""
     array = as_integers(id_map, "An id map")
     check_shape(array.shape)
-    if array.ndim == 2 and array.strides[0] < array.strides[1]:
+    if array.flags.fnc and array.ndim == 2:
         return transpose(runs_from_array(array.T))  # cheaper than reordering the pixels
     return runs_from_array(array)
 

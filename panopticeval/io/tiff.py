@@ -117,7 +117,7 @@ def _strips(
         raw = _decompressed(strips, tags, tall, (height, width if bits == 1 else row_bytes), bits)
     rows = np.frombuffer(raw, np.uint8, height * row_bytes).reshape(height, row_bytes)
     if bits < 8:
-        values = rows[..., None] >> np.arange(0, 8, bits, np.uint8)[::-1] & (1 << bits) - 1
+        values = rows[..., None] >> np.arange(0, 8, bits, dtype=np.uint8)[::-1] & (1 << bits) - 1
         return values.reshape(height, -1)[:, :width]
     order, size = "<" if data[:2] == b"II" else ">", bits // 8
     kind = _KINDS[tags.get(tiff.SAMPLEFORMAT, (1,))[0]]

@@ -42,10 +42,11 @@ def inflate(file: Compressed) -> Array:
 def _library() -> Any:
     """The binding's own copy of libdeflate, where the platform shows its functions."""
     library, pointer, size = ctypes.CDLL(_deflate.__file__), ctypes.c_void_p, ctypes.c_size_t
+    arguments: list[Any] = [pointer, pointer, size, pointer, size, pointer]
     try:
         library.libdeflate_alloc_decompressor.restype = pointer
         library.libdeflate_free_decompressor.argtypes = [pointer]
-        library.libdeflate_zlib_decompress.argtypes = [pointer, *[pointer, size] * 2, pointer]
+        library.libdeflate_zlib_decompress.argtypes = arguments
     except AttributeError:
         return None
     return library

@@ -19,7 +19,7 @@ from panopticeval.scoring.streaming.sides import ENTRY, Side
 from panopticeval.scoring.summary import summarise
 from panopticeval.typedefs import Array, ImageId
 
-_WORDS = {4: np.dtype("<i4"), 8: np.dtype("<i8")}
+_WORDS: dict[int, Any] = {4: np.dtype("<i4"), 8: np.dtype("<i8")}
 
 
 class Record(NamedTuple):

@@ -90,7 +90,7 @@ def _layouts(count: int) -> tuple[struct.Struct, struct.Struct]:
 
 
 def _checksum(runs: Runs) -> int:
-    return crc32(runs.ids, crc32(runs.ends, _shape_checksum(runs.shape)))  # type: ignore[arg-type]
+    return crc32(runs.ids, crc32(runs.ends, _shape_checksum(runs.shape)))
 
 
 @functools.lru_cache(1024)

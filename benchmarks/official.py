@@ -31,6 +31,7 @@ def _imported(name: str, *unused: str) -> ModuleType:
     for depth in range(1, len(parts)):
         package = stand_ins[".".join(parts[:depth])] = ModuleType(".".join(parts[:depth]))
         package.__path__ = [str(Path(spec.origin).parent.joinpath(*parts[1:depth]))]
+    stand_ins[parts[0]].__version__ = "1"  # MONAI's modules read it
     added = stand_ins.keys() - sys.modules.keys()
     sys.modules.update({own: stand_ins[own] for own in added})
     try:
@@ -60,4 +61,5 @@ def bdd100k() -> ModuleType:
 
 @functools.cache
 def monai() -> Any:
-    return _imported("monai.metrics.panoptic_quality").PanopticQualityMetric
+    unused = ("monai.transforms.croppad.dictionary", "monai.transforms.utils")
+    return _imported("monai.metrics.panoptic_quality", *unused).compute_panoptic_quality

@@ -51,7 +51,7 @@ _CATEGORY_OF = {
 _CLASSES = "Values are 1000 × class + instance, with classes to 31 in truth and 16 in predictions."
 _VERSIONS = ("v1.0-trainval", "v1.0-mini", "v1.0-test")
 _ENDING = "_panoptic.npz"
-_PIECE_BYTES = 8 << 20
+_PIECE_BYTES, _LONGEST_RECORD = 8 << 20, 1 << 20
 
 
 class _Row(msgspec.Struct, gc=False):
@@ -63,6 +63,9 @@ class _Row(msgspec.Struct, gc=False):
     scene_token: str = ""
     sample_token: str = ""
     sample_data_token: str = ""
+
+
+_ROWS = msgspec.json.Decoder(list[_Row])
 
 
 def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
@@ -106,13 +109,12 @@ def _rows(table: Path, report: Reporter) -> Iterator[_Row]:
     try:
         with open_binary(table) as file:
             rest = b""
-            while piece := file.read(_PIECE_BYTES):
+            while len(rest) < _LONGEST_RECORD and (piece := file.read(_PIECE_BYTES)):
                 whole, brace, rest = (rest + piece).rpartition(b"}")
-                if not brace:
-                    break
-                yield from msgspec.json.decode(
-                    b"[%b}]" % whole[whole.find(b"{") :], type=list[_Row]
-                )
+                if brace:
+                    yield from _ROWS.decode(b"[%b}]" % whole[whole.find(b"{") :])
+        if rest.strip(b"[ \t\r\n") != b"]":
+            raise ValueError("it is cut short, or not a list of records")
     except (OSError, ValueError, msgspec.DecodeError) as error:
         message = f"cannot be read as a table: {getattr(error, 'strerror', None) or error}."
         raise fatal(report.about(table), rules.UNREADABLE_FILE, message) from None

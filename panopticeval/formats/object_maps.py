@@ -32,7 +32,8 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
     if reading.from_format == "hovernet":
         require_scipy("Reading .mat files")
     source = folders.source_of_files(path, reading, report, None, _SUFFIXES[reading.from_format])
-    source.read, source.categories = reader(_load, label), CATEGORIES
+    source.read = reader(_load, label if reading.for_benchmark else _label_plane)
+    source.categories = CATEGORIES
     source.merges_stuff, source.has_background = False, not reading.for_benchmark
     return source
 
@@ -56,6 +57,13 @@ def _from_mat(data: bytes, journal: Journal) -> Array:
     if not isinstance(labels, np.ndarray):
         raise wrong(journal, "has no array named inst_map.", remedy)
     return labels
+
+
+def _label_plane(labels: Any, journal: Journal) -> Labelled:
+    if len(labels.shape) != AXES:
+        remedy = "Volumes are read only for scoring, with --protocol stardist."
+        raise wrong(journal, f"has shape {labels.shape}, and is not one plane.", remedy)
+    return label(labels, journal)
 
 
 def label(labels: Any, journal: Journal) -> Labelled:

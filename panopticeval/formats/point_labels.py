@@ -1,4 +1,7 @@
-"""LiDAR scans: one number for each point, which holds its class and its instance."""
+"""LiDAR scans: one number for each point, which holds its class and its instance.
+
+A scan becomes a mask of one row, which every command can handle.
+"""
 
 from __future__ import annotations
 
@@ -12,8 +15,6 @@ from panopticeval.formats.journal import Journal
 from panopticeval.formats.label_arrays import Labelled, label_runs, wrong
 from panopticeval.typedefs import Array
 
-_NO_POINTS = Runs((0,), np.empty(0, np.int32), np.empty(0, np.int64))
-
 
 def label_points(
     values: Array, categorise: Callable[[list[int], Journal], list[int]], journal: Journal
@@ -22,8 +23,8 @@ def label_points(
     if values.ndim != 1:
         raise wrong(journal, f"has shape {values.shape}, and not one number for each point.")
     if not len(values):
-        return _NO_POINTS, []
-    runs = label_runs(values, journal)
+        return Runs.filled((1, 1)), []  # a mask needs a pixel, and a void one counts nowhere
+    runs = label_runs(values, journal)._replace(shape=(1, len(values)))
     found = sorted(measure(runs).ids.tolist())
     categories = dict(zip(found, categorise(found, journal), strict=True))
     if void := [value for value, category in categories.items() if value and not category]:

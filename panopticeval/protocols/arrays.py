@@ -95,6 +95,8 @@ def _in_ids(labelled: Labelled, protocol: str, categories: Categories) -> Panopt
 def _adapted(panoptic: Panoptic, side: Side, protocol: str, categories: Categories) -> Panoptic:
     """As the benchmark's own format would give it."""
     segments, runs = panoptic.segments, panoptic.runs
+    if len(runs.shape) == 1 == _format(protocol).AXES:
+        return Panoptic.from_runs(runs._replace(shape=(1, *runs.shape)), panoptic.segments_info)
     if protocol == "bdd100k" and side == "pred" and segments["crowd"].any():
         valid = list(itertools.compress(panoptic.segments_info, ~segments["crowd"]))
         return Panoptic.from_runs(runs.remap({e["id"]: e["id"] for e in valid}, 0), valid)

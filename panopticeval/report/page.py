@@ -24,6 +24,7 @@ from panopticeval.report.panels import packed
 from panopticeval.report.sections import Shown, ranked_images, section_values
 from panopticeval.report.templating import render
 from panopticeval.schema.options import ScoringKeywords
+from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.schema.reading import PairKeywords
 from panopticeval.scoring.compare import score_each
 from panopticeval.scoring.comparison import RESAMPLES, Comparison, check_resampling, compare_results
@@ -69,6 +70,11 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
     """
     if images is not None and (not isinstance(images, int) or images < 0):
         raise PanopticEvalError(f"images must be a whole number from 0 up, not {images!r}.")
+    if (protocol := keywords.get("protocol")) in BENCHMARKS:
+        raise PanopticEvalError(
+            f"A report explains errors under COCO's rules, not {protocol}'s. To read that "
+            f"benchmark's files for one, pass --from {protocol}."
+        )
     check_resampling(resamples, seed)
     output_suffix(output, [".html"])
     family = font and re.sub(r"[^\w -]", "", family_of(os.fspath(font)))

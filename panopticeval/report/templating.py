@@ -36,7 +36,8 @@ def notebook_html(shown: Any) -> str:
     """A `Result` or a `Comparison`, as a fragment without scripts."""
     if not isinstance(shown, Result):
         return render("notebook.html", result=None, comparison=shown)
-    shares = shown.details.get("errors") if shown.evaluation is None else shown.errors.shares
+    is_explained = shown.evaluation is not None and not shown.official
+    shares = shown.errors.shares if is_explained else shown.details.get("errors")
     return render("notebook.html", result=shown, shares=shares, comparison=None)
 
 

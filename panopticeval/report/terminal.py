@@ -196,6 +196,8 @@ def group_rows(result: Result) -> list[list[Any]]:
 
 def _slices(field: str, slices: dict[str, Slice]) -> str:
     keys = {"PQ": "PQ", "SQ": "SQ", "RQ": "RQ", "Things": "PQ_things", "Stuff": "PQ_stuff"}
+    if any("metrics/bPQ" in own.metrics for own in slices.values()):  # nuclei are all things
+        keys = {key: key for key in ("PQ", "SQ", "RQ", "bPQ")}
     rows = [
         [value, *(percent(metrics.get(f"metrics/{key}")) for key in keys.values()), images]
         for value, (images, metrics) in slices.items()
@@ -246,7 +248,8 @@ def quality_rows(result: Result) -> list[list[Any]]:
     metrics = result.metrics
     labels = GROUPS | {f"_{name}": name.title() for name in _VARIANTS}
     thresholds = (key.partition("@")[2] for key in metrics if key.startswith("metrics/PQ@"))
-    labels |= {f"@{threshold}": f"IoU > {threshold}" for threshold in thresholds}
+    sign = ">=" if "0.5" in result.official else ">"
+    labels |= {f"@{threshold}": f"IoU {sign} {threshold}" for threshold in thresholds}
     return [
         [
             label,
@@ -258,7 +261,24 @@ def quality_rows(result: Result) -> list[list[Any]]:
     ]
 
 
+def _official(scores: dict[str, Any]) -> str:
+    """On the benchmark's own scale, with a column for each threshold where it has several."""
+    by_threshold = isinstance(next(iter(scores.values())), dict)
+    columns = {t: scores[t] for t in sorted(scores, key=float)} if by_threshold else {"": scores}
+
+    def cell(value: float | None) -> str:
+        return (
+            "-" if value is None else f"{value:.4f}" if isinstance(value, float) else f"{value:,}"
+        )
+
+    keys = next(iter(columns.values()))
+    rows = [[key, *(cell(column[key]) for column in columns.values())] for key in keys]
+    return table(["Official", *columns], rows)
+
+
 def further_blocks(result: Result) -> list[str]:
+    if result.official:
+        return [_official(result.official)]
     values = {key.removeprefix("metrics/"): value for key, value in result.metrics.items()}
     blocks = []
     if "VPQ" in values:
@@ -293,15 +313,16 @@ def _classes(result: Result) -> str:
 
 
 def _extent(result: Result) -> str:
-    videos = f" in {result.details['videos']:,} videos" if "videos" in result.details else ""
-    return f"{counted(result.images, 'image')}{videos}"
+    counts = {unit: result.details.get(f"{unit}s") for unit in ("video", "scene")}
+    within = "".join(f" in {counted(count, unit)}" for unit, count in counts.items() if count)
+    return counted(result.images, "image") + within
 
 
 def facts(result: Result) -> str:
     parts = [_extent(result)]
     if repeats := result.details.get("repeats"):
         parts.append(f"{counted(repeats, 'repeat')} counted once")
-    if reading := result.details.get("pred_ids"):
+    if (reading := result.details.get("pred_ids")) and not result.official:
         parts.append(f"predictions read as {_READINGS[reading]}")
     low, high = result.details.get("size_edges") or (None, None)
     if low is not None:

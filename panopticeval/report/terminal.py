@@ -211,9 +211,10 @@ def interval(low: float | None, high: float | None) -> str:
 
 def comparison_facts(comparison: Comparison) -> str:
     a, b = comparison.a, comparison.b
+    kinds = "category" if a.all.n == 1 else "categories"
     return (
         f"{_extent(a)}; {comparison.resamples:,} resamples of {comparison.unit}s, seed "
-        f"{comparison.seed}; A is averaged over {a.all.n:,} categories and B over {b.all.n:,}"
+        f"{comparison.seed}; A is averaged over {a.all.n:,} {kinds} and B over {b.all.n:,}"
     )
 
 

@@ -58,7 +58,7 @@ def read_regular(data: bytes, workers: int | None = None) -> Regular | None:
         parts = run_apart(work, pieces, workers) if forks else (work(piece) for piece in pieces)
         with contextlib.closing(parts):
             regular = Regular(*_joined(itertools.chain(parts, [last])), rest)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
         return None
     return regular if regular.image_ids and None not in regular.mask_names else None
 
@@ -67,7 +67,7 @@ def regular_categories(values: Any) -> list[Record] | None:
     """What `read_categories` would give, where it has nothing to convert or report."""
     try:
         ids = {category.id for category in msgspec.convert(values, _CATEGORIES)}
-    except msgspec.ValidationError:
+    except (msgspec.ValidationError, UnicodeError):
         return None
     records = [{key: v[key] for key in Category.__annotations__ if key in v} | v for v in values]
     for record in records:

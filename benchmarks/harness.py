@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import psutil
 
 from benchmarks.workloads import Workloads
 
@@ -115,9 +120,10 @@ class Bench:
     ) -> Row:
         """Warm ours up, then run the two in turn. Times are divided by `per` (or `peer_per`).
 
-        A slow peer runs once. Every answer of ours must `agree` with the peer's.
+        A slow peer runs once. Every answer of ours must `agree` with the peer's. Our memory is
+        that of all processes together, watched during the warm-up since watching takes time.
         """
-        ours()
+        together = _peak_megabytes(ours)
         our_runs, their_runs = [], []
         for repeat in range(self.repeats):
             our_runs.append(_timed(ours))
@@ -126,7 +132,31 @@ class Bench:
             if not agree(our_runs[-1].answer, their_runs[-1].answer):
                 answers = f"{our_runs[-1].answer!r:.300} against {their_runs[-1].answer!r:.300}"
                 raise AssertionError(f"{work}: we and {peer} disagree: {answers}")
-        return Row(work, _timing(our_runs, per), peer, _timing(their_runs, peer_per or per))
+        own = _timing(our_runs, per)
+        own = own._replace(megabytes=own.megabytes and max(own.megabytes, together))
+        return Row(work, own, peer, _timing(their_runs, peer_per or per))
+
+
+def _peak_megabytes(call: Callable[[], Any]) -> float:
+    """The most that the processes below the launcher hold at once. A shared page counts once."""
+    done = threading.Event()
+
+    def watch() -> float:
+        peak = 0
+        while not done.wait(0.01):
+            with contextlib.suppress(psutil.Error):
+                below = [p for c in psutil.Process().children() for p in c.children(recursive=True)]
+                sizes = (p.memory_full_info() for p in below)
+                peak = max(peak, sum(getattr(size, "pss", size.uss) for size in sizes))
+        return peak / 1e6
+
+    with ThreadPoolExecutor(1) as pool:
+        watching = pool.submit(watch)
+        try:
+            call()
+        finally:
+            done.set()
+    return watching.result()
 
 
 def _timed(call: Callable[[], Any]) -> Finished:

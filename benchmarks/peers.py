@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from benchmarks.harness import Finished, cli, process
@@ -21,6 +23,19 @@ def _pq(output: str) -> float:
 
 def ours(workload: Workload, *options: Any, environment: Any = None) -> Finished:
     return cli("score", *workload, "--json", *options, answer=_pq, environment=environment)
+
+
+def ours_plain(workload: Workload, *options: Any) -> Callable[[], Finished]:
+    """A run of the default command. It prints a table, as the peers do, while --json adds every
+    image's counts. The table is checked against the PQ of one such run, which is the answer."""
+    exact = ours(workload, *options).answer
+
+    def checked(table: str) -> float:
+        if f"{100 * exact:.1f}" not in table.split():
+            raise AssertionError(f"PQ is {exact}, but the table reads:\n{table}")
+        return exact
+
+    return partial(cli, "score", *workload, *options, answer=checked)
 
 
 def hotcoco(workload: Workload) -> Finished:

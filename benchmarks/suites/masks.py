@@ -24,7 +24,7 @@ KINDS = [
 def run(bench: Bench) -> Iterator[Row]:
     for count, size, style, label in KINDS:
         files = bench.workloads.pairs(bench.count(count), size, style)
-        work, ours = f"{bench.count(count):,} pairs {label}", partial(peers.ours, files)
+        work, ours = f"{bench.count(count):,} pairs {label}", peers.ours_plain(files)
         if style == "grey":  # which hotcoco and panopticapi refuse
             plain = partial(process, plain_score.__file__, *files, answer=float)
             yield bench.compare(work, ours, "Pillow and NumPy", plain, slow_peer=True)

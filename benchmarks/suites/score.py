@@ -14,12 +14,15 @@ from benchmarks.workloads import Workload
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    for count in (2, 100, 5_000, 50_000):
+    for count in (2, 100, 5_000, 20_000, 50_000):
         files = bench.workloads.pairs(bench.count(count))
-        work, ours = f"{bench.count(count):,} pairs", partial(peers.ours, files)
+        work, ours = f"{bench.count(count):,} pairs", peers.ours_plain(files)
         yield bench.compare(
             work, ours, "hotcoco", partial(peers.hotcoco, files), slow_peer=count > 5000
         )
+        if count == 5000:
+            saved, theirs = partial(peers.ours, files), partial(peers.hotcoco, files)
+            yield bench.compare(f"{work}, with --json", saved, "hotcoco", theirs)
         if count <= 5000:
             official = partial(peers.panopticapi, files)
             yield bench.compare(work, ours, "panopticapi", official, slow_peer=count > 100)

@@ -115,7 +115,7 @@ def _pair_names(lead: Source, other: Source) -> Array:
 
 
 def unpaired(source: Source, places: Array) -> list[ImageId]:
-    if np.count_nonzero(places >= 0) == len(source) == len(np.unique(places[places >= 0])):
+    if np.bincount(places + 1, minlength=len(source) + 1)[1:].all():
         return []
     paired = {str(source.image_ids[at]) for at in places[places >= 0].tolist()}
     return sorted((i for i in source.image_ids if str(i) not in paired), key=str)

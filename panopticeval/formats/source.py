@@ -86,13 +86,18 @@ class Source:
     def take(self, chosen: Array, **changes: Any) -> Source:
         """These images, in this order. Image -1 has no mask."""
         picks = chosen.tolist()
+        is_all = len(picks) == len(self) and picks == list(range(len(self)))  # as most predictions
 
         def picked(values: list[Any] | None) -> Any:
-            return None if values is None else [values[at] if at >= 0 else None for at in picks]
+            if values is None or is_all:
+                return values and [*values]
+            return [values[at] if at >= 0 else None for at in picks]
 
         lists = ("image_ids", "contents", "mask_names", "videos", "annotations")
         taken = {name: picked(getattr(self, name)) for name in lists}
-        taken["segments"] = self.segments and self.segments.take(chosen)
+        taken["segments"] = (
+            self.segments if is_all else self.segments and self.segments.take(chosen)
+        )
         taken["places"] = np.append(self.places, -1)[chosen] if -1 in picks else self.places[chosen]
         return replace(self, **taken | changes)
 

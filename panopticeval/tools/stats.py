@@ -88,7 +88,7 @@ def stats(
 
     Refuses a truth that `score` would.
     """
-    reading, findings = Reading.parse(options), list[Finding]()
+    reading, findings = Reading.parse(options).but(json_workers=workers), list[Finding]()
     if not asks_for_all(dataset, reading):
         with all_refusals(findings):
             truth = open_truth(dataset, reading, findings)

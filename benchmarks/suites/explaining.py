@@ -19,6 +19,7 @@ from panopticeval.report.render import render_dataset
 from panopticeval.schema.coco import CATEGORY
 
 _PLAIN = "our plain score"
+_GRAIN = ((1, 25), (4, 50), (32, 150))  # its size in pixels, and its strength
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -37,7 +38,11 @@ def run(bench: Bench) -> Iterator[Row]:
     yield bench.compare(f"score with errors, {count:,} pairs", explained, _PLAIN, plain)
     yield bench.compare(f"compare, 1,000 resamples, {count:,} images", compared, _PLAIN, plain)
     with tempfile.TemporaryDirectory() as folder:
-        for label, more in (("one model", ()), ("two models", (workload.gt,))):
+        for label, more in (
+            ("one model", ()),
+            ("one model over photographs", ("--image-dir", _photographs(workload, Path(folder)))),
+            ("two models", (workload.gt,)),
+        ):
             yield bench.compare(
                 f"report, {label}, {count:,} images",
                 lambda more=more: _report(Path(folder, "report.html"), *workload, *more),
@@ -56,8 +61,26 @@ def _pq_from_delta(output: str) -> float:
     return 1 - json.loads(output)["delta"]["metrics/PQ"]["value"]
 
 
-def _report(page: Path, *files: Path) -> Finished:
-    done = cli("report", *files, "-o", page, "--force")
+def _photographs(workload: Workload, folder: Path) -> Path:
+    """Grain at several scales, which takes about as many bytes as COCO's photographs do."""
+    rng, made = np.random.default_rng(0), dict[tuple[int, int], Path]()
+    (folder := folder / "photographs").mkdir()
+    for image in json.loads(workload.gt.read_text())["images"]:
+        path, size = folder / image["file_name"], (image["width"], image["height"])
+        if made.setdefault(size, path) != path:
+            path.hardlink_to(made[size])
+            continue
+        grains = (
+            rng.uniform(0, top, (size[1] // by + 1, size[0] // by + 1, 3)) for by, top in _GRAIN
+        )
+        layers = [Image.fromarray(grain.astype(np.uint8)).resize(size) for grain in grains]
+        Image.fromarray(np.sum(layers, axis=0, dtype=np.uint8)).save(path, quality=95)
+    return folder
+
+
+def _report(page: Path, *arguments: Path | str) -> Finished:
+    page.unlink(missing_ok=True)
+    done = cli("report", *arguments, "-o", page)
     if page.stat().st_size >= 10_000_000:
         raise AssertionError("the report has 10 MB or more")
     return done._replace(answer=float(re.findall(r"<dd[^>]*>([\d.]+)", page.read_text("utf-8"))[0]))

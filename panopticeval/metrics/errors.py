@@ -106,7 +106,7 @@ class Errors:
     def suspects(self) -> Table:
         """Probably wrong labels: confident predictions that the truth lacks or names otherwise.
         The likeliest first, with the columns of `segments`. Empty without scores."""
-        rows, suspicion, _ = self.suspected
+        rows, suspicion = self.suspected
         table = self.describe(rows + len(self.blame.gt.cause))
         scores = self.evaluation.overlaps.pred.rows["score"][rows].tolist()
         return Table(suspicion=_pick(SUSPICIONS, suspicion), score=scores, **table)

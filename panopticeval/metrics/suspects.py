@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from panopticeval.metrics.causes import OUTLINE, SPURIOUS, WRONG_CLASS, Blame
+from panopticeval.metrics.causes import OUTLINE, SPURIOUS, UNSCORED, WRONG_CLASS, Blame
 from panopticeval.metrics.evaluation import Evaluation, id_ranks
 from panopticeval.typedefs import Array
 
 SUSPICIONS = ("other_name", "unlabelled", "on_void")
-_LEAST_RANK = 0.1  # a suspect is as sure and as large as this share of the right predictions
+# A suspect's score, and its area, reach those of this share of the matched predictions.
+_LEAST_SCORE, _LEAST_AREA = 0.1, 0.05
 
 
 class Suspects(NamedTuple):
@@ -19,7 +20,6 @@ class Suspects(NamedTuple):
 
     rows: Array  # of the predicted segments
     suspicion: Array  # a place in SUSPICIONS
-    confidence: Array  # the share of matched predictions with no higher score; NaN without one
 
 
 def find_suspects(evaluation: Evaluation, blame: Blame) -> Suspects:
@@ -35,12 +35,18 @@ def find_suspects(evaluation: Evaluation, blame: Blame) -> Suspects:
         confidence[kind] = _ranks(pred["score"][kind], pred["score"][kind & is_right])
         extent[kind] = _ranks(pred["area"][kind], pred["area"][kind & is_right])
     # A sliver may be noise, but a mask that fits a truth segment is none.
-    is_solid = (extent >= _LEAST_RANK / 2) | (cause == WRONG_CLASS)
-    is_suspect = (suspicion >= 0) & is_solid & (confidence >= _LEAST_RANK)
+    is_solid = (extent >= _LEAST_AREA) | (cause == WRONG_CLASS)
+    is_suspect = (suspicion >= 0) & is_solid & (confidence >= _LEAST_SCORE)
     rows = np.flatnonzero(is_suspect & ~categories.is_background[pred["category"]])
+    # A model is believed more in a category where it is seldom wrong.
+    right, judged = (
+        np.bincount(pred["category"], flags, len(categories))
+        for flags in (is_right, cause != UNSCORED)
+    )
+    belief = (confidence * ((right + 1) / (judged + 2))[pred["category"]])[rows]
     images = id_ranks(overlaps.image_ids)[overlaps.pred.images[rows]]
-    rows = rows[np.lexsort((pred["id"][rows], images, -pred["area"][rows], -confidence[rows]))]
-    return Suspects(rows, suspicion[rows], confidence[rows])
+    rows = rows[np.lexsort((pred["id"][rows], images, -pred["area"][rows], -belief))]
+    return Suspects(rows, suspicion[rows])
 
 
 def _ranks(values: Array, among: Array) -> Array:

@@ -66,9 +66,9 @@ class Examples:
         self.verdicts = [Verdicts.of(own) for own in errors]
         self.faults = faults = Faults.of(errors, self.verdicts)
         self.slices = cards.slice_codes(evaluation)
-        rows, suspicion, _ = errors[witness].suspected
+        rows, suspicion = errors[witness].suspected
         rows = rows[:_SUSPECTS] + len(evaluation.overlaps.gt.rows)
-        self.suspicions, self.witness = suspicion[:_SUSPECTS], witness
+        self.suspicions = suspicion[:_SUSPECTS]
         self.segments = np.concatenate([faults.segments, self.verdicts[witness].rows[rows]])
         self.model = np.append(faults.model, np.full(len(rows), witness))
         turns = turns_of(faults, quality, [codes for _, codes in self.slices.values()])
@@ -121,7 +121,8 @@ class Examples:
     def _chosen(self) -> list[int]:
         overlaps = self.evaluation.overlaps
         pixels = max(1, int(overlaps.pairs.pixels.sum())) / len(overlaps.image_ids)
-        opened = max(_OPENED_SHARE * len(overlaps.image_ids), _OPENED_PIXELS / pixels)
+        share = _OPENED_SHARE / len(self.verdicts)  # scoring a second model has used up some time
+        opened = max(share * len(overlaps.image_ids), _OPENED_PIXELS / pixels)
         lists = np.count_nonzero(self.turns == ESSENTIAL)
         most = min(_CROPS, _FEWEST_CROPS + 40 * int(lists))
         return choose(self.turns, self.images, most, math.ceil(opened)).tolist()

@@ -33,7 +33,7 @@ def font_for(text: str, preferred: str | None, size: int) -> Font:
 @functools.lru_cache(maxsize=4096)
 def _path_for(text: str, preferred: str | None) -> str | None:
     best, missing = preferred, _missing(_opened(preferred, _PROBE_SIZE), text)
-    for path in _installed() if missing else ():
+    for path in installed() if missing else ():
         try:
             lacking = _missing(_opened(path, _PROBE_SIZE), text)
         except (PanopticEvalError, OSError):  # such as a font of emoji in one fixed size
@@ -59,7 +59,7 @@ def _missing(font: Font, text: str) -> str:
 
 
 @functools.cache
-def _installed() -> list[str]:
+def installed() -> list[str]:
     """Plain faces first."""
     folders = (Path(os.path.expanduser(os.path.expandvars(folder))) for folder in _FOLDERS)
     paths = [path for folder in folders for path in folder.rglob("*.[tToO][tT][fFcC]")]

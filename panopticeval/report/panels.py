@@ -162,5 +162,5 @@ def _jpeg(photograph: Image.Image, shape: tuple[int, ...], window: Window) -> st
     box = window.left * x, window.top * y, right, bottom
     part = photograph.resize(window.size, Image.Resampling.BILINEAR, box, reducing_gap=1.0)
     out = io.BytesIO()
-    part.save(out, "JPEG", quality=_JPEG_QUALITY, optimize=True)
+    part.save(out, "JPEG", quality=_JPEG_QUALITY)
     return "data:image/jpeg;base64," + base64.b64encode(out.getvalue()).decode()

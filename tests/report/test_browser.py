@@ -103,9 +103,11 @@ def test_each_number_leads_to_its_own_faults(browser, pages):
 def test_a_comparison_marks_what_is_significant_and_finds_what_was_lost(browser, pages):
     comparison = pe.compare(GT, A, B)
     significant = [row for row in comparison.by_category.records() if (row["p"] or 1) <= 0.05]
-    a, b = (side.errors.segments.records() for side in (comparison.a, comparison.b))
-    lost = sum((x["outcome"], y["outcome"]) == ("fn", "tp") for x, y in zip(*(
-        [row for row in rows if row["side"] == "gt"] for rows in (a, b)), strict=True))  # fmt: skip
+    a, b = (
+        [row["outcome"] for row in side.errors.segments.records() if row["side"] == "gt"]
+        for side in (comparison.a, comparison.b)
+    )
+    lost = list(zip(a, b, strict=True)).count(("fn", "tp"))
     with opened(browser, pages["two"], color_scheme="dark") as page:
         assert column(page, 1)[: len(significant)] == [row["category"] for row in significant]
         assert page.locator("#classes .mark").count() == len(significant) > 0
@@ -252,3 +254,22 @@ def test_the_main_path_in_firefox(pages, tmp_path):
         assert find("#shown").text == "1 of 9 categories, named “pers”"
     finally:
         window.cleanup()
+
+
+def test_a_datasets_page_has_its_splits_side_by_side(browser, tmp_path):
+    made = run("split", DEMO / "data.yaml", tmp_path / "set", "--ratios", "train=0.96,val=0.04")
+    assert made.exit_code == 0
+    assert run("stats", tmp_path / "set/data.yaml", "-o", tmp_path / "page.html").exit_code == 0
+    whole = pe.stats(tmp_path / "set/data.yaml", split="all")
+    with opened(browser, tmp_path / "page.html") as page:
+        assert page.locator("#totals tr").all_inner_texts()[1].split() == [
+            "Images",
+            "23",
+            "1",
+            "24",
+        ]
+        for at, own in enumerate((whole, *whole.splits.values()), 2):
+            shown = dict(zip(column(page, 1), column(page, at), strict=True))
+            assert shown == {row.name: str(row.segments) for row in own.per_class}
+        page.select_option("[name=kind]", "lacking")
+        assert set(column(page, 1)) == {name for name, count in shown.items() if count == "0"}

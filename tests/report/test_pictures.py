@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 import panopticeval as pe
+from panopticeval.report import fonts
 from panopticeval.report.render import render_dataset
 from tests.support import CAT, CATEGORIES, DEMO, DOG, SKY, run, seg, write_json, write_pair
 
@@ -138,3 +139,54 @@ def test_the_masks_are_never_replaced_and_a_refusal_leaves_nothing(tmp_path):
     assert done.exit_code == 2
     assert "image 2: id 4" in done.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["gt", "gt.json"]
+
+
+@pytest.mark.parametrize("spoilt", [65535, 0])
+@pytest.mark.parametrize("height", [60, 1200])
+def test_one_hot_or_dead_pixel_leaves_a_16_bit_photograph_as_it_was(spoilt, height):
+    mask = pe.Panoptic(np.zeros((height, 400), int), [])
+    pixels = np.tile(np.linspace(30_000, 30_400, 400).astype(np.uint16), (height, 1))
+    clean = np.asarray(mask.render(image=pixels, opacity=0, **PLAIN))
+    pixels[0, 0] = spoilt
+    shown = np.asarray(mask.render(image=pixels, opacity=0, **PLAIN))
+    assert np.ptp(clean) == 255
+    assert np.abs(shown[1:] - clean[1:].astype(int)).max() <= 1
+
+
+def test_background_looks_like_no_segment():
+    categories = [{"id": SKY, "name": "background", "isthing": 0, "isbackground": 1}, CATEGORIES[0]]
+    mask, grey = columns(seg(1, SKY), seg(2, CAT)), np.full((60, 180), 99, np.uint8)
+    assert colours(mask.render(categories, grey))[0] == {(99, 99, 99)}
+    assert len(colours(mask.render(categories))[0]) == 1
+
+
+@pytest.mark.parametrize("names", [("ä", "ç"), ("椅", "桌"), ("ж", "щ"), ("ع", "ش")])
+def test_labels_have_their_own_letters(names, caplog):
+    if not any("CJK" in path for path in fonts.installed()):
+        pytest.skip("needs the Noto CJK and DejaVu fonts")
+    first, second = (
+        columns(seg(1, CAT)).render([{"id": CAT, "name": n, "color": [9, 9, 9]}]) for n in names
+    )
+    assert not np.array_equal(first, second)  # two boxes would be alike
+    assert not caplog.text
+
+
+def test_letters_that_no_font_has_are_named(caplog, monkeypatch):
+    monkeypatch.setattr(fonts, "installed", list)
+    columns(seg(1, CAT)).render({CAT: "a 猫"})
+    assert "'猫' will be boxes" in caplog.text
+
+
+def test_an_image_is_never_skipped_in_silence(tmp_path, caplog):
+    truth = [([[1]], [seg(1, CAT)])] * 3
+    gt, pred = write_pair(tmp_path, truth, {2: truth[0]})
+    for more, words in (
+        (("--pred", pred, "--image", 2, "--image", 3), "no mask for 1 image: 3"),
+        (("--image", 1, "--image", 2, "--limit", 1), "--limit 1 would skip"),
+        (("--image", 1, "--image", 9), "'9'"),
+    ):
+        done = run("render", gt, "-o", tmp_path / "out", *more)
+        assert (done.exit_code, words in done.stderr) == (2, True)
+    assert not (tmp_path / "out").exists()
+    assert render_dataset(gt, tmp_path / "out", pred=pred).pictures == 1
+    assert "no mask for 2 images: 1, 3" in caplog.text

@@ -35,7 +35,7 @@ def choose_images(
         listed.images = dict(images)
         places = pair(listed, source)
         if unused := unpaired(source, places):
-            report(rules.INPUT_UNUSED, f"not among --images, and left out: {some(unused)}.")
+            report(rules.INPUT_UNUSED, f"not in the list of images, and left out: {some(unused)}.")
         source = _following(source, listed, places)
     elif source.empty is not None and not source.images:
         report(rules.IMAGES_UNKNOWN, "only images that have a result are read.")
@@ -142,8 +142,8 @@ def _following(source: Source, lead: Source, places: Array) -> Source:
 
 def _compare_lists(own: set[str], given: set[str], report: Reporter) -> None:
     for ids, state in (
-        (given - own, "of --images not annotated"),
-        (own - given, "not among --images"),
+        (given - own, "listed but not annotated"),
+        (own - given, "annotated but not listed"),
     ):
         if ids:
             report(

@@ -9,11 +9,9 @@ from collections import Counter
 from functools import cached_property
 from pathlib import Path
 
-from panopticeval.formats.folders import PHOTOGRAPH_SUFFIXES, first_folder, photographs_in
+from panopticeval.formats.folders import first_folder, photographs_in
 from panopticeval.formats.source import Source
 from panopticeval.io.files import inside_folder, is_file
-
-SUFFIXES = PHOTOGRAPH_SUFFIXES
 
 
 def usual_folders(source: Source) -> list[Path]:

@@ -32,7 +32,8 @@ def is_name_list(path: object) -> bool:
 
 def read_name_list(path: Path) -> NameList:
     lines = read_lines(path)
-    if any(_COLOURED.fullmatch(line) or _UNCOLOURED.fullmatch(line) for line in lines):
+    is_named_so = path.name == "labelmap.txt" and any(":" in line for line in lines)
+    if is_named_so or any(_COLOURED.fullmatch(n) or _UNCOLOURED.fullmatch(n) for n in lines):
         return _label_map(path, lines)
     # LabelMe's lists begin with these two, which are -1 and 0 in its maps.
     names = lines[lines[:1] == ["__ignore__"] :]

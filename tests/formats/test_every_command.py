@@ -109,6 +109,13 @@ def test_render_and_report(case, tmp_path):
     assert pages[0] == pages[1]
 
 
+@pytest.mark.parametrize("name", ["pannuke", "conic", "hovernet", "semantickitti"])
+def test_benchmarks_files_score_as_converted(shared, tmp_path, name):
+    sides = [next((shared / "benchmarks" / name).glob(f"{side}*")) for side in ("gt", "pred")]
+    first = [pe.convert(path, tmp_path / f"{path.stem}.json", name).path for path in sides]
+    np.testing.assert_equal(pe.score(*sides, from_format=name).metrics, pe.score(*first).metrics)
+
+
 def test_a_folder_without_a_format_is_told_what_it_looks_like(case):
     if case.name in FOLDERS:
         assert f"--from {case.name} reads" in run("stats", case.gt).stderr

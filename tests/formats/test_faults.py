@@ -166,6 +166,14 @@ def test_foreground_masks_are_refused_until_binary_is_given(tmp_path, value):
     assert found(folder, binary="whole", **CELLS)[1:] == [("cell", 5)]
 
 
+def test_void_parts_blobs_and_stays_void(tmp_path):
+    folder, wanted = (
+        save(tmp_path / "a.png", [[1, 2, 1, 0]]),
+        [("background", 1), *[("cell", 1)] * 2],
+    )
+    assert found(folder, binary="connected", void=2, **CELLS) == wanted
+
+
 def test_one_blob_or_one_object_among_numbered_maps_needs_no_option(tmp_path):
     assert found(save(tmp_path / "blob/a.png", [[255, 255, 0]]), **CELLS)[1:] == [("cell", 2)]
     save(tmp_path / "maps/a.png", [[1, 0, 1]])

@@ -14,8 +14,9 @@ import yaml
 
 from panopticeval.calls import note_inputs
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
-from panopticeval.data.yaml_splits import locate, read_data_yaml, root_of
+from panopticeval.data.yaml_splits import locate
 from panopticeval.formats.source import Source
+from panopticeval.formats.yaml_config import read_data_yaml, root_of
 from panopticeval.io.files import is_yaml
 from panopticeval.io.outputs import write_text
 from panopticeval.schema.categories import Categories, match_names

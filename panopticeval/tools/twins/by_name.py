@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from panopticeval.data.photographs import SUFFIXES
+from panopticeval.formats.folders import PHOTOGRAPH_SUFFIXES
 
 # Roboflow writes NAME.jpg as NAME_jpg.rf.HASH.jpg, and does so again each time it is uploaded.
 _ROBOFLOW = re.compile(r"(_(jpe?g|png|tiff?|bmp|webp))*[._-]rf[._-][0-9a-f]{32}.*")
@@ -36,4 +36,4 @@ def original_names(file_names: Sequence[str | None]) -> list[str | None]:
 
 def _stem(name: str) -> str:
     name = name[-_LONGEST_NAME:].replace("\\", "/").casefold()
-    return name.rpartition(".")[0] if name.endswith(SUFFIXES) else name
+    return name.rpartition(".")[0] if name.endswith(PHOTOGRAPH_SUFFIXES) else name

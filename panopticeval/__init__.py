@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from panopticeval.scoring.tune import tune_result as tune_result
     from panopticeval.tools.convert.conversion import Conversion as Conversion
     from panopticeval.tools.convert.conversion import convert as convert
+    from panopticeval.tools.diff.diffing import Diff as Diff
+    from panopticeval.tools.diff.diffing import diff as diff
     from panopticeval.tools.fuse import fuse as fuse
     from panopticeval.tools.fuse import fuse_files as fuse_files
     from panopticeval.tools.merge.merging import Merge as Merge
@@ -53,6 +55,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Comparison": "scoring.comparison",
     "Conversion": "tools.convert.conversion",
+    "Diff": "tools.diff.diffing",
     "Finding": "checks.findings",
     "Leaderboard": "report.table_forms",
     "Merge": "tools.merge.merging",
@@ -72,6 +75,7 @@ _HOMES = {
     "compare": "scoring.compare",
     "compare_results": "scoring.comparison",
     "convert": "tools.convert.conversion",
+    "diff": "tools.diff.diffing",
     "evaluate": "scoring.evaluate",
     "fuse": "tools.fuse",
     "fuse_files": "tools.fuse",

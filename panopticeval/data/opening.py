@@ -169,7 +169,10 @@ def _has_sign(folder: Path, names: list[str], kind: Format) -> bool:
 
 def _check_options(path: Path, reading: Reading, with_predictions: bool) -> None:
     """Refuse an option that would do nothing."""
-    formats = {reading.from_format, reading.pred_from or reading.from_format}
+    formats = {
+        reading.from_format,
+        reading.pred_from or reading.other_format or reading.from_format,
+    }
     if unknown := formats - set(READABLE):
         raise PanopticEvalError(
             f"There is no format {unknown.pop()!r}. Read: {some(READABLE, 99)}."

@@ -147,6 +147,7 @@ class Reading(Keywords):
     detailed: bool = False
     unannotated: bool = False  # a list of images will do, as for a test set
     json_workers: int | None = 1  # that a command may fork to decode a large file
+    other_format: str | None = None  # of a second dataset, for which some options may be meant
     benchmark: str | None = None  # set from a protocol, whose format is then the default
 
     @classmethod

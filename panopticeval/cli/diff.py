@@ -1,0 +1,54 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from panopticeval.cli import _reading, _shared
+from panopticeval.formats import READABLE
+
+
+@click.command("diff", cls=_shared.Command)
+@click.argument("old")
+@click.argument("new")
+@click.option(
+    "-o", "--output", metavar="FILE", help="Save as an .html page, .json, or a .csv of the changes."
+)
+@click.option(
+    "--pair-by", type=click.Choice(["name", "id"]), help="How images pair.  [default: file name]"
+)
+@_shared.force_option
+@_shared.json_option
+@_shared.workers_option
+@_shared.section(
+    "Reading NEW",
+    click.option(
+        "--new-from", type=click.Choice(READABLE), metavar="FORMAT", help="[default: as --from]"
+    ),
+    click.option("--new-dir", metavar="DIR", help="Its PNGs.  [default: X/ for X.json]"),
+    click.option("--new-suffix", metavar="TEXT", help="[default: as --suffix]"),
+    click.option("--new-class-dir", metavar="DIR", help="label-maps: its class maps."),
+)
+@_reading.options()
+def command(
+    old: str, new: str, output: str | None, force: bool, as_json: bool, **keywords: Any
+) -> None:
+    """Show what changed between two versions, or two annotators.
+
+    OLD and NEW are each a panoptic JSON, a ZIP, what --from says, or a data.yaml with all its
+    splits unless --split names one. Segments pair by their pixels, so ids do not matter.
+    """
+    from panopticeval.io.outputs import check_free
+    from panopticeval.io.saving import output_suffix
+    from panopticeval.report.diff_text import diff_text
+    from panopticeval.tools.diff.diffing import Diff, diff
+
+    if output is not None:
+        output_suffix(output, list(Diff.forms))
+        check_free([output], overwrite=force)
+    with _shared.progress_bar("Comparing") as progress:
+        result = diff(old, new, progress=progress, **_shared.given(keywords))
+    if output is not None:
+        result.save(output, overwrite=force)
+    _shared.echo_notices(result.notices)
+    click.echo(result.to_json() if as_json else diff_text(result))

@@ -140,8 +140,29 @@ def _concatenate(parts: Sequence[Array]) -> Array:
     return joined if parts[0].dtype.names is None else joined.view(parts[0].dtype)
 
 
-def _bytes(array: Array) -> memoryview:
-    return np.ascontiguousarray(array).view(np.uint8).data
+class Spool:
+    """An array of unknown length, gathered from parts that need not all be held.
+
+    Past a small size it reserves far more than it needs. Pages cost nothing until they are
+    written, whereas growing in steps would leave the heap full of holes.
+    """
+
+    def __init__(self, dtype: Any) -> None:
+        self._dtype, self._bytes, self._size = np.dtype(dtype), np.empty(0, np.uint8), 0
+
+    def __len__(self) -> int:
+        return self._size // self._dtype.itemsize
+
+    def add(self, part: Array) -> None:
+        end = self._size + part.nbytes
+        if end > len(self._bytes):
+            room = np.empty(2 * end if end < 1 << 20 else max(2 * end, 40 << 20), np.uint8)
+            room[: self._size], self._bytes = self._bytes[: self._size], room
+        self._bytes[self._size : end], self._size = np.ascontiguousarray(part).view(np.uint8), end
+
+    def finish(self) -> Array:
+        self._bytes.resize(self._size, refcheck=False)
+        return self._bytes.view(self._dtype)
 
 
 class Pairs(NamedTuple):
@@ -199,34 +220,30 @@ class Overlaps:
     def join(cls, parts: Iterable[Overlaps]) -> Overlaps:
         """Parts are appended as they come, so that they need never all be held as well."""
         image_ids: list[ImageId] = []
-        gt, pred, gt_counts, pred_counts, sizes = (bytearray() for _ in range(5))
-        pairs, bands = ([bytearray() for _ in Pairs._fields] for _ in range(2))
+        gt, pred = Spool(SEGMENT), Spool(SEGMENT)
+        gt_counts, pred_counts, sizes = (Spool(np.int64) for _ in range(3))
+        pairs, bands = ([Spool(np.int64) for _ in Pairs._fields] for _ in range(2))
         has_bands = False
         for part in parts:
-            gt_start, pred_start = len(gt) // SEGMENT.itemsize, len(pred) // SEGMENT.itemsize
             has_bands = part.bands is not None
             for columns, table in ((pairs, part.pairs), (bands, part.bands)):
                 if table is not None:
-                    columns[0] += _bytes(table.gt + gt_start * (table.gt >= 0))
-                    columns[1] += _bytes(table.pred + pred_start * (table.pred >= 0))
-                    columns[2] += _bytes(table.pixels)
+                    columns[0].add(table.gt + len(gt) * (table.gt >= 0))
+                    columns[1].add(table.pred + len(pred) * (table.pred >= 0))
+                    columns[2].add(table.pixels)
             image_ids += part.image_ids
             if part.sizes is not None:
-                sizes += _bytes(part.sizes)
+                sizes.add(part.sizes)
             for rows, counts, side in ((gt, gt_counts, part.gt), (pred, pred_counts, part.pred)):
-                rows += _bytes(side.rows)
-                counts += _bytes(np.diff(side.offsets))
-
-        def numbers(data: bytearray) -> Array:
-            return np.frombuffer(data, np.int64)
-
+                rows.add(side.rows)
+                counts.add(np.diff(side.offsets))
         return cls(
             image_ids,
-            Ragged(np.frombuffer(gt, SEGMENT), _offsets(numbers(gt_counts))),
-            Ragged(np.frombuffer(pred, SEGMENT), _offsets(numbers(pred_counts))),
-            Pairs(*map(numbers, pairs)),
-            Pairs(*map(numbers, bands)) if has_bands else None,
-            numbers(sizes) if sizes else None,
+            Ragged(gt.finish(), _offsets(gt_counts.finish())),
+            Ragged(pred.finish(), _offsets(pred_counts.finish())),
+            Pairs(*map(Spool.finish, pairs)),
+            Pairs(*map(Spool.finish, bands)) if has_bands else None,
+            sizes.finish() if len(sizes) else None,
         )
 
     def merge_stuff(self, is_stuff: Array) -> Overlaps:

@@ -7,6 +7,7 @@ each worker has a pipe of its own, whose end tells either side that the other ha
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import gc
 import multiprocessing
 import signal
@@ -30,6 +31,7 @@ def run_forked(
     workers: dict[Any, Any] = {}  # by our end of its pipe
     try:
         gc.freeze()  # a collection would write to every object, and so copy every page
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # glibc's; or freed pages are copied too
         for _ in range(count):
             ours, theirs = multiprocessing.Pipe()
             arguments = (work, theirs, [*workers, ours])

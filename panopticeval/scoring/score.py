@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from functools import partial
+from typing import Any
 
 import numpy as np
 from typing_extensions import Unpack
@@ -53,9 +54,8 @@ def score(
     with all_refusals(findings, chosen.protocol):
         truth = open_truth(gt, reading, findings, with_predictions=True)
         predictions = open_predictions(pred, truth, reading, findings, chosen.missing)
-    return score_opened(
-        truth, predictions, findings, chosen, workers=workers, executor=executor, progress=progress
-    )
+    where: Any = {"workers": workers, "executor": executor, "progress": progress}
+    return score_opened(truth, predictions, findings, chosen, **where, last_use=True)
 
 
 def score_opened(
@@ -67,8 +67,12 @@ def score_opened(
     workers: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
+    last_use: bool = False,
 ) -> Result:
-    """As `score`, for files already opened; `findings` holds what opening them found."""
+    """As `score`, for files already opened; `findings` holds what opening them found.
+
+    On their `last_use`, the sources give up their tables as soon as those are done with.
+    """
     options = prepare_options(options, truth.categories)
     chosen, needed = np.arange(len(truth)), dict[str, list[str]]()
     if (rules := rules_of(options.protocol)) is not None:
@@ -88,12 +92,16 @@ def score_opened(
             findings.extend(found)
             yield part
 
+    if last_use and truth.file and pred.file and truth.photographs is None:
+        truth.images.clear()  # only other formats need them to read a mask
     work = partial(_overlaps, options)
     parts = map_batches(
         work, truth, pred, workers=workers, executor=executor, progress=progress, forkable=True
     )
     with contextlib.closing(parts):  # also where Ctrl-C falls between two parts
         overlaps = Overlaps.join(gathered(parts))
+    if last_use:
+        truth.segments = pred.segments = None
     evaluation = Evaluation(overlaps, truth.categories, options, truth.videos, attributes)
     details = {"pred_ids": pred.id_reading}
     return summarise(evaluation, truth.reporter(findings), pred.reporter(findings), details)

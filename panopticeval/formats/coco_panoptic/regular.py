@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from panopticeval.core.tables import SEGMENT, Ragged, offsets_of, pack_segment
+from panopticeval.core.tables import SEGMENT, Ragged, Spool, offsets_of, pack_segment
 from panopticeval.io.files import inside_folder
 from panopticeval.io.workers import can_fork, run_apart
 from panopticeval.schema.coco import Annotation, Category
@@ -132,10 +132,10 @@ def _columns(annotations: list[Any]) -> _Columns:
 
 
 def _joined(parts: Iterable[_Columns]) -> tuple[list[ImageId], list[str | None], Ragged]:
-    image_ids, mask_names, counts, rows = [], [], [], bytearray()
+    image_ids, mask_names, counts, rows = [], [], [], Spool(SEGMENT)
     for part in parts:
         image_ids += part.image_ids
         mask_names += part.mask_names
         counts += part.counts
-        rows += part.rows
-    return image_ids, mask_names, Ragged(np.frombuffer(rows, SEGMENT), offsets_of(counts))
+        rows.add(np.frombuffer(part.rows, SEGMENT))
+    return image_ids, mask_names, Ragged(rows.finish(), offsets_of(counts))

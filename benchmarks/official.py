@@ -10,8 +10,9 @@ import functools
 import importlib
 import importlib.util
 import sys
+from collections import defaultdict
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 
@@ -29,7 +30,8 @@ def _imported(name: str, *unused: str) -> ModuleType:
         raise ModuleNotFoundError(f"pip install --no-deps {parts[0]}", name=parts[0])
     stand_ins: dict[str, ModuleType] = {own: _Unused(own) for own in unused}
     for depth in range(1, len(parts)):
-        package = stand_ins[".".join(parts[:depth])] = ModuleType(".".join(parts[:depth]))
+        own = ".".join(parts[:depth])
+        package = stand_ins.setdefault(own, ModuleType(own))
         package.__path__ = [str(Path(spec.origin).parent.joinpath(*parts[1:depth]))]
     stand_ins[parts[0]].__version__ = "1"  # MONAI's modules read it
     added = stand_ins.keys() - sys.modules.keys()
@@ -45,6 +47,15 @@ def _imported(name: str, *unused: str) -> ModuleType:
 def lidar() -> Any:
     """The class PanopticEval, which nuScenes took from SemanticKITTI."""
     return _imported("nuscenes.eval.panoptic.panoptic_seg_evaluator").PanopticEval
+
+
+def nuscenes_classes(index_of: dict[str, int]) -> Any:
+    """What turns fine classes, which have these indices, into the evaluated ones."""
+    module = _imported("nuscenes.eval.lidarseg.utils", "nuscenes.utils.splits", "nuscenes")
+    colours = defaultdict(tuple)
+    return module.LidarsegClassMapper(
+        SimpleNamespace(lidarseg_name2idx_mapping=index_of, colormap=colours)
+    )
 
 
 @functools.cache

@@ -36,10 +36,11 @@ def semantickitti(gt, pred):
 
 
 def nuscenes(gt, pred):
-    evaluator, table = official.lidar()(17, [0], min_points=15), _table(NUSCENES_FINE)
+    evaluator, classes = official.lidar()(17, [0], min_points=15), official.nuscenes_classes({})
+    classes.fine_idx_2_coarse_idx_mapping = dict(enumerate(_table(NUSCENES_FINE).tolist()))
     for files in _pairs(gt, pred, "*.npz"):
         truth, guess = (np.load(file)["data"] for file in files)
-        evaluator.addBatch(guess // 1000, guess, table[truth // 1000], truth)
+        evaluator.addBatch(guess // 1000, guess, classes.convert_label(truth // 1000), truth)
     return evaluator.getPQ()[0]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
 from panopticeval.core.runs import Runs
+from panopticeval.core.tables import SEGMENT, pack_segments
 from panopticeval.formats import folders
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.label_arrays import Labelled, label_runs, wrong
@@ -69,12 +70,14 @@ def label(bitmask: Array, journal: Journal) -> Labelled:
 def _valid(pixels: Runs, journal: Journal, file: str | None = None) -> Labelled:
     """The benchmark takes a segment that is ignored or a crowd for void, on either side."""
     runs, entries = _segments(pixels, 0, journal, file)
-    if invalid := {entry["id"]: 0 for entry in entries if entry["iscrowd"]}:
-        return runs.remap(invalid), [entry for entry in entries if not entry["iscrowd"]]
-    return runs, entries
+    rows = np.frombuffer(pack_segments(entries), SEGMENT)
+    invalid = dict.fromkeys(rows["id"][rows["crowd"]].tolist(), 0)
+    return runs.remap(invalid) if invalid else runs, rows[~rows["crowd"]]
 
 
-def _segments(runs: Runs, unlabeled: int | None, journal: Journal, file: str | None) -> Labelled:
+def _segments(
+    runs: Runs, unlabeled: int | None, journal: Journal, file: str | None
+) -> tuple[Runs, list[Record]]:
     """`unlabeled` is the category of segments whose red is 0; None makes them void."""
     entries: dict[int, Record] = {}
     seen = {0}

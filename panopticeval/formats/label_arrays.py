@@ -9,9 +9,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.core.counting import measure
 from panopticeval.core.runs import MAX_PIXELS, Runs, runs_from_array
+from panopticeval.core.tables import SEGMENT
 from panopticeval.core.transposing import transpose
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.plan import BACKGROUND, Plan
@@ -20,7 +24,7 @@ from panopticeval.io.arrays import as_integers
 from panopticeval.schema.categories import Categories
 from panopticeval.typedefs import Array, Record
 
-Labelled = tuple[Runs, list[Record]]  # entries carry the ids of the format's CATEGORIES
+Labelled = tuple[Runs, Array]  # SEGMENT rows, with the ids of the format's CATEGORIES
 Labeller = Callable[[Any, Journal], Labelled]
 _REMEDY = "Save the labels as the benchmark does; docs/protocols.md gives each layout."
 
@@ -31,6 +35,19 @@ def numbered(things: Sequence[str], stuff: Sequence[str] = ()) -> Categories:
     return Categories.from_records(
         [{"id": i, "name": name, "isthing": int(i <= len(things))} for i, name in names]
     )
+
+
+def ids_in(runs: Runs) -> Array:
+    """Sorted, and without 0."""
+    ids = np.sort(measure(runs).ids)
+    return ids[ids > 0]
+
+
+def segment_rows(ids: Array, category_ids: Array | int) -> Array:
+    rows = np.zeros(len(ids), SEGMENT)
+    rows["id"], rows["category"] = ids, category_ids
+    rows["area"] = rows["score"] = np.nan
+    return rows
 
 
 def reader(load: Callable[[Any, Journal], Any], label: Labeller) -> Reader:
@@ -48,11 +65,12 @@ def _read(
 ) -> Labelled:
     if isinstance(content, str):
         journal = replace(journal, report=journal.report.about(content))
-    runs, entries = label(load(content, journal), journal)
+    runs, rows = label(load(content, journal), journal)
     if BACKGROUND in plan.targets and not runs.ids.all():
         spare = int(runs.ids.max()) + 1
-        return runs.remap({0: spare}), [*entries, {"id": spare, "category_id": BACKGROUND}]
-    return runs, entries
+        ids, classes = np.append(rows["id"], spare), np.append(rows["category"], BACKGROUND)
+        return runs.remap({0: spare}), segment_rows(ids, classes)
+    return runs, rows
 
 
 def wrong(journal: Journal, message: str, remedy: str = _REMEDY) -> Exception:
@@ -79,7 +97,7 @@ def as_labels(values: Array, journal: Journal) -> Array:
 def label_runs(array: Array, journal: Journal) -> Runs:
     """The runs of an array of whole numbers. Only the runs are converted and checked."""
     check_size(array.shape, journal)
-    if array.ndim == 2 and array.strides[0] < array.strides[1]:  # as MATLAB stores them
+    if array.ndim == 2 and array.flags.fnc:  # as MATLAB stores them
         return transpose(label_runs(array.T, journal))
     if array.dtype.kind == "f" and array.dtype.isnative and array.itemsize <= 8:
         runs = runs_from_array(array.view(f"i{array.itemsize}"))

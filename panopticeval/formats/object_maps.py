@@ -12,11 +12,18 @@ import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
-from panopticeval.core.counting import measure
 from panopticeval.core.runs import MAX_PIXELS, Runs
 from panopticeval.formats import folders
 from panopticeval.formats.journal import Journal
-from panopticeval.formats.label_arrays import Labelled, label_runs, numbered, reader, wrong
+from panopticeval.formats.label_arrays import (
+    Labelled,
+    ids_in,
+    label_runs,
+    numbered,
+    reader,
+    segment_rows,
+    wrong,
+)
 from panopticeval.formats.source import Source
 from panopticeval.io.files import read_limited
 from panopticeval.schema.options import require_scipy
@@ -68,8 +75,8 @@ def _label_plane(labels: Any, journal: Journal) -> Labelled:
 
 def label(labels: Any, journal: Journal) -> Labelled:
     runs = labels if isinstance(labels, Runs) else label_runs(labels, journal)
-    found = sorted(filter(None, measure(runs).ids.tolist()))
-    if found in ([255], [65535]):
+    found = ids_in(runs)
+    if len(found) == 1 and found[0] in (255, 65535):
         message = f"holds only 0 and {found[0]}, as a binary mask does; that is one object."
         journal.note(rules.LABELS_INTERPRETED, message)
-    return runs, [{"id": value, "category_id": 1} for value in found]
+    return runs, segment_rows(found, 1)

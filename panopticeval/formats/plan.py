@@ -66,12 +66,16 @@ class Plan:
             message = f"class {some(unknown)} is not among the categories."
             raise journal.refusal(rules.UNKNOWN_LABEL, message, remedy=self.advice)
 
-    def listing(self, runs: Runs, entries: list[Record], journal: Journal) -> Listing:
-        """A mask whose entries have the source's ids, with its categories placed."""
-        classes = [entry["category_id"] for entry in entries]
-        self.check_known(classes, journal)
-        segments = np.frombuffer(bytearray(pack_segments(entries)), SEGMENT)
-        segments["category"] = [self.position_of[label] for label in classes]
+    def listing(self, runs: Runs, given: list[Record] | Array, journal: Journal) -> Listing:
+        """A mask whose entries, or SEGMENT rows, have the source's ids; with categories placed."""
+        entries = given if isinstance(given, list) else None
+        if isinstance(given, list):
+            self.check_known([entry["category_id"] for entry in given], journal)
+            segments = np.frombuffer(bytearray(pack_segments(given)), SEGMENT)
+        else:
+            self.check_known(set(given["category"].tolist()), journal)
+            segments = given
+        segments["category"] = list(map(self.position_of.get, segments["category"].tolist()))
         if self.ignores_crowds:
             segments["crowd"] = False
         return Listing(runs, segments, entries)

@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from panopticeval.core.counting import measure
+from panopticeval.core.counting import places_of
 from panopticeval.core.runs import Runs
 from panopticeval.formats.journal import Journal
-from panopticeval.formats.label_arrays import Labelled, label_runs, wrong
+from panopticeval.formats.label_arrays import Labelled, ids_in, label_runs, segment_rows, wrong
 from panopticeval.typedefs import Array
 
 
@@ -22,11 +22,11 @@ def label_points(
     """Each whole value is a segment, unless `categorise` gives it 0, for void."""
     if values.ndim != 1:
         raise wrong(journal, f"has shape {values.shape}, and not one number for each point.")
-    if not len(values):
-        return Runs.filled((1, 1)), []  # a mask needs a pixel, and a void one counts nowhere
-    runs = label_runs(values, journal)._replace(shape=(1, len(values)))
-    found = sorted(measure(runs).ids.tolist())
-    categories = dict(zip(found, categorise(found, journal), strict=True))
-    if void := [value for value, category in categories.items() if value and not category]:
-        runs = runs.relabel(runs.ids * ~np.isin(runs.ids, void))
-    return runs, [{"id": value, "category_id": c} for value, c in categories.items() if c]
+    # A mask needs a pixel, and a void one counts nowhere.
+    runs = label_runs(values[None], journal) if len(values) else Runs.filled((1, 1))
+    ids = ids_in(runs)
+    categories = np.array(categorise(ids.tolist(), journal), np.int64)
+    if not categories.all():
+        ids, categories = ids[categories > 0], categories[categories > 0]
+        runs = runs.relabel(runs.ids * (places_of(runs.ids, ids) >= 0))
+    return runs, segment_rows(ids, categories)

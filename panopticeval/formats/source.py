@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 # Gives each image of a batch with its categories placed; or None, which a finding explains.
 Reader = Callable[["Source", Journal], Iterator[Listing | None]]
 # From a mask's path or content and its `images` entry, to runs and entries in the source's ids.
-ImageReader = Callable[[Any, Record, Plan, Journal], tuple[Runs, list[Record]]]
+ImageReader = Callable[[Any, Record, Plan, Journal], tuple[Runs, list[Record] | Array]]
 
 
 @dataclass

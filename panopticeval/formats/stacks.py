@@ -16,7 +16,6 @@ import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter, fatal
-from panopticeval.core.counting import measure
 from panopticeval.core.runs import Runs
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.label_arrays import (
@@ -24,12 +23,15 @@ from panopticeval.formats.label_arrays import (
     Labeller,
     as_labels,
     check_size,
+    ids_in,
     reader,
+    segment_rows,
     wrong,
 )
 from panopticeval.formats.source import Source
 from panopticeval.io.archives import in_archive
 from panopticeval.io.files import files_in, is_folder, open_binary
+from panopticeval.io.numpy_files import HEADER_BYTES, read_header
 from panopticeval.schema.categories import Categories
 from panopticeval.text import some
 from panopticeval.typedefs import Array
@@ -81,10 +83,7 @@ def open_stack(
 
 def _slots(path: Path, channels: Sequence[int]) -> list[Slot]:
     with open_binary(path) as file:
-        npy = np.lib.format
-        is_first = npy.read_magic(file) == (1, 0)
-        header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
-        (shape, by_column, dtype), start = header(file), file.tell()
+        shape, by_column, dtype, start = read_header(file.read(HEADER_BYTES))
         if len(shape) != 4 or shape[3] not in channels or dtype.kind not in "iuf" or 0 in shape:
             wanted = " or ".join(map(str, channels))
             raise ValueError(f"it holds {dtype} of shape {shape}, not numbers of N×H×W×{wanted}")
@@ -99,7 +98,7 @@ def _slots(path: Path, channels: Sequence[int]) -> list[Slot]:
                     "(numpy.ascontiguousarray)"
                 )
             file.seek(0)
-            held = list(npy.read_array(file))
+            held = list(np.load(file))
     name = os.path.abspath(path)
     return [Slot(name, start + at * size, dtype, shape, own) for at, own in enumerate(held)]
 
@@ -135,12 +134,12 @@ def layers(runs: Runs, planes: Array, whole: Array) -> Labelled:
     ends = (starts[:, None] + runs.ends).ravel()
     volume = Runs((len(starts), *runs.shape), ends, ids).relabel(ids)
     # Whole nuclei have no class, and are given the first.
-    found = sorted(filter(None, measure(volume).ids.tolist()))
-    return volume, [{"id": i, "category_id": 1 if i & WHOLE else i >> CLASS_SHIFT} for i in found]
+    found = ids_in(volume)
+    return volume, segment_rows(found, np.where(found & WHOLE, 1, found >> CLASS_SHIFT))
 
 
 def one_plane(runs: Runs, ids: Array) -> Labelled:
     """With ids from 1, which any format can store."""
     found, places = np.unique(np.append(0, ids), return_inverse=True)
-    classes = enumerate((found[1:] >> CLASS_SHIFT).tolist(), 1)
-    return runs.relabel(places[1:]), [{"id": i, "category_id": own} for i, own in classes]
+    rows = segment_rows(np.arange(1, len(found)), found[1:] >> CLASS_SHIFT)
+    return runs.relabel(places[1:]), rows

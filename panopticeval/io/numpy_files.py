@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import math
 import tokenize
@@ -18,6 +19,7 @@ from panopticeval.text import some
 from panopticeval.typedefs import Array, StrPath
 
 MAX_ARRAY_BYTES = 2 << 30
+HEADER_BYTES = 1 << 14  # NumPy's own limit is lower
 _DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, RuntimeError, TypeError)
 
 
@@ -44,16 +46,30 @@ def _member(data: bytes, name: str | None) -> bytes:
             return file.read(member.file_size + 1)
 
 
-def _parsed(data: bytes) -> Array:
-    """Not np.load, which allocates whatever the header asks for."""
+def read_header(data: bytes) -> tuple[tuple[int, ...], bool, np.dtype, int]:
+    """From a .npy file's first bytes: its shape, whether it is in Fortran's order, its type, and
+    where its values start. Raises ValueError."""
+    return _header(data[: data.find(b"\n", 12, HEADER_BYTES) + 1 or HEADER_BYTES])
+
+
+@functools.lru_cache(1024)  # parsing takes as long as inflating a LiDAR scan
+def _header(data: bytes) -> tuple[tuple[int, ...], bool, np.dtype, int]:
     file = io.BytesIO(data)
     is_first = npy.read_magic(file) == (1, 0)
-    read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
-    shape, is_fortran, dtype = read_header(file)
+    try:
+        found = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(file)
+    except _DAMAGE:
+        raise ValueError("its header is damaged") from None
+    return *found, file.tell()
+
+
+def _parsed(data: bytes) -> Array:
+    """Not np.load, which allocates whatever the header asks for."""
+    shape, is_fortran, dtype, start = read_header(data)
     if dtype.kind not in "biuf":
         held = "pickled objects, which could run code" if dtype.hasobject else dtype
         raise ValueError(f"it holds {held}; save the numbers alone")
-    if math.prod(shape) * dtype.itemsize != len(data) - file.tell():
+    if math.prod(shape) * dtype.itemsize != len(data) - start:
         raise ValueError(f"its size does not fit its shape, {shape}")
-    flat = np.frombuffer(data, dtype, offset=file.tell())
+    flat = np.frombuffer(data, dtype, offset=start)
     return flat.reshape(shape, order="F" if is_fortran else "C")

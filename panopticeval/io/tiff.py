@@ -112,7 +112,7 @@ def _strips(
     is_stored = tags.get(tiff.COMPRESSION, _STORED) == _STORED
     strips = [view[at : at + (tall * row_bytes if is_stored else size)] for at, size in places]
     if is_stored:
-        raw = b"".join(strips)
+        raw: Any = strips[0] if len(strips) == 1 else b"".join(strips)
     else:
         raw = _decompressed(strips, tags, tall, (height, width if bits == 1 else row_bytes), bits)
     rows = np.frombuffer(raw, np.uint8, height * row_bytes).reshape(height, row_bytes)

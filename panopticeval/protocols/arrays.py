@@ -87,9 +87,10 @@ def _metric_ids(protocol: str, categories: Categories) -> dict[int, int]:
 
 
 def _in_ids(labelled: Labelled, protocol: str, categories: Categories) -> Panoptic:
-    (runs, entries), ids = labelled, _metric_ids(protocol, categories)
-    check_known((entry["category_id"] for entry in entries), ids, "Leave the categories out.")
-    return Panoptic.from_runs(runs, [e | {"category_id": ids[e["category_id"]]} for e in entries])
+    (runs, rows), ids = labelled, _metric_ids(protocol, categories)
+    check_known(rows["category"].tolist(), ids, "Leave the categories out.")
+    entries = [{"id": i, "category_id": ids[own]} for i, own in rows[["id", "category"]].tolist()]
+    return Panoptic.from_runs(runs, entries)
 
 
 def _adapted(panoptic: Panoptic, side: Side, protocol: str, categories: Categories) -> Panoptic:

@@ -80,6 +80,13 @@ def metric(protocol, count=8, categories=None, **options):
     return pe.PanopticQuality(categories, protocol=protocol, **options)
 
 
+def fed(protocol, images):
+    own, (gts, preds) = metric(protocol), sample(protocol)
+    for at in images:
+        own.update(pred=preds[at], gt=gts[at], image_id=at)
+    return own
+
+
 def scored(protocol, gts, preds, **options):
     own = metric(protocol, len(gts), **options)
     own.update(pred=preds, gt=gts, image_id=list(range(len(gts))))

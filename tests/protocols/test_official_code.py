@@ -1,6 +1,7 @@
 """Random images, against the official code where PyPI has it and a plain version elsewhere."""
 
 import itertools
+import json
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from PIL import Image
 import panopticeval as pe
 from benchmarks import official, plain_nuclei
 from panopticeval import adapters
-from tests.protocols.support import KITTI, NUSCENES, near, sample, scored, tissues
+from tests.protocols.support import KITTI, NUSCENES, near, sample, scored, scribbled, tissues
 from tests.support import CAT, CATEGORIES, image_pairs
 
 seeds = st.integers(0, 2**32)
@@ -55,6 +56,16 @@ def test_lidar(protocol, seed):
     assert ours == pytest.approx((*means[:3], mean_iou), abs=1e-12)
 
 
+def test_each_fine_class_of_nuscenes(shared):
+    peer("lidar")
+    rows = json.loads((shared / "benchmarks/nuscenes/gt/v1.0-mini/category.json").read_text())
+    theirs = official.nuscenes_classes({row["name"]: row["index"] for row in rows})
+    fine = np.arange(32).repeat(20)
+    result = scored("nuscenes", [1000 * fine], [1000 * theirs.convert_label(fine)])
+    assert result.official["mIoU"] == 1
+    assert ["ignore", *(row.name for row in result.per_class)] == list(theirs.get_coarse2idx())
+
+
 def bdd100k_counts(folder, gt, pred):
     for name, image in (("gt.png", gt), ("pred.png", pred)):
         Image.fromarray(image).save(folder / name)
@@ -83,10 +94,17 @@ def test_bdd100k_rounds_as_the_official_code_where_exactly_half_is_on_valid_trut
     assert outcomes == {0, 1}
 
 
+@pytest.mark.parametrize("thresholds", [(0.05, 0.2, 0.25), (0.5, 0.75)])
+@quickly
 @given(seed=seeds)
-def test_stardist(seed):
-    thresholds = (0.05, 0.2, 0.25, 0.5, 0.75)
+def test_stardist(thresholds, seed):
     gts, preds = sample("stardist", 3, seed)
+    if thresholds[0] < 0.5:  # uneven rows and columns, or some assignments would tie
+        sizes = np.random.default_rng(seed).integers(1, 40, (2, 12))
+        gts, preds = (
+            [m.repeat(sizes[0, : len(m)], 0).repeat(sizes[1, : len(m.T)], 1) for m in side]
+            for side in (gts, preds)
+        )
     ours = scored("stardist", gts, preds, iou=thresholds).official
     for theirs in peer("stardist").matching_dataset(gts, preds, thresholds, show_progress=False):
         own = ours[str(theirs.thresh)]
@@ -121,6 +139,27 @@ def test_hovernet(seed):
     gts, preds = sample("hovernet", 3, seed)
     expected = plain_nuclei.hovernet(zip(gts, preds, strict=True))
     assert scored("hovernet", gts, preds).official == near(expected)
+
+
+def test_cityscapes_needs_no_protocol(tmp_path):
+    converter = pytest.importorskip("cityscapesscripts.preparation.createPanopticImgs")
+    theirs = pytest.importorskip("cityscapesscripts.evaluation.evalPanopticSemanticLabeling")
+    rng, values = np.random.default_rng(0), np.array([0, 4, 7, 23, 26, 26000, 26001, 24000], "u2")
+    for at in range(20):
+        for side, labels in zip(("gt", "pred"), scribbled(rng, (16, 16)), strict=True):
+            (folder := tmp_path / side / "val/ulm").mkdir(parents=True, exist_ok=True)
+            Image.fromarray(values[labels]).save(folder / f"ulm_{at}_0_gtFine_instanceIds.png")
+    files = [tmp_path / side / "cityscapes_panoptic_val.json" for side in ("gt", "pred")]
+    for file in files:
+        converter.convert2panoptic(str(file.parent), None, False, ["val"])
+    gt, pred = (json.loads(file.read_text()) for file in files)
+    pairs, known = zip(gt["annotations"], pred["annotations"], strict=True), gt["categories"]
+    categories, folders = {c["id"]: c for c in known}, [file.with_suffix("") for file in files]
+    counts = theirs.pq_compute_single_core(0, list(pairs), *folders, categories)
+    ours = pe.score(
+        tmp_path / "gt", files[1], from_format="cityscapes", split="val", pred_from="panoptic"
+    )
+    assert 0 < ours.pq == pytest.approx(counts.pq_average(categories, None)[0]["pq"], abs=1e-12)
 
 
 @given(image_pairs(crowds=False, largest=8), st.sampled_from([0.05, 0.2, 0.4]))

@@ -13,8 +13,17 @@ import panopticeval as pe
 from panopticeval import adapters
 from panopticeval.checks.findings import Protocol
 from panopticeval.schema.protocol_table import BENCHMARKS
-from tests.protocols.support import PROTOCOLS, figures, metric, sample, save, saved, scored, tissues
-from tests.streams import run_ranks
+from tests.protocols.support import (
+    PROTOCOLS,
+    fed,
+    figures,
+    metric,
+    sample,
+    save,
+    saved,
+    scored,
+    tissues,
+)
 from tests.support import DEMO, run
 
 each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS)
@@ -22,13 +31,6 @@ each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS)
 
 def test_the_table_and_the_type_agree():
     assert [*BENCHMARKS] == PROTOCOLS == list(get_args(Protocol)[2:])
-
-
-def fed(protocol, images):
-    own, (gts, preds) = metric(protocol), sample(protocol)
-    for at in images:
-        own.update(pred=preds[at], gt=gts[at], image_id=at)
-    return own
 
 
 @each_protocol
@@ -39,16 +41,6 @@ def test_the_metric_gives_the_result_of_the_files_through_stored_state(tmp_path,
     from_files = pe.score(*saved(protocol, tmp_path, *sample(protocol)), protocol=protocol)
     assert figures(restored.compute()) == figures(from_files)
     assert pickle.loads(pickle.dumps(from_files)) == from_files
-
-
-def one_rank(rank):
-    return {p: figures(fed(p, range(3 * rank, 5 + 3 * rank)).compute()) for p in PROTOCOLS}
-
-
-def test_across_ranks(tmp_path):
-    pytest.importorskip("torch")
-    expected = {p: figures(scored(p, *sample(p))) for p in PROTOCOLS}
-    assert run_ranks(one_rank, 2, tmp_path) == [expected] * 2
 
 
 @pytest.mark.parametrize("protocol", ["semantickitti", "nuscenes", "bdd100k", "pannuke", "conic"])

@@ -4,10 +4,12 @@ import pytest
 
 import panopticeval as pe
 from tests.adapters.test_model_outputs import detectron2_metadata, detectron2_outputs
+from tests.protocols import support as protocols
 from tests.streams import DEMO_CATEGORIES, demo, demo_score, fed, numbers, run_ranks
 from tests.support import DEMO
 
 torch = pytest.importorskip("torch")
+pytest.importorskip("scipy")
 RANKS = 3
 
 
@@ -51,6 +53,10 @@ def one_rank(rank):
         "clash": refusal(clash),
         "options": refusal(fed([rank + 1], merge_stuff=rank == 1)),
         "worker": list(loader),
+        "protocols": {
+            name: protocols.figures(protocols.fed(name, range(2 * rank, 2 * rank + 4)).compute())
+            for name in protocols.PROTOCOLS
+        },
         "detectron2": evaluator.evaluate(),
     }
 
@@ -65,6 +71,12 @@ def test_padding_counts_once_and_each_rank_keeps_its_own_state(ranks):
     for rank in ranks:
         assert rank["padded"] == [expected, expected]
         assert (rank["unchanged"], rank["local"]) == (True, 8)
+
+
+@pytest.mark.parametrize("name", protocols.PROTOCOLS)
+def test_each_benchmarks_protocol(ranks, name):
+    expected = protocols.figures(protocols.fed(name, range(8)).compute())
+    assert [rank["protocols"][name] for rank in ranks] == [expected] * RANKS
 
 
 def test_a_rank_that_saw_nothing(ranks):

@@ -26,6 +26,7 @@ _FEWEST_TO_FORK = 100
 _SIDE, _BLOCK = 32, 4
 # A hash for each of the eight ways to flip and turn a picture, in the order of `_turned`.
 _LOOK = np.dtype([("hashes", "u1", (8, 32)), ("thumbnail", "u1", (_SIDE, _SIDE))])
+_COSINES = np.cos(np.pi * np.arange(16)[:, None] * (np.arange(2 * _SIDE) + 0.5) / (2 * _SIDE))
 _ONES = np.array([value.bit_count() for value in range(256)], np.uint8)
 
 
@@ -86,14 +87,18 @@ def _look(path: str) -> bytes | None:
     low, high = pixels.min(), pixels.max()
     if not high - low > 0.02 * abs(high):
         return hashlib.sha256(data).digest()
-    import imagehash
-
     pixels = ((pixels - low) * (255 / (high - low))).round().astype(np.uint8)  # of any bit depth
-    flips = (Image.fromarray(_turned(pixels, way)) for way in range(4))
-    bits = [imagehash.phash(flip, 16).hash for flip in flips]
+    bits = [_hash(_turned(pixels, way)) for way in range(4)]
     thumbnail = Image.fromarray(pixels).resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
     # The hash of a transposed picture is the transposed hash.
     return np.packbits([*bits, *(own.T for own in bits)]).tobytes() + thumbnail.tobytes()
+
+
+def _hash(pixels: Array) -> Array:
+    """pHash: which of the 16x16 lowest frequencies lie above their median. ImageHash gives the
+    same, but needs SciPy, whose install replaces NumPy 1."""
+    frequencies = _COSINES @ pixels @ _COSINES.T
+    return frequencies > np.median(frequencies)
 
 
 def _turned(pictures: Array, way: int) -> Array:

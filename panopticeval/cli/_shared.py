@@ -48,7 +48,10 @@ class Command(click.Command):
 
 
 workers_option = click.option(
-    "--workers", type=click.IntRange(1, 1024), metavar="N", help="Threads.  [default: usable CPUs]"
+    "--workers",
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    help="CPUs to use.  [default: all, up to 16]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 force_option = click.option("--force", is_flag=True, help="Replace an output that exists.")

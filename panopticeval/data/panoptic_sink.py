@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.data.panoptic import Panoptic
@@ -16,8 +17,12 @@ from panopticeval.schema.reading import Writing
 
 @contextlib.contextmanager
 def open_sink(path: Path, source: Source, writing: Writing, report: Reporter) -> Iterator[Sink]:
+    def write(batch: Source, at: int, panoptic: Panoptic, _: Any) -> Any:
+        add_image(writer, batch, at, panoptic)
+        return writer.receipt(batch.image_ids[at])
+
     with writer_for(path, source, overwrite=writing.overwrite) as writer:
-        yield Sink(lambda batch, at, panoptic, _: add_image(writer, batch, at, panoptic))
+        yield Sink(write, writer.adopt, forkable=True)
 
 
 def writer_for(path: Path, source: Source, *, overwrite: bool) -> PanopticWriter:

@@ -139,12 +139,7 @@ class PanopticWriter:
             {**(extra or {}), **annotation},
         )
         texts = json_text(image), json_text(annotation)
-        # Names that differ only in case are one file on macOS and Windows.
-        claims = {("image id", str(image_id)), ("mask name", name.casefold())}
-        with self._lock:
-            if taken := claims & self._claimed:
-                raise PanopticEvalError("The {} {!r} was already written.".format(*min(taken)))
-            self._claimed |= claims
+        claims = self._claim(str(image_id), name)
         try:
             save_mask(self._masks, name, png)
         except BaseException:  # the caller may go on, or try again
@@ -153,6 +148,25 @@ class PanopticWriter:
             raise
         place = len(self._written) if position is None else position
         self._written[str(image_id)] = (place, name, *texts)
+
+    def _claim(self, key: str, name: str) -> set[tuple[str, str]]:
+        # Names that differ only in case are one file on macOS and Windows.
+        claims = {("image id", key), ("mask name", name.casefold())}
+        with self._lock:
+            if taken := claims & self._claimed:
+                raise PanopticEvalError("The {} {!r} was already written.".format(*min(taken)))
+            self._claimed |= claims
+        return claims
+
+    def receipt(self, image_id: ImageId) -> tuple[str, Any]:
+        """What this writer holds of an image. A forked copy sends it back for `adopt`."""
+        return str(image_id), self._written[str(image_id)]
+
+    def adopt(self, receipts: Iterable[tuple[str, Any]]) -> None:
+        for key, written in receipts:
+            if self._written.get(key) != written:
+                self._claim(key, written[1])
+                self._written[key] = written
 
     def hand_over(self, image_ids: Iterable[ImageId], other: PanopticWriter) -> None:
         """Move images to an open writer with the same categories, to which nothing is added."""

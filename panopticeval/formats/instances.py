@@ -130,7 +130,7 @@ def open_sink(path: Path, source: Source, writing: Writing, report: Reporter) ->
             head.pop("videos", None)  # its frames are among the images now
         head["categories"] = source.categories.coco_records()
         file.write("[" if writing.results else json_text(head)[:-1] + ',\n"annotations":[')
-        yield Sink(write, collect)
+        yield Sink(write, collect, forkable=True)
         file.write("\n]\n" if writing.results else f'\n],\n"images":{json_list(images)}}}\n')
         file.flush()
         os.fsync(file.fileno())

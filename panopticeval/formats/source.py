@@ -167,12 +167,13 @@ def _read_each(read: ImageReader, batch: Source, journal: Journal) -> Iterator[L
 
 
 class Sink(NamedTuple):
-    """An open output. Threads call `write` with a batch and an image's place in it; `collect` is
+    """An open output. Workers call `write` with a batch and an image's place in it; `collect` is
     then given what it returned, in order."""
 
     write: Callable[[Source, int, Panoptic, Journal], Any]
     collect: Callable[[Iterable[Any]], None] | None = None
     void: int | None = None
+    forkable: bool = False  # `write` may run in another process: it keeps nothing in memory
 
 
 def other_keys(record: Mapping[str, Any], known: Collection[str]) -> Record:

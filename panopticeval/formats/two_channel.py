@@ -74,4 +74,4 @@ def open_sink(path: Path, source: Source, writing: Writing, report: Reporter) ->
         save(batch.stem(at), encode(panoptic.runs.remap(values)))
 
     with png_folder(path, overwrite=writing.overwrite) as save:
-        yield Sink(write, void=void)
+        yield Sink(write, void=void, forkable=True)

@@ -75,6 +75,7 @@ class Model:
     __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid"}
 
     def __init_subclass__(cls) -> None:
+        cls.__doc__ = cls.__doc__ or cls.__name__  # or one is made from its signature, slowly
         fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))  # type: ignore[arg-type]
         cls.defaults, cls._adapter = {field.name: field.default for field in fields}, Adapter(cls)
 

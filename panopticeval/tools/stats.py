@@ -97,7 +97,9 @@ def stats(
     truths = open_all_splits(dataset, reading, findings)
     refuse(findings)
     counts = {
-        truth.split: list(map_batches(_count, truth, workers=workers, progress=advance))
+        truth.split: list(
+            map_batches(_count, truth, workers=workers, progress=advance, forkable=True)
+        )
         for truth, advance in zip(
             truths, progress_parts(progress, list(map(len, truths))), strict=True
         )

@@ -59,6 +59,20 @@ def test_processes_change_no_digit_and_no_finding(files, command, damaged):
 
 @on_linux
 @pytest.mark.parametrize(
+    ("to", "name"), [("panoptic", "a.json"), ("instances", "a.json"), ("two-channel", "a")]
+)
+def test_processes_write_the_same_files(files, tmp_path, to, name):
+    def written(workers):
+        folder = tmp_path / str(workers)
+        done = python(COMMAND, "convert", files[0], folder / name, "--to", to, "--workers", workers)
+        assert done.returncode == 0 and ("fork\n" in done.stderr) == (workers > 1), done.stderr
+        return {path.name: path.read_bytes() for path in folder.rglob("*.*")}
+
+    assert written(1) == written(3) != {}
+
+
+@on_linux
+@pytest.mark.parametrize(
     "script",
     [
         "import panopticeval; panopticeval.score(*sys.argv[2:4], workers=2)",

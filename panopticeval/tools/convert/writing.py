@@ -54,8 +54,10 @@ def write_images(
 ) -> None:
     """`category_ids` are the output's, for each of the source's categories."""
     work = partial(_write, sink, category_ids, writing)
-    # Closed at once, so that no thread still writes when a failed output is removed.
-    with contextlib.closing(map_batches(work, source, workers=workers, progress=progress)) as parts:
+    parts = map_batches(work, source, workers=workers, progress=progress, forkable=sink.forkable)
+    with contextlib.closing(
+        parts
+    ):  # so that no worker still writes when a failed output is removed
         for part, outcomes in parts:
             total.journal.add(part.journal)
             total.found += part.found

@@ -125,12 +125,13 @@ def test_print_keeps_headings_legends_and_the_filter(browser, pages, tmp_path):
     if not (pdftotext := shutil.which("pdftotext")):
         pytest.skip("needs pdftotext")
     with opened(browser, pages["one"]) as page:
-        page.fill("[name=search]", "tr")
+        page.fill("[name=least]", "2")
         follow(page, "a[href='#cause=split']")
-        page.pdf(path=tmp_path / "page.pdf")
+        page.pdf(path=tmp_path / "page.pdf", width="210mm", height="75mm")
     text = subprocess.check_output([pdftotext, tmp_path / "page.pdf", "-"], encoding="utf-8")
-    for words in ("2 of 9 categories, named “tr”", "Split: ", "PQ and losses", "Category", "Void"):
+    for words in ("9 of 9 categories, with 2 or more segments", "Split: ", "Void"):
         assert words in " ".join(text.split())
+    assert len(re.findall(r"\bFP\b", text)) == text.count("PQ and losses") > 1  # on each sheet
 
 
 def test_pointing_tells_category_iou_and_cause(browser, tmp_path):

@@ -56,7 +56,7 @@ async function addCards(container, items, start, end) {
 
 function figure(caption) {
   const made = make("span", "", "figure");
-  made.append(Object.assign(make("span", caption, "caption"), { title: caption }), make("canvas"));
+  made.append(make("span", caption, "caption"), make("canvas"));
   return made;
 }
 

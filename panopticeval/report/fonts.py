@@ -32,10 +32,10 @@ def font_for(text: str, preferred: str | None, size: int) -> Font:
 
 @functools.lru_cache(maxsize=4096)
 def _path_for(text: str, preferred: str | None) -> str | None:
-    best, missing = preferred, _missing(_opened(preferred, _PROBE_SIZE), text)
+    best, missing = preferred, _missing(preferred, text)
     for path in installed() if missing else ():
         try:
-            lacking = _missing(_opened(path, _PROBE_SIZE), text)
+            lacking = _missing(path, text)
         except (PanopticEvalError, OSError):  # such as a font of emoji in one fixed size
             continue
         if not lacking:
@@ -48,8 +48,9 @@ def _path_for(text: str, preferred: str | None) -> str | None:
     return best
 
 
-def _missing(font: Font, text: str) -> str:
+def _missing(path: str | None, text: str) -> str:
     """A font draws a letter that it lacks as it does a character that no font has."""
+    font = _opened(path, _PROBE_SIZE, ImageFont.Layout.BASIC)  # shaping adds to a lone accent
 
     def pixels(letter: str) -> bytes:
         return bytes(font.getmask(letter))
@@ -72,9 +73,11 @@ def installed() -> list[str]:
 
 
 @functools.lru_cache(maxsize=64)
-def _opened(path: str | None, size: int) -> Font:
+def _opened(path: str | None, size: int, layout: ImageFont.Layout | None = None) -> Font:
+    if path is None:
+        return ImageFont.load_default(size)
     try:
-        return ImageFont.load_default(size) if path is None else ImageFont.truetype(path, size)
+        return ImageFont.truetype(path, size, layout_engine=layout)
     except OSError:
         raise PanopticEvalError(f"{path} is not a font file that can be opened.") from None
 

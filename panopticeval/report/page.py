@@ -34,7 +34,7 @@ from panopticeval.typedefs import ImageId, Progress, StrPath
 
 _IMAGES = 12
 _PAGE_BYTES = 9_500_000
-_ROW_BYTES = 1_100  # of the table of categories, for each model
+_ROW_BYTES = 1_100  # of a category or a slice, for each model
 
 
 class ReportKeywords(PairKeywords, ScoringKeywords, total=False):
@@ -109,7 +109,8 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
         np.nan_to_num([row.pq for row in results[-1].per_class]),
         models.index(witness),
     )
-    room = _PAGE_BYTES - _ROW_BYTES * len(models) * int(models[0].listed.sum())
+    rows = len(models[0].rows) + sum(map(len, results[0].slices.values()))
+    room = _PAGE_BYTES - _ROW_BYTES * len(models) * rows
     exhibits = examples.exhibits(
         list(gallery), room, is_fixed=images is not None, workers=keywords.get("workers")
     )

@@ -35,8 +35,8 @@ class Shown:
         self.evaluation = result.errors.evaluation
         self.errors = result.errors if only is None else Errors(self.evaluation, only)
         counts = ~self.evaluation.categories.is_background[:-1]
-        self.listed = counts if only is None else counts & only
-        self.rows = [row for row, flag in zip(result.per_class, self.listed, strict=True) if flag]
+        listed = counts if only is None else counts & only
+        self.rows = [row for row, flag in zip(result.per_class, listed, strict=True) if flag]
 
     def mean(self, score: str) -> float:
         """Of a score that each category has, such as "sq" or "pq_small"."""

@@ -20,7 +20,8 @@ def best_pairs(gt: Array, pred: Array, weights: Array) -> Array:
     order = np.argsort(part, kind="stable")
     cuts = np.unique(np.searchsorted(part[order], part[order[::_PAIRS_AT_ONCE]]))
     for members in np.split(order, cuts[1:]):
-        chosen[members] = _solved(*_from_zero(g[members], p[members]), weights[members])
+        rows, columns = _from_zero(g[members], p[members])
+        chosen[members] = _solved(rows, columns, weights[members])
     return chosen
 
 

@@ -73,7 +73,7 @@ def _metric_ids(protocol: str, categories: Categories) -> dict[int, int]:
         return {i: i for i in own.ids}
     given, wanted = _scored(categories), _scored(own)
     if not BENCHMARKS[protocol].has_classes:
-        given = [(i, name, True) for i, name, isthing in given if isthing is not False][:1]
+        given = [(i, name, wanted[0][2]) for i, name, isthing in given if isthing is not False][:1]
     if sorted(row[1] for row in given) == sorted(row[1] for row in wanted):
         given = sorted(given, key=lambda row: [name for _, name, _ in wanted].index(row[1]))
     if [row[2] for row in given] != [row[2] for row in wanted]:

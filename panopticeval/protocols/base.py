@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -43,7 +42,7 @@ class Official(Evaluation):
     @classmethod
     def choose(
         cls, truth: Source, pred: Source, options: Options, report: Reporter
-    ) -> tuple[Array, Mapping[str, list[str]]]:
+    ) -> tuple[Array, dict[str, list[str]]]:
         """Before any mask is read: the images to score, and any attributes that the rules need
         of all. `report` holds what pairing found, and is about the predictions."""
         return np.arange(len(truth)), {}

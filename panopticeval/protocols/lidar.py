@@ -63,7 +63,7 @@ class SemanticKitti(Lidar):
     @classmethod
     def choose(
         cls, truth: Source, pred: Source, options: Options, report: Reporter
-    ) -> tuple[Array, Mapping[str, list[str]]]:
+    ) -> tuple[Array, dict[str, list[str]]]:
         clips = [f"{at // _SCANS_IN_CLIP}" for at in range(len(truth))]
         return np.arange(len(truth)), {_CLIP: clips}
 
@@ -81,11 +81,11 @@ class NuScenes(Lidar):
     @classmethod
     def choose(
         cls, truth: Source, pred: Source, options: Options, report: Reporter
-    ) -> tuple[Array, Mapping[str, list[str]]]:
+    ) -> tuple[Array, dict[str, list[str]]]:
         """The truth holds all splits together, so the scenes that have predictions are scored."""
-        scenes = [truth.image(at).get("scene") for at in range(len(truth))]
+        scenes = [truth.image(at).get("scene", "") for at in range(len(truth))]
         is_predicted = pred.places >= 0
-        if None in scenes or not is_predicted.any():
+        if not all(scenes) or not is_predicted.any():
             return super().choose(truth, pred, options, report)
         of_all = (rules.PREDICTION_ABSENT.code, rules.MISSING_ALLOWED.code)
         report.findings[:] = [found for found in report.findings if found.code not in of_all]

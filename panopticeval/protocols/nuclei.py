@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from typing_extensions import Self
@@ -63,7 +63,7 @@ class Layered(Official):
     @classmethod
     def choose(
         cls, truth: Source, pred: Source, options: Options, report: Reporter
-    ) -> tuple[Array, Mapping[str, list[str]]]:
+    ) -> tuple[Array, dict[str, list[str]]]:
         """Images of a stack have no names, so stacks of two lengths cannot be paired."""
         ours, theirs = (
             next((slot.shape[0] for slot in side.contents if slot), 0) for side in (pred, truth)
@@ -84,4 +84,4 @@ class Layered(Official):
         return replace(classes, whole=whole)
 
     def take(self, images: Array) -> Self:
-        return replace(super().take(images), whole=self.whole.take(images))  # type: ignore[call-arg, return-value]
+        return replace(super().take(images), whole=self.whole.take(images))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -53,7 +53,7 @@ class PanNuke(Layered):
     @classmethod
     def choose(
         cls, truth: Source, pred: Source, options: Options, report: Reporter
-    ) -> tuple[Array, Mapping[str, list[str]]]:
+    ) -> tuple[Array, dict[str, list[str]]]:
         if "tissue" not in truth.image(0) and options.attributes is None:
             message = "has no types.npy beside it, to give each image's tissue."
             raise fatal(truth.reporter(report.findings), rules.UNKNOWN_TISSUE, message)

@@ -106,4 +106,4 @@ def _are_shades(runs: Runs, areas: dict[int, int]) -> bool:
         return False
     _, counts = np.unique(runs.ids[np.unique(pieces(runs))], return_counts=True)
     is_scattered = (counts > 1) & (np.array(list(areas.values())) < _SPECK * counts)
-    return 2 * np.count_nonzero(is_scattered) > len(areas)
+    return 2 * int(is_scattered.sum()) > len(areas)

@@ -43,7 +43,7 @@ class _Part(NamedTuple):
 def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
     needs_photographs = report.side == "gt" and reading.images is None
     file = config_of(path)
-    config = file and read_data_yaml(file, report.about(file), is_yolo=True)
+    config = read_data_yaml(file, report.about(file), is_yolo=True) if file else None
     if file and config and config.splits:
         split = reading.split or config.default_split()
         parts = _of_split(file, config, split, reading.image_dir, needs_photographs, report)

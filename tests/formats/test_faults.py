@@ -72,6 +72,7 @@ def test_things_lie_over_stuff():
         {"from_format": "instances", "stuff": "road"},
     )
     assert found(path, **options) == [("bus", 5600), ("road", 1600)]
+    assert run("validate", path, "--from", "instances", "--stuff", "road").exit_code == 0
     assert found(path, overlap="smaller", **options) == [("bus", 3200), ("road", 4000)]
 
 

@@ -77,6 +77,14 @@ def test_validate_checks_every_split_that_is_there(tmp_path):
     assert [finding.image_id for finding in pe.validate(root, **options).errors] == ["c"]
 
 
+def test_every_split_is_converted(tmp_path):
+    root, _ = export("yolo", tmp_path / "in")
+    reading = ("--from", "yolo", "--stuff", "road", "--split", "all")
+    assert run("convert", root / "data.yaml", tmp_path / "out", *reading).exit_code == 0
+    result = pe.validate(tmp_path / "out/data.yaml")
+    assert (result.masks, result.findings) == (2, [])
+
+
 def page(folder, *shapes, name="a.json", **more):
     size = {"imageHeight": SHAPE[0], "imageWidth": SHAPE[1]}
     keys = ("label", "shape_type", "points", "group_id", "mask")

@@ -59,11 +59,10 @@ def write_splits_yaml(
                 names[max(names) + 1 if index in names else index] = name
     places = {name: (path.with_name(f"{name}.json"), s.image_folders) for name, s in splits.items()}
     document = _document(path.parent, places, names)
-    if original is not None:
-        config = read_data_yaml(original, Reporter([]))
-        if "test" not in splits and (folders := config.photographs("test")):
-            root = root_of(config, original)
-            document["test"] = _folders([root / folder for folder in folders], path.parent)
+    config = _existing(original) if original else None  # YOLO's is none: it has no annotations
+    if original and config and "test" not in splits and (folders := config.photographs("test")):
+        root = root_of(config, original)
+        document["test"] = _folders([root / folder for folder in folders], path.parent)
     text = yaml.safe_dump(document, allow_unicode=True, sort_keys=False)
     write_text(path, text, overwrite=overwrite)
 

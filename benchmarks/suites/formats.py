@@ -60,9 +60,8 @@ def _row(
         out.mkdir()
         steps, inputs = [], paths
         if convert_first:
-            converted = {path: out / f"{at}.json" for at, path in enumerate(paths)}
-            steps = [cli("convert", path, own, *options) for path, own in converted.items()]
-            inputs = [converted[path] for path in paths]
+            inputs = [out / f"{at}.json" for at in range(len(paths))]
+            steps = [cli("convert", *pair, *options) for pair in zip(paths, inputs, strict=True)]
         last = {"repair": [out / "r.json", "--json"], "report": ["-o", out / "r.html"]}
         arguments = [*inputs, *last.get(command, ["--json"]), *options * (not convert_first)]
         steps.append(cli(command, *arguments))

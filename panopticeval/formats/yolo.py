@@ -3,6 +3,7 @@ fractions of the width and height, and in predictions perhaps a confidence."""
 
 from __future__ import annotations
 
+import math
 import os
 import posixpath
 from functools import partial
@@ -222,7 +223,7 @@ def _fault(row: list[float], takes_slivers: bool) -> str | None:
         return f"begins with {row[0]:g}, which is no class index."
     if len(row) in (5, 6) and not takes_slivers:
         return "is a box, not a polygon: these are labels for detection."
-    if not all(-0.5 <= value <= 1.5 for value in row[1:]):
+    if math.isnan(sum(row)) or min(row) < -0.5 or max(row[1:], default=0) > 1.5:
         return "has numbers far outside 0 to 1, as pixels or keypoints would be."
     return None
 

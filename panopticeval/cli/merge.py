@@ -32,7 +32,8 @@ def command(
     from panopticeval.report.releases import merge_text
     from panopticeval.tools.merge.merging import merge
 
-    options = _shared.given(keywords) | {"image_dirs": image_dir, "overwrite": force}
+    options = _shared.given(keywords)
+    options.update(image_dirs=image_dir, overwrite=force)
     with _shared.progress_bar("Merging") as progress:
         result = merge(datasets, output, progress=progress, **options)
     _shared.echo_notices(result.notices)

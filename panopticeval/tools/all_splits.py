@@ -61,7 +61,12 @@ def writes_all(dataset: StrPath, reading: Reading, output: Path | None) -> bool:
     """All splits were asked for: by name, or by an output that could not be one split's JSON."""
     if reading.split is not None or output is None:
         return asks_for_all(dataset, reading)
-    return (not output.suffix or is_yaml(output)) and bool(split_names(dataset, reading))
+    return holds_splits(output) and bool(split_names(dataset, reading))
+
+
+def holds_splits(output: Path) -> bool:
+    """Whether it is a data.yaml, or named as a folder is: `release` or `v1.2`."""
+    return is_yaml(output) or not output.suffix[1:2].isalpha()
 
 
 def yaml_of_output(output: StrPath) -> Path:

@@ -59,3 +59,12 @@ def test_one_bad_split_keeps_all_from_being_written(sample, tmp_path):
         with pytest.raises(pe.PanopticEvalError, match=r"needs a data\.yaml"):
             command(sample.gt, tmp_path / "out", split="all")
     assert contents(tmp_path) == before
+
+
+def test_repair_tells_what_the_new_data_yaml_mends(sample, tmp_path):
+    sample.add_train(names=["cat", "dog", "sky"], nc=9)
+    result = pe.repair(sample.dataset, tmp_path / "v1.1")
+    assert ([change.code for change in result.changes], result.remaining) == (
+        ["PE301", "PE303"],
+        [],
+    )

@@ -187,3 +187,13 @@ def test_a_damaged_mask_leaves_the_old_splits(tmp_path):
     with pytest.raises(pe.Refused, match=r"1\.png"):
         pe.split(sample.gt, tmp_path / "out", overwrite=True)
     assert contents(tmp_path / "out") == before
+
+
+def test_photographs_are_copied_out_of_a_zipped_export(tmp_path):
+    export = DEMO.parent / "exports/march"
+    archive = shutil.make_archive(tmp_path / "task", "zip", export)
+    reading = {"from_format": "instances", "crowds": "objects", "things": "person,car,truck"}
+    result = pe.split(archive, tmp_path / "out", image_dir=f"{archive}/images", **reading)
+    assert yaml.safe_load(result.path.read_text())["val"] == "images"
+    assert contents(tmp_path / "out/images") == contents(export / "images")
+    assert result.tied["photograph"] == 2

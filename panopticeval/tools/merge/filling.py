@@ -17,6 +17,7 @@ from panopticeval.data.video_layout import VideoLayout
 from panopticeval.data.writer import PanopticWriter
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.source import Sink, Source
+from panopticeval.io.archives import in_archive
 from panopticeval.io.files import inside_folder, read_bytes
 from panopticeval.io.guard import Folder
 from panopticeval.io.outputs import save_file, staged, together
@@ -89,9 +90,10 @@ def staged_splits(
 
 def gather_photographs(pool: Pool, folder: Path) -> list[Path]:
     """The folders in which the pool's photographs have their new names: where they lie, if that
-    is one place; or else `folder`, into which they are copied. No file there is replaced."""
+    is one place and no ZIP; or else `folder`, into which they are copied. Nothing is replaced."""
     folders, names = pool.parts[0].image_folders, pool.new_names
-    if names == pool.old_names and all(part.image_folders == folders for part in pool.parts):
+    is_one_place = all(part.image_folders == folders for part in pool.parts)
+    if is_one_place and names == pool.old_names and not any(map(in_archive, folders)):
         return folders
     found = {
         safe: path

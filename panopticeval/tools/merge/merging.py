@@ -16,7 +16,6 @@ from panopticeval.checks.findings import Finding, PanopticEvalError
 from panopticeval.data.panoptic_sink import writer_for
 from panopticeval.data.writer import PanopticWriter
 from panopticeval.formats import FOLDERS
-from panopticeval.io.files import is_yaml
 from panopticeval.io.outputs import together
 from panopticeval.io.saving import Savable, output_suffix
 from panopticeval.schema.reading import DatasetKeywords, Reading
@@ -24,6 +23,7 @@ from panopticeval.text import counted
 from panopticeval.tools.all_splits import (
     ALL,
     distinct,
+    holds_splits,
     open_all_splits,
     outputs_of_splits,
     split_names,
@@ -90,7 +90,7 @@ def merge(
             f"for each, not {len(image_dirs)}."
         )
     path, reading = Path(output), Reading.parse(options, keep_document=True)
-    by_split = not path.suffix or is_yaml(path)
+    by_split = holds_splits(path)
     if not by_split:
         output_suffix(path, [".json"])
     elif data_yaml is not None:

@@ -10,7 +10,8 @@ from typing import Any
 from typing_extensions import Unpack
 
 from panopticeval.calls import public
-from panopticeval.checks.findings import Finding, PanopticEvalError, refuse
+from panopticeval.checks.findings import Finding, PanopticEvalError, ordered, refuse
+from panopticeval.checks.rules import NAME_ABSENT, WRONG_CLASS_COUNT
 from panopticeval.data.batches import map_batches
 from panopticeval.data.opening import all_refusals, open_truth
 from panopticeval.data.writer import staged_dataset
@@ -116,8 +117,13 @@ def repair(
                 ]
             changes += [replace(change, split=truth.split) for change in made] if is_all else made
     found = validate(output, workers=workers).findings
-    if is_yaml(dataset) and not is_all:  # it is not copied, so its own defects all remain
-        found += [finding for finding in findings[0] if finding.file == str(Path(dataset))]
+    of_yaml = ordered(f for own in findings for f in own if f.file == str(Path(dataset)))
+    if is_all:
+        anew = "{} The new data.yaml is written from the categories.".format
+        mended = (f for f in of_yaml if f.code in (NAME_ABSENT.code, WRONG_CLASS_COUNT.code))
+        changes += [Change(f.code, f.name, None, None, anew(f.message)) for f in mended]
+    elif is_yaml(dataset):  # it is not copied, so its own defects all remain
+        found += of_yaml
     remaining = [finding for finding in found if finding.severity != "info"]
     return Repair(output, changes, remaining, ALL if is_all else truths[0].split)
 

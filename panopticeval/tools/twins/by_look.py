@@ -42,7 +42,7 @@ def picture_keys(
     `split` missed.
     """
     spans, seen = chunks(len(paths), workers), list[bytes | None]()
-    whole = [path and os.path.abspath(path) for path in paths]
+    whole = [os.path.abspath(path) if path else None for path in paths]
     jobs = [whole[span.start : span.stop] for span in spans]
     if executor is None and len(paths) >= _FEWEST_TO_FORK and can_fork(workers):
         parts = run_apart(_look_at, jobs, workers)

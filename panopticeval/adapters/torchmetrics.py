@@ -19,6 +19,7 @@ from panopticeval.io.arrays import as_array, as_integers
 from panopticeval.metrics.pq import Tally, mean, tally
 from panopticeval.schema.categories import Categories, check_known, positions
 from panopticeval.schema.options import Options
+from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.scoring.streaming.recorder import Recorder
 from panopticeval.typedefs import Array
 
@@ -76,6 +77,10 @@ class PanopticQuality(Metric):
         categories = Categories.from_records(
             [{"id": i, "isthing": flag} for i, flag in self._isthing.items()], positions(ids)
         )
+        if protocol in BENCHMARKS:
+            raise PanopticEvalError(
+                f"For the rules of {protocol}, use panopticeval.PanopticQuality."
+            )
         self._recorder = Recorder(categories, Options.parse(protocol=protocol))
         # MetricCollection lets metrics share a state whose name and first values agree, so the
         # name tells sets of categories apart. Rows: TP, FP, FN and the halves of the IoU sum.

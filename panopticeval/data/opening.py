@@ -28,6 +28,7 @@ from panopticeval.formats.source import Source
 from panopticeval.io.archives import in_archive
 from panopticeval.io.files import files_in, is_file, is_folder, is_yaml, open_binary
 from panopticeval.schema.options import Missing
+from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.schema.reading import Reading, flag
 from panopticeval.text import some
 from panopticeval.typedefs import StrPath
@@ -43,6 +44,7 @@ def open_truth(
     Raises Refused only where nothing can be read; that finding is added too.
     """
     path, report = Path(path), Reporter(findings, "gt", path)
+    reading = reading.at(path)
     _check_options(path, reading, with_predictions)
     if is_yaml(path) and reading.from_format not in FOLDERS:
         from panopticeval.data.yaml_splits import open_split
@@ -86,7 +88,7 @@ def open_predictions(
     missing: Missing = "error",
 ) -> Source:
     """As `open_truth`. `reading` is the truth's; a `places` of -1 marks an absent prediction."""
-    own, report = reading.of_predictions(), Reporter(findings, "pred", path)
+    own, report = reading.of_predictions().at(Path(path)), Reporter(findings, "pred", path)
     if reading.class_dir and not own.class_dir and "class_dir" in FORMATS[own.from_format].options:
         raise PanopticEvalError(
             "--class-dir holds the truth's classes. Name the predicted ones with --pred-class-dir."
@@ -155,6 +157,8 @@ def _looks_like(folder: Path, report: Reporter) -> str:
     if files and fitting in (None, "two-channel", "label-maps"):  # any masks or photographs fit
         return f"Name a file in it, such as {folder / files[0]}. It holds {some(files)}."
     advice = f"It looks like {fitting}, which {option} {fitting} reads. " if fitting else ""
+    if fitting in BENCHMARKS and report.side == "gt":
+        advice += f"For its official score, pass --protocol {fitting}. "
     return f"{advice}The formats that are folders: {', '.join(FOLDERS)}."
 
 

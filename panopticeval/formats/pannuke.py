@@ -48,10 +48,10 @@ def _read_tissues(path: Path, count: int, report: Reporter) -> list[str]:
         with open_binary(path) as file:
             tissues = np.lib.format.read_array(file).astype(str)
     except (OSError, ValueError, MemoryError) as error:
-        raise fatal(report, rules.UNREADABLE_FILE, f"cannot be read: {error}.") from None
+        raise fatal(report, rules.UNKNOWN_TISSUE, f"cannot be read: {error}.") from None
     if tissues.size != count:
         message = f"names {counted(tissues.size, 'tissue')}, for {counted(count, 'image')}."
-        raise fatal(report, rules.WRONG_STRUCTURE, message)
+        raise fatal(report, rules.UNKNOWN_TISSUE, message)
     return list(tissues.ravel().tolist())
 
 

@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from panopticeval.checks import rules
-from panopticeval.checks.findings import PanopticEvalError, Reporter, fatal
+from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.core.runs import Runs
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.label_arrays import (
@@ -74,7 +73,7 @@ def open_stack(
         slots = _slots(file, channels)
     except (OSError, ValueError, EOFError) as error:
         message = f"cannot be read as a stack: {getattr(error, 'strerror', None) or error}."
-        raise fatal(report.about(file), rules.UNREADABLE_FILE, message) from None
+        raise wrong(Journal(report.about(file)), message) from None
     numbers = range(len(slots))
     source = Source(file, reader(_load, label), [*numbers], slots, [f"{n}.png" for n in numbers])
     source.categories, source.merges_stuff = categories, False
@@ -109,7 +108,7 @@ def _load(slot: Slot, journal: Journal) -> Array:
     try:  # a map of one image: one of the whole file would keep all that was read in memory
         return np.asarray(np.memmap(slot.file, slot.dtype, "r", slot.start, slot.shape[1:]))
     except (OSError, ValueError) as error:
-        raise journal.refusal(rules.UNREADABLE_FILE, f"cannot be read: {error}.") from None
+        raise wrong(journal, f"cannot be read: {error}.") from None
 
 
 def channel_runs(image: Array, channels: Sequence[int], journal: Journal) -> tuple[Runs, Array]:

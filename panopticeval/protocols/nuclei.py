@@ -80,7 +80,9 @@ class Layered(Official):
         overlaps = evaluation.overlaps
         gt, pred = (side.rows["id"] & WHOLE > 0 for side in (overlaps.gt, overlaps.pred))
         classes = super().of(replace(evaluation, overlaps=only(overlaps, ~gt, ~pred)), report)
-        whole = Classless.of(replace(evaluation, overlaps=only(overlaps, gt, pred)), report)
+        whole = Official(only(overlaps, gt, pred), object_maps.CATEGORIES, evaluation.options)
+        for side in (whole.overlaps.gt, whole.overlaps.pred):
+            side.rows["category"] = 0
         return replace(classes, whole=whole)
 
     def take(self, images: Array) -> Self:

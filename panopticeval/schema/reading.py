@@ -168,6 +168,13 @@ class Reading(Keywords):
             )
         return own
 
+    def at(self, path: Path) -> Self:
+        """A benchmark's own files are never a JSON or a data.yaml, so that is a panoptic one."""
+        is_listing = self.for_benchmark and path.suffix.lower() in (".json", ".yaml", ".yml")
+        if is_listing and not BENCHMARKS[self.from_format].is_layered:
+            return self.but(from_format="panoptic")
+        return self
+
     @property
     def for_benchmark(self) -> bool:
         """The files are a benchmark's own, and are read as its rules need them."""

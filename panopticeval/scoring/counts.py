@@ -17,6 +17,7 @@ from panopticeval.core.tables import Listing, Overlaps, Pairs, Ragged, totals
 from panopticeval.metrics.thresholds import is_dropped
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Options
+from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.typedefs import Array, ImageId
 
 NO_PAIRS = np.empty((0, 3), np.int64)
@@ -92,6 +93,9 @@ def link(
         if "covering" in options.metrics
         else None
     )
+    if protocol in BENCHMARKS and BENCHMARKS[protocol].is_layered:
+        # Most of a large stack's pairs are with the background, which its rules never look at.
+        pairs = Pairs(*(column[(gt.rows >= 0) & (pred.rows >= 0)] for column in pairs))
     return Overlaps(ids, gt.segments, pred.segments, pairs, band_pairs, sizes)
 
 

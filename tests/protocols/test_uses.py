@@ -182,6 +182,15 @@ def test_each_format_serves_the_other_commands(tmp_path, protocol):
     assert pe.score(tmp_path / "coco.json", pred, pred_from=protocol).pq == plain.pq
 
 
+@pytest.mark.parametrize("protocol", ["semantickitti", "bdd100k", "hovernet", "stardist"])
+def test_the_rules_apply_to_converted_files(tmp_path, protocol):
+    gt, pred = saved(protocol, tmp_path, *sample(protocol))
+    zero = "background" if protocol == "bdd100k" else None
+    pe.convert(gt, tmp_path / "coco.json", from_format=protocol, zero=zero)
+    expected = pe.score(gt, pred, protocol=protocol).official
+    assert pe.score(tmp_path / "coco.json", pred, protocol=protocol).official == expected
+
+
 def test_a_volume_is_refused_where_a_plane_is_needed(tmp_path):
     gt = save("stardist", tmp_path, [np.ones((2, 5, 5), "u2")], "gt")
     assert pe.score(gt, gt, protocol="stardist").pq == 1

@@ -12,7 +12,7 @@ UNKNOWN_TISSUE = refusal(
     "PE802",
     "unknown-tissue",
     summary="PanNuke's means go through tissues, and an image's is absent or not one of its 19.",
-    remedy="Use the fold's own types.npy. Or pass --attributes FILE.csv with a column tissue.",
+    remedy="Use the fold's own types.npy. Or give a table with a column tissue to --attributes.",
 )
 PART_OF_SPLIT = notice(
     "PE803",

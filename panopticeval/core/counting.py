@@ -164,23 +164,37 @@ def _lists_exactly(ids: Array, words: Array, table: Array) -> int:
     return 1
 
 
+@inlined
+def _add_cell(slots: Array, rows: Array, count: int, gt_id: int, pred_id: int, pixels: int) -> int:
+    """Returns the new number of rows, for one more of which there must be room."""
+    slot = at(_probe(slots, len(slots), rows, gt_id, pred_id))
+    if slots[slot] < 0:
+        rows[count, 0], rows[count, 1], rows[count, 2] = gt_id, pred_id, 0
+        slots[slot] = count
+        count += 1
+    rows[at(slots[slot]), 2] += pixels
+    return count
+
+
 @kernel
 def _count_pairs(
     gt_ends: Array, gt_ids: Array, pred_ends: Array, pred_ids: Array, slots: Array, rows: Array
 ) -> int:
     _clear(slots, len(slots))
     count, g, p, position = 0, 0, 0, 0
+    # Stepping without a branch is quickest, unless a run of the truth holds many predicted ones.
+    is_speckled = len(pred_ends) > 4 * len(gt_ends)
     while g < len(gt_ends):
-        gt_end, pred_end = gt_ends[at(g)], pred_ends[at(p)]
+        gt_end, gt_id = gt_ends[at(g)], gt_ids[at(g)]
+        while is_speckled and pred_ends[at(p)] < gt_end and count < len(rows):
+            end = pred_ends[at(p)]
+            count = _add_cell(slots, rows, count, gt_id, pred_ids[at(p)], end - position)
+            position, p = end, p + 1
+        if count == len(rows):
+            return -1
+        pred_end = pred_ends[at(p)]
         end = min(gt_end, pred_end)
-        slot = at(_probe(slots, len(slots), rows, gt_ids[at(g)], pred_ids[at(p)]))
-        if slots[slot] < 0:
-            if count == len(rows):
-                return -1
-            rows[count, 0], rows[count, 1], rows[count, 2] = gt_ids[g], pred_ids[p], 0
-            slots[slot] = count
-            count += 1
-        rows[at(slots[slot]), 2] += end - position
+        count = _add_cell(slots, rows, count, gt_id, pred_ids[at(p)], end - position)
         position = end
         g += int(gt_end <= pred_end)
         p += int(pred_end <= gt_end)

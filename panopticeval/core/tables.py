@@ -156,7 +156,7 @@ class Spool:
     def add(self, part: Array) -> None:
         end = self._size + part.nbytes
         if end > len(self._bytes):
-            room = np.empty(2 * end if end < 1 << 20 else max(2 * end, 40 << 20), np.uint8)
+            room = np.empty(max(2 * end, 40 << 20 if self._size >> 21 else 0), np.uint8)
             room[: self._size], self._bytes = self._bytes[: self._size], room
         self._bytes[self._size : end], self._size = np.ascontiguousarray(part).view(np.uint8), end
 

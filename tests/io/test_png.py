@@ -74,6 +74,27 @@ def test_every_filter_equals_pillow(data, depth, colour, size):
 
 
 @pytest.mark.kernels
+@pytest.mark.parametrize(("colour", "size"), [(0, 1), (4, 2), (2, 3), (6, 4)])
+def test_rows_wider_than_one_search(colour, size):
+    rng, width = np.random.default_rng(size), 2 * 63 * (63 // size) + 2
+    labels = np.cumsum(rng.random((6, width)) < 0.02, axis=1) % 7
+    pixels = rng.integers(0, 3, (7, size))[labels]
+    file = png(width, 6, filtered(pixels, [4, 2, 1, 0, 4, 2]), 8, colour)
+    runs = decode(parse(file), None, alpha=True)
+    assert np.array_equal(runs.paint(runs.ids), pixels @ 256 ** np.arange(size))
+
+
+@pytest.mark.kernels
+def test_overlaps_with_a_speckled_prediction():
+    gt = np.arange(3600).reshape(60, 60) // 25
+    pred = np.random.default_rng(0).integers(0, 9, gt.shape)
+    cells, pixels = np.unique(gt * 9 + pred, return_counts=True)
+    expected = np.stack([*np.divmod(cells, 9), pixels], axis=1).tolist()
+    assert len(expected) > 512  # the first table is outgrown
+    assert sorted(count_pairs(runs_from_array(gt), runs_from_array(pred)).tolist()) == expected
+
+
+@pytest.mark.kernels
 def test_buffers_grow_for_noise():
     pixels = np.random.default_rng(0).integers(0, 256, (210, 201, 3))
     file = png(201, 210, filtered(pixels, [row % 5 for row in range(210)]))

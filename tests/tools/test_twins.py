@@ -29,6 +29,13 @@ def test_planted_copies_are_found(photographs, change, tmp_path):
     assert twins.found(photographs, change, tmp_path) >= len(photographs) - 1
 
 
+def test_the_hash_is_imagehashs(photographs):
+    imagehash = pytest.importorskip("imagehash")
+    for path in photographs:
+        grey = Image.open(path).convert("L").resize((64, 64))
+        assert np.array_equal(by_look._hash(np.asarray(grey)), imagehash.phash(grey, 16).hash)
+
+
 def test_other_photographs_and_shots_from_a_fixed_camera_are_no_twins(photographs, tmp_path):
     for at in range(6):
         shot = Image.open(photographs[0])

@@ -72,7 +72,7 @@ class Examples:
         self.segments = np.concatenate([faults.segments, self.verdicts[witness].rows[rows]])
         self.model = np.append(faults.model, np.full(len(rows), witness))
         turns = turns_of(faults, quality, [codes for _, codes in self.slices.values()])
-        self.fault_count, self.turns = len(turns), np.append(turns, np.arange(len(rows)) / 24)
+        self.fault_count, self.turns = len(turns), np.append(turns, np.arange(len(rows)) / 96)
         subject = np.append(faults.fault, np.arange(len(rows)) + len(turns))
         self.starts = np.append(0, np.bincount(subject).cumsum())
         self.images = self.segments["image"][self.starts[:-1]]

@@ -145,6 +145,17 @@ def test_pointing_tells_category_iou_and_cause(browser, tmp_path):
         assert "false negative: missed" in point_at(page, 2, 0.65, "id 3")
         page.keyboard.press("Escape")
         assert page.locator("#tip").is_hidden()
+        page.click(".whole")
+        page.wait_for_selector("#viewer[open]")
+        left, top = spot(page, "#stage", 0, 0.65)
+        page.mouse.move(left, top)
+        page.mouse.wheel(0, -400)
+        page.wait_for_function("() => opened.view.span < 100")
+        page.mouse.move(*spot(page, "#stage", 2, 0.65))  # zoomed about the same point
+        assert "id 3" in page.inner_text("#tip")
+        page.keyboard.press("Escape")
+        assert (page.is_visible("#tip"), page.is_visible("#viewer")) == (False, True)
+        page.keyboard.press("Escape")
         captions = page.locator(".card", has_text="spurious").locator(".caption")
         assert captions.all_inner_texts() == ["Truth: (sky)", "Prediction: dog"]
     pe.write_report(gt, pred, gt, output=tmp_path / "two.html")

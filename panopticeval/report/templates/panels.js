@@ -133,10 +133,12 @@ function paint(cells, width, looks, thick) {
     for (let x = 0; x < width; x++, at++) {
       const cell = cells[at];
       if (cell < 0) continue;
-      const own = looks[cell], diagonal = Math.floor((x + y) / thick);
-      pixels[at] = diagonal % 9 < 3 ? own.stripe : own.fill;
+      const own = looks[cell], reach = own.lit ? 2 * thick : thick, rows = reach * width;
+      pixels[at] = (x + y) % (9 * thick) < 3 * thick ? own.stripe : own.fill;
+      const isInner = at >= rows && at + rows < cells.length && cells[at - rows] === cell && cells[at + rows] === cell;
+      if (isInner && cells[at - reach] === cell && cells[at + reach] === cell) continue;
       for (let side = 0; side < 4; side++) {
-        const step = (side & 1 ? -thick : thick) * (own.lit ? 2 : 1);
+        const step = side & 1 ? -reach : reach;
         const near = side < 2 ? (x + step < 0 || x + step >= width ? -1 : at + step) : at + step * width;
         if (near < 0 || near >= cells.length || cells[near] === cell || cells[near] < 0) continue;
         const other = looks[cells[near]], isEdge = other.area !== own.area;

@@ -147,11 +147,10 @@ def test_pointing_tells_category_iou_and_cause(browser, tmp_path):
         assert page.locator("#tip").is_hidden()
         page.click(".whole")
         page.wait_for_selector("#viewer[open]")
-        left, top = spot(page, "#stage", 0, 0.65)
-        page.mouse.move(left, top)
-        page.mouse.wheel(0, -400)
+        page.mouse.move(*spot(page, "#stage", 0, 0.6))
+        page.mouse.wheel(0, -900)
         page.wait_for_function("() => opened.view.span < 100")
-        page.mouse.move(*spot(page, "#stage", 2, 0.65))  # zoomed about the same point
+        page.mouse.move(*spot(page, "#stage", 2, 0.6))  # zoomed about the same point
         assert "id 3" in page.inner_text("#tip")
         page.keyboard.press("Escape")
         assert (page.is_visible("#tip"), page.is_visible("#viewer")) == (False, True)

@@ -89,7 +89,7 @@ def outputs_of_splits(
 
 def distinct(sources: list[Source]) -> list[Source]:
     """Without the splits that are an earlier one's files again, as when `val` is `train`."""
-    firsts: dict[tuple[Path, Path | None], Source] = {}
+    firsts: dict[tuple[object, ...], Source] = {}
     for source in sources:
-        firsts.setdefault((source.path, source.folder), source)
+        firsts.setdefault((source.path, source.folder, *source.image_ids), source)
     return list(firsts.values())

@@ -1,11 +1,12 @@
 import json
+import shutil
 
 import pytest
 import yaml
 
 import panopticeval as pe
 from tests.sample import Sample, contents
-from tests.support import edit_json, run
+from tests.support import DEMO, edit_json, run
 
 
 @pytest.fixture
@@ -68,3 +69,19 @@ def test_repair_tells_what_the_new_data_yaml_mends(sample, tmp_path):
         ["PE301", "PE303"],
         [],
     )
+
+
+def test_yolo_splits_that_share_a_folder_are_all_taken(tmp_path):
+    for folder in ("images", "labels"):
+        (tmp_path / folder).mkdir()
+    for at, name in enumerate(("train", "val"), 1):
+        shutil.copy(DEMO / f"images/{at}.jpg", tmp_path / "images")
+        (tmp_path / f"labels/{at}.txt").write_text(f"0 0.1 0.1 0.9 0.1 0.5 0.{at + 5}")
+        (tmp_path / f"{name}.txt").write_text(f"./images/{at}.jpg")
+    (config := tmp_path / "data.yaml").write_text("train: train.txt\nval: val.txt\nnames: [cat]")
+    reading = {"from_format": "yolo", "things": "all"}
+    assert pe.stats(config, split="all", **reading).images == 2
+    assert pe.merge([config], tmp_path / "all.json", **reading).images == 2
+    for command in (pe.split, pe.convert, pe.repair):
+        result = command(config, tmp_path / command.__name__, **reading)
+        assert pe.validate(result.path).masks == 2

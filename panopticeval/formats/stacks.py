@@ -38,6 +38,7 @@ from panopticeval.typedefs import Array
 # An id is `class << CLASS_SHIFT | instance`, plus WHOLE on the last plane.
 CLASS_SHIFT, WHOLE = 32, 1 << 40
 _MOST_BYTES_HELD = 200 << 20
+_ABOVE = f"above {_MOST_BYTES_HELD >> 20} MB it must be"
 
 
 class Slot(NamedTuple):
@@ -81,6 +82,9 @@ def open_stack(
 
 
 def _slots(path: Path, channels: Sequence[int]) -> list[Slot]:
+    member = (place := in_archive(path)) and place.members.get(place.name)
+    if member and member.file_size > _MOST_BYTES_HELD:
+        raise ValueError(f"{_ABOVE} unzipped")
     with open_binary(path) as file:
         shape, by_column, dtype, start = read_header(file.read(HEADER_BYTES))
         if len(shape) != 4 or shape[3] not in channels or dtype.kind not in "iuf" or 0 in shape:
@@ -90,12 +94,9 @@ def _slots(path: Path, channels: Sequence[int]) -> list[Slot]:
         if file.seek(0, os.SEEK_END) < start + shape[0] * size:
             raise ValueError("it is cut short")
         held = [None] * shape[0]
-        if by_column or in_archive(path):
+        if by_column or member:
             if shape[0] * size > _MOST_BYTES_HELD:
-                raise ValueError(
-                    f"above {_MOST_BYTES_HELD >> 20} MB it must be unzipped, and in C order "
-                    "(numpy.ascontiguousarray)"
-                )
+                raise ValueError(f"{_ABOVE} in C order, as numpy.ascontiguousarray gives")
             file.seek(0)
             held = list(np.load(file))
     name = os.path.abspath(path)

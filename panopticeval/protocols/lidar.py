@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
+from typing_extensions import Self
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
@@ -15,7 +17,7 @@ from panopticeval.data.pairing import report_missing
 from panopticeval.formats.source import Source
 from panopticeval.io.spreadsheet import nulls
 from panopticeval.metrics.bootstrap import FEWEST_UNITS
-from panopticeval.metrics.evaluation import Figures, slices_of
+from panopticeval.metrics.evaluation import Evaluation, Figures, slices_of
 from panopticeval.metrics.pq import mean
 from panopticeval.metrics.semantic import class_pixels
 from panopticeval.protocols.base import QUALITIES, ZERO_IF_ABSENT, Official
@@ -31,6 +33,13 @@ _SPLIT_SIZES = {"mini_val": 2, "mini_train": 8, "val": 150, "train": 700}  # in 
 class Lidar(Official):
     averaging = ZERO_IF_ABSENT
     fewest_points: ClassVar[int]  # that an unmatched segment needs to count
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, report: Reporter) -> Self:
+        """What other formats read as a crowd, such as instance 0, is a segment like any other."""
+        gt = evaluation.overlaps.gt.copy()
+        gt.rows["crowd"] = False
+        return super().of(replace(evaluation, overlaps=replace(evaluation.overlaps, gt=gt)), report)
 
     @cached_property
     def matches(self) -> Matches:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import panopticeval as pe
-from panopticeval.formats import nuscenes
+from panopticeval.formats import nuscenes, stacks
 from tests.protocols.support import PROTOCOLS, figures, near, sample, save, saved, scored
 from tests.support import run
 
@@ -157,6 +157,14 @@ def test_a_stack_is_read_in_pieces(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < stack.nbytes / 10
+
+
+def test_a_large_stack_that_cannot_be_read_in_pieces_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(stacks, "_MOST_BYTES_HELD", 1000)
+    gt, pred = files("conic", tmp_path)
+    assert "unzipped" in refusal("conic", gt, shutil.make_archive(str(pred), "zip", pred))
+    np.save(pred / "labels.npy", np.asfortranarray(np.load(pred / "labels.npy")))
+    assert "C order" in refusal("conic", gt, pred)
 
 
 def test_pannuke_scores_a_hidden_nucleus_in_its_class_only():

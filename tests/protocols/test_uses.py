@@ -88,7 +88,11 @@ def test_a_panoptic_stands_for_a_stack_image(protocol):
 def test_lidar_rules_apply_to_any_categories():
     categories = [{"id": 0, "name": "tree", "isthing": 1}, {"id": 7, "name": "soil", "isthing": 0}]
     gt, pred = (
-        pe.Panoptic(np.repeat([1, 2], n), [{"id": i, "category_id": 0} for i in (1, 2)], axes=1)
+        pe.Panoptic(
+            np.repeat([1, 2], n),
+            [{"id": i, "category_id": 0, "iscrowd": 1} for i in (1, 2)],
+            axes=1,
+        )
         for n in ((90, 10), (99, 1))
     )
     result = scored("nuscenes", [gt], [pred], categories=categories)

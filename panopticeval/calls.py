@@ -31,6 +31,7 @@ Inputs = Callable[[], Iterable["StrPath"]]  # asked only when something would be
 
 _KEYWORDS = {
     "--force": ("overwrite",),
+    "--for": ("for_trainer",),
     "--from": ("from_format",),
     "--to": ("to_format",),
     "--gt-dir": ("gt_dir", "panoptic_dir"),

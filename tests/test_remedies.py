@@ -137,6 +137,7 @@ REMEDIES = [
     ("exists", "convert gt.json gt_copy.json", "--force"),
 ]
 NOTHING_TO_MEND = {"PE601"}  # it only says which option governs a choice
+NOTHING_TO_MEND |= {rule.code for rule in every_rule() if rule.code > "PE9"}  # see test_trainers.py
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import click
@@ -54,6 +55,9 @@ workers_option = click.option(
     help="CPUs to use.  [default: all, up to 16]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+trainer_option = partial(
+    click.option, "--for", "for_trainer", type=click.Choice(["detectron2", "mmdet", "libreyolo"])
+)
 force_option = click.option("--force", is_flag=True, help="Replace an output that exists.")
 
 rule_options = section(

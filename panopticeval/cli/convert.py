@@ -38,6 +38,7 @@ output_options = _shared.combined(_shared.json_option, _shared.force_option, _sh
 @click.argument("src")
 @click.argument("dst")
 @click.option("--to", "to_format", type=click.Choice(WRITABLE), help="[default: panoptic]")
+@_shared.trainer_option(help="Write into the folder DST all that this trainer needs.")
 @click.option("--data-yaml", metavar="FILE", help="Also write a data.yaml for the result.")
 @to_ids_option
 @click.option("--things-only", is_flag=True, help="Drop the stuff.")

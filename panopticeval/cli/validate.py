@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import json
 from typing import Any
 
 import click
@@ -21,6 +20,17 @@ def _print_rules(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
 @click.option("--pred", metavar="PRED", help="Also check these predictions as a submission.")
 @click.option("--strict", is_flag=True, help="Exit 1 on warnings too.")
 @click.option("--ignore", multiple=True, metavar="CODE", help="Leave out a rule, such as PE209.")
+@click.option(
+    "--hide-truth", is_flag=True, help="With --pred: say nothing of the truth's segments."
+)
+@_shared.trainer_option(help="Also find what this trainer's loader fails on or misreads.")
+@click.option("--baseline", metavar="FILE", help="An earlier --json; its findings are left out.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "github"]),
+    help="github annotates a pull request.  [default: text]",
+)
 @_shared.json_option
 @_shared.workers_option
 @click.option(
@@ -32,17 +42,20 @@ def _print_rules(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     help="Print every rule as Markdown, and exit.",
 )
 @_reading.options(predictions=True)
-def command(dataset: str, strict: bool, as_json: bool, **keywords: Any) -> None:
+def command(dataset: str, strict: bool, form: str | None, as_json: bool, **keywords: Any) -> None:
     """Find every defect of a dataset or a submission.
 
     DATASET is a panoptic JSON, a ZIP, what --from says, or a data.yaml with all its splits unless
     --split names one. Exits 1 if there are errors.
     """
-    from panopticeval.report.datasets import validation_text
+    from panopticeval.report.datasets import validation_commands, validation_text
     from panopticeval.tools.validate.validation import validate
 
+    if as_json and form:
+        raise click.UsageError("Choose --json or --format.")
     with _shared.progress_bar("Validating") as progress:
         result = validate(dataset, progress=progress, **_shared.given(keywords))
-    click.echo(json.dumps(result.to_dict()) if as_json else validation_text(result, strict=strict))
+    text = validation_commands if form == "github" else validation_text
+    click.echo(result.to_json() if as_json else text(result, strict=strict))
     if not result.passed(strict=strict):
         raise click.exceptions.Exit(FAILED)

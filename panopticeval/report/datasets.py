@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
+import os
 import textwrap
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from panopticeval.checks import rules
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 _EXAMPLES = 3
 _HEADINGS = {"info": "Notes", "warning": "Warnings", "error": "Errors"}  # the worst ends up in view
+_IN_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
 _FLAGS = {
     rules.UNLISTED_SEGMENT.code: "--void-unlisted makes unlisted pixels void; --swap-red-blue "
     "mends masks in BGR order.",
@@ -28,9 +31,29 @@ _FLAGS = {
 
 
 def validation_text(result: Validation, *, strict: bool = False) -> str:
+    return "\n\n".join([*_sections(result.findings), _verdict(result, strict)])
+
+
+def validation_commands(result: Validation, *, strict: bool = False) -> str:
+    """GitHub's workflow commands. It shows only the first few, so the worst come first."""
+    lines, root = [], Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
+    for severity, level in (("error", "error"), ("warning", "warning"), ("info", "notice")):
+        for finding in result.of_severity(severity):  # type: ignore[arg-type]
+            keys = {"title": f"{finding.code} {finding.name}"}
+            if finding.file and (path := Path(os.path.realpath(finding.file))).is_relative_to(root):
+                keys["file"] = printable(path.relative_to(root).as_posix())
+            where = ",".join(f"{key}={text.translate(_IN_PROPERTY)}" for key, text in keys.items())
+            message = f"{finding.located_message} {printable(finding.remedy)}"
+            lines.append(f"::{level} {where}::{message.replace('%', '%25')}")
+    return "\n".join([*lines, _verdict(result, strict)])
+
+
+def _verdict(result: Validation, strict: bool) -> str:
     verdict = "Passed" if result.passed(strict=strict) else "Failed"
-    summary = f"{verdict}: {_tally(result.findings)} in {counted(result.masks, 'mask')}."
-    return "\n\n".join([*_sections(result.findings), summary])
+    line = f"{verdict}: {_tally(result.findings)} in {counted(result.masks, 'mask')}."
+    if result.known is None:
+        return line
+    return f"{line} In the baseline: {result.known:,} still there, {result.fixed:,} gone."
 
 
 def repair_text(result: Repair) -> str:

@@ -16,6 +16,7 @@ _GROUPS = {
     "PE6": "Converting and fusing",
     "PE7": "Hints about a result",
     "PE8": "Other benchmarks",
+    "PE9": "Trainers, with `validate --for`",
 }
 _ACTIONS = {"refuse": "refused", "notice": "notice", "ignore": "-"}
 _INTRODUCTION = """\

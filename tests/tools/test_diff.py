@@ -213,7 +213,8 @@ def test_real_masks_against_themselves_and_a_prediction(shared):
     gt = shared / "coco" / "data.yaml"
     assert pe.diff(gt, gt).agreement == 1
     pred = shared / "coco" / "pred_a.json"
-    result = pe.diff(gt, pred, categories=gt)
+    result = pe.diff(gt, pred)
+    assert result.agreement == pe.diff(pred, gt).agreement
     assert result.compared == 100 and 0.2 < result.agreement < pe.score(gt, pred).all.pq
 
 

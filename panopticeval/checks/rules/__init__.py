@@ -9,6 +9,7 @@ from panopticeval.checks.rules.pe5_streaming import *  # noqa: F403
 from panopticeval.checks.rules.pe6_formats import *  # noqa: F403
 from panopticeval.checks.rules.pe7_hints import *  # noqa: F403
 from panopticeval.checks.rules.pe8_benchmarks import *  # noqa: F403
+from panopticeval.checks.rules.pe9_trainers import *  # noqa: F403
 
 
 def every_rule() -> list[Rule]:

@@ -7,7 +7,7 @@ import importlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from typing_extensions import Unpack
 
@@ -32,7 +32,7 @@ from panopticeval.text import some
 from panopticeval.tools.all_splits import open_all_splits, outputs_of_splits, writes_all
 from panopticeval.tools.convert.naming import name_masks_apart, name_photographs
 from panopticeval.tools.convert.writing import Written, write_images
-from panopticeval.typedefs import Progress, Record, StrPath
+from panopticeval.typedefs import Progress, Record, StrPath, Trainer
 
 
 class ConvertKeywords(FormatKeywords, ImagesKeyword, total=False):
@@ -81,6 +81,7 @@ def convert(
     from_format: str = "panoptic",
     to_format: str = "panoptic",
     *,
+    for_trainer: Trainer | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
     **options: Unpack[ConvertKeywords],
@@ -89,7 +90,8 @@ def convert(
 
     The formats and `options` are those of the command, with `overwrite` for --force. Raises
     `Refused`, listing the defects, where the result would be wrong. With `split="all"`,
-    `dst` is a folder for every split of a data.yaml.
+    `dst` is a folder for every split of a data.yaml. So it is with `for_trainer`, which adds what
+    that trainer needs.
     """
     writing = Writing.parse(options, to_format=to_format)
     if to_format not in WRITABLE:
@@ -97,13 +99,17 @@ def convert(
     for name, needed in (("results", "instances"), ("data_yaml", "panoptic")):
         if getattr(writing, name) and to_format != needed:
             raise PanopticEvalError(f"--{name.replace('_', '-')} needs --to {needed}.")
+    if for_trainer not in (None, *get_args(Trainer)):
+        raise PanopticEvalError(f"The trainers are {some(get_args(Trainer))}, not {for_trainer!r}.")
+    if for_trainer and (to_format != "panoptic" or writing.data_yaml):
+        raise PanopticEvalError("--for chooses the files. Leave out --to and --data-yaml.")
     given: dict[str, Any] = {**options, "from_format": from_format}
     takes = FORMATS[from_format].options if from_format in FORMATS else ()
     if "zero" in takes and to_format != "panoptic" and not given.get("background"):
         given["zero"] = given.get("zero") or "void"  # those formats have no category for it
     if to_format in ("semantic", "two-channel") and ("void" not in takes or given.get("category")):
         given["void"] = None  # it is the output's
-    if writing.data_yaml and "split" not in takes and not _names_yaml(src, given):
+    if (writing.data_yaml or for_trainer) and "split" not in takes and not _names_yaml(src, given):
         given["split"] = None  # it is the output's
     reading = Reading.parse(
         given,
@@ -114,6 +120,9 @@ def convert(
         keep_document=True,
     )
     suffix = "" if to_format in (*FOLDERS, "semantic") else ".json"
+    if for_trainer:
+        name = options.get("split") or "val"
+        return _convert_for(for_trainer, src, dst, name, reading, writing, workers, progress)
     if writes_all(src, reading, Path(dst) if suffix else None):
         return _convert_splits(src, Path(dst), suffix, reading, writing, workers, progress)
     findings: list[Finding] = []
@@ -146,11 +155,40 @@ def _convert_splits(
             write_splits_yaml(path, named, overwrite=writing.overwrite, original=Path(src))
         for (name, output), source, advance in zip(outputs.items(), sources, steps, strict=True):
             splits[name] = write_source(source, [], output, writing, workers, advance)
+    return _summed(path if writing.to_format == "panoptic" else path.parent, splits, findings)
+
+
+def _convert_for(
+    trainer: Trainer,
+    src: StrPath,
+    dst: StrPath,
+    default_split: str,
+    reading: Reading,
+    writing: Writing,
+    workers: int | None,
+    progress: Progress | None,
+) -> Conversion:
+    from panopticeval.tools.convert.for_trainers import write_splits
+
+    sources = open_all_splits(src, reading, findings := list[Finding]())
+    refuse(findings)
+    path, outputs = outputs_of_splits(dst, (s.split or default_split for s in sources), ".json")
+    steps = progress_parts(progress, list(map(len, sources)))
+    with together():
+        categories, parts = write_splits(trainer, sources, outputs, path, writing, workers, steps)
+    splits, records = {}, categories.coco_records()
+    for (name, output), source, part in zip(outputs.items(), sources, parts, strict=True):
+        lost = part.journal.losses, settle(part.journal.report.findings)
+        splits[name] = Conversion(output, len(source), part.segments, records, None, *lost)
+    return _summed(path, splits, findings)
+
+
+def _summed(path: Path, splits: dict[str, Conversion], findings: list[Finding]) -> Conversion:
     parts, total = splits.values(), Journal(Reporter(findings))
     for part in parts:
         total.add(Journal(Reporter(part.notices), losses=part.losses))
     return Conversion(
-        path if writing.to_format == "panoptic" else path.parent,
+        path,
         sum(part.images for part in parts),
         sum(part.segments for part in parts),
         list({record["name"]: record for part in parts for record in part.categories}.values()),

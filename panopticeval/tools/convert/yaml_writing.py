@@ -87,18 +87,18 @@ def _document(
     the YAML's own folder."""
     files = {split: file for split, (file, _) in splits.items()}
     return {split: _folders(folders, root) for split, (_, folders) in splits.items() if folders} | {
-        "annotations": {split: _relative(file, root) for split, file in files.items()},
-        "panoptic_dir": {s: _relative(file.with_suffix(""), root) for s, file in files.items()},
+        "annotations": {split: relative_path(file, root) for split, file in files.items()},
+        "panoptic_dir": {s: relative_path(file.with_suffix(""), root) for s, file in files.items()},
         "names": dict(sorted(names.items())),
     }
 
 
 def _folders(folders: list[Path], root: Path) -> Any:
-    named = [_relative(folder, root) for folder in folders]
+    named = [relative_path(folder, root) for folder in folders]
     return named if named[1:] else named[0]
 
 
-def _relative(target: Path, root: Path) -> str:
+def relative_path(target: Path, root: Path) -> str:
     real = target.parent.resolve() / target.name
     return Path(os.path.relpath(real, root.resolve())).as_posix()
 

@@ -18,6 +18,7 @@ from panopticeval.calls import public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, refuse, settle
 from panopticeval.data.batches import map_batches
+from panopticeval.formats.source import Source
 from panopticeval.io.files import is_yaml
 from panopticeval.io.saving import Savable
 from panopticeval.io.spreadsheet import Table
@@ -185,12 +186,9 @@ def diff(
         "class_dir": new_class_dir,
     }
     readings = _readings((old, new), options, own)
-    findings: list[Finding] = []
-    before, after = (
-        distinct(open_all_splits(path, reading.but(json_workers=workers), findings))
-        for path, reading in zip((old, new), readings, strict=True)
+    before, after, findings = _open_both(
+        (old, new), [r.but(json_workers=workers) for r in readings]
     )
-    refuse(findings)
     stretches, names, categories = align(before, after, pair_by)
     sizes = [len(one.sides[0]) for one in stretches]
     parts, resized, start = [np.empty(0, FATE)], [], 0
@@ -209,6 +207,19 @@ def diff(
     notices = [notice for notice in settle(findings) if notice.code not in idle]
     rows = np.concatenate(parts)
     return Diff(Path(old), Path(new), categories, notices, stretches, names, rows, resized)
+
+
+def _open_both(
+    paths: Sequence[StrPath], readings: Sequence[Reading]
+) -> tuple[list[Source], list[Source], list[Finding]]:
+    found: list[list[Finding]] = [[], []]
+    sides = [open_all_splits(paths[n], readings[n], found[n]) for n in (0, 1)]
+    for n in (0, 1):  # a file without categories, as predictions are, has those of the other
+        if not len(sides[n][0].categories) and len(known := sides[1 - n][0].categories):
+            found[n] = []
+            sides[n] = open_all_splits(paths[n], readings[n].but(categories=known), found[n])
+    refuse(findings := found[0] + found[1])
+    return distinct(sides[0]), distinct(sides[1]), findings
 
 
 def _readings(paths: Sequence[StrPath], options: Any, of_new: dict[str, Any]) -> list[Reading]:

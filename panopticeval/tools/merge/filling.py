@@ -100,6 +100,12 @@ def gather_photographs(pool: Pool, folder: Path) -> list[Path]:
         for name, path in zip(names, pool.photographs, strict=True)
         if path and (safe := inside_folder(name))
     }
+    copy_photographs(found, folder)
+    return [folder] if found else []
+
+
+def copy_photographs(found: dict[str, Path], folder: Path) -> None:
+    """Each under its key, unless it is there already."""
     absent = {
         name: path
         for name, path in found.items()
@@ -109,4 +115,3 @@ def gather_photographs(pool: Pool, folder: Path) -> list[Path]:
         with staged([Folder(folder, "picture", absent.keys())], overwrite=False) as (stand_in,):
             for name, path in absent.items():
                 save_file(stand_in, name, read_bytes(path))
-    return [folder] if found else []

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from typing_extensions import Unpack
@@ -36,20 +37,28 @@ from panopticeval.io.saving import Savable
 from panopticeval.io.workers import progress_parts
 from panopticeval.schema.reading import ImagesKeyword, PairKeywords, Reading
 from panopticeval.scoring.counts import report_sizes
-from panopticeval.tools.validate import portability, records
-from panopticeval.tools.validate.every_split import collected, open_splits, stand_in_truth
+from panopticeval.text import some
+from panopticeval.tools.validate import hidden_truth, portability, records
+from panopticeval.tools.validate.baseline import new_findings, read_baseline
+from panopticeval.tools.validate.every_split import Opened, collected, open_splits, stand_in_truth
 from panopticeval.tools.validate.masks import Beside, inspect_batch
 from panopticeval.tools.validate.orphans import check_orphans
 from panopticeval.tools.validate.photograph_headers import size_against
-from panopticeval.typedefs import Array, Progress, StrPath
+from panopticeval.typedefs import Array, Progress, StrPath, Trainer
 
 
 @dataclass(frozen=True)
 class Validation(Savable):
-    """`findings` are in the order of their codes. `masks` counts those that could be read."""
+    """`findings` are in the order of their codes. `masks` counts those that could be read.
+
+    With a baseline, `findings` are the new ones. `known` counts the others, and `fixed` those of
+    the baseline that are gone.
+    """
 
     findings: list[Finding]
     masks: int
+    known: int | None = None
+    fixed: int | None = None
 
     def of_severity(self, severity: Severity) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == severity]
@@ -67,7 +76,8 @@ class Validation(Savable):
         return not (self.errors or (strict and self.warnings))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format_version": 1, "findings": [finding.to_dict() for finding in self.findings]}
+        counts = {} if self.known is None else {"known": self.known, "fixed": self.fixed}
+        return {"format_version": 1, "findings": [f.to_dict() for f in self.findings], **counts}
 
     def __repr__(self) -> str:
         counts = f"errors={len(self.errors)}, warnings={len(self.warnings)}"
@@ -84,6 +94,9 @@ def validate(
     pred: StrPath | None = None,
     *,
     ignore: str | Iterable[str] = (),
+    for_trainer: Trainer | None = None,
+    baseline: StrPath | None = None,
+    hide_truth: bool = False,
     workers: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
@@ -92,26 +105,73 @@ def validate(
     """Check a dataset in any format, or every split of a data.yaml, and any predictions against it.
 
     Defects are returned, not raised. `split` limits the check to one split, as `gt_dir` and
-    `image_dir` do. `ignore` holds codes or names of rules. Masks are read on `workers` threads,
-    or by `executor`.
+    `image_dir` do. `ignore` holds codes or names of rules, and `baseline` is a saved result whose
+    findings are left out. Masks are read on `workers` threads, or by `executor`.
     """
     ignored, findings = _codes(ignore), list[Finding]()
     reading = Reading.parse(options, detailed=True, unannotated=pred is not None)
     for path in (dataset,) if pred is None else (dataset, pred):
         if not (is_file(path) or is_folder(path)):
             raise PanopticEvalError(f"There is no file {path}.")
-    opened = open_splits(Path(dataset), reading, findings, with_predictions=pred is not None)
-    splits = [_Pass(truth, findings) for truth in opened.truths]
-    passes = list(splits)
+    if for_trainer not in (None, *get_args(Trainer)):
+        raise PanopticEvalError(f"The trainers are {some(get_args(Trainer))}, not {for_trainer!r}.")
+    if hide_truth and pred is None:
+        raise PanopticEvalError("--hide-truth needs --pred PRED: it checks only the predictions.")
+    old = None if baseline is None else read_baseline(baseline)
+    hushed = hidden_truth.hushed if hide_truth else contextlib.nullcontext
+    with hushed():
+        opened = open_splits(Path(dataset), reading, findings, with_predictions=pred is not None)
+    if hide_truth and opened.scored is None:
+        raise hidden_truth.unreadable_truth()
+    passes = [_Pass(t, findings) for t in opened.truths if not hide_truth or t is opened.scored]
     if pred is not None:
-        with collected(findings):
-            truth = stand_in_truth(pred, reading) if opened.scored is None else opened.scored
-            predictions = open_predictions(pred, truth, reading, findings)
-            passes.append(_Pass(predictions, findings))
-            is_given = reading.pred_dir is not None
-            portability.check_submission(
-                truth, predictions, passes[-1].report, folder_given=is_given
-            )
+        passes += _open_submission(pred, opened, reading, findings, hide_truth)
+    with hushed():
+        _check(passes, opened, reading, ignored, workers, executor, progress)
+    if hide_truth:
+        if not passes.pop(0).shapes.all():
+            raise hidden_truth.unreadable_truth()
+        findings = [finding for finding in findings if finding.side == "pred"]
+    elif for_trainer is not None:
+        from panopticeval.tools.validate.trainers import check_trainer
+
+        check_trainer(for_trainer, Path(dataset), opened.truths, findings)
+    kept = ordered(finding for finding in findings if finding.code not in ignored)
+    masks = sum(int(one.shapes.any(axis=1).sum()) for one in passes)
+    if old is None:
+        return Validation(kept, masks)
+    known = len(kept) - len(new := new_findings(kept, old))
+    return Validation(new, masks, known, sum(f["code"] not in ignored for f in old) - known)
+
+
+def _open_submission(
+    pred: StrPath, opened: Opened, reading: Reading, findings: list[Finding], hide_truth: bool
+) -> list[_Pass]:
+    """Empty if it cannot be opened."""
+    if hide_truth:
+        hidden_truth.check_apart([pred], opened.truths)
+    with collected(findings):
+        truth = stand_in_truth(pred, reading) if opened.scored is None else opened.scored
+        own = _Pass(open_predictions(pred, truth, reading, findings), findings)
+        if hide_truth:
+            masks = filter(None, map(own.source.mask_path, range(len(own.source))))
+            hidden_truth.check_apart(masks, opened.truths)
+        is_given = reading.pred_dir is not None
+        portability.check_submission(truth, own.source, own.report, folder_given=is_given)
+        return [own]
+    return []
+
+
+def _check(
+    passes: list[_Pass],
+    opened: Opened,
+    reading: Reading,
+    ignored: set[str],
+    workers: int | None,
+    executor: Executor | None,
+    progress: Progress | None,
+) -> None:
+    splits = [one for one in passes if one.source.side == "gt"]
     sizes = [len(one.source) for one in passes]
     compares = len(splits) > 1 and rules.TWIN_IN_TWO_SPLITS.code not in ignored
     pictured = compares and any(is_folder(f) for t in opened.truths for f in t.image_folders)
@@ -132,12 +192,11 @@ def validate(
         from panopticeval.tools.twins.by_look import picture_keys
         from panopticeval.tools.validate.across_splits import compare_categories, compare_images
 
-        compare_categories(opened.truths, Reporter(findings))
+        report = Reporter(splits[0].report.findings)
+        compare_categories(opened.truths, report)
         pictures = partial(picture_keys, workers=workers, executor=executor, progress=last_step)
         masks = [one.fingerprints for one in splits]
-        compare_images(opened.truths, masks, pictures if compares else None, Reporter(findings))
-    kept = ordered(finding for finding in findings if finding.code not in ignored)
-    return Validation(kept, sum(int(one.shapes.any(axis=1).sum()) for one in passes))
+        compare_images(opened.truths, masks, pictures if compares else None, report)
 
 
 def _codes(ignore: str | Iterable[str]) -> set[str]:

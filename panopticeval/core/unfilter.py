@@ -156,7 +156,7 @@ def _unfilter(
         if count + width >= len(ends):
             return -1
         start, first = y * (width * size + 1) + 1, count
-        method = np.int64(data[start - 1])
+        method = int(np.int64(data[start - 1]))
         if method == AVERAGE or _DENSE * (count - run_above) > width:
             for x in range(width):
                 places[at(x)] = x + 1

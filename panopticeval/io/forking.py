@@ -82,7 +82,8 @@ def _receive(pipe: Any, worker: Any) -> Any:
         return pipe.recv()
     except (EOFError, OSError):
         worker.join()
-    how = signal.strsignal(-worker.exitcode) if worker.exitcode < 0 else f"status {worker.exitcode}"
+    status = worker.exitcode or 0  # unknown where SIGCHLD is ignored
+    how = signal.strsignal(-status) if status < 0 else f"status {status}"
     raise PanopticEvalError(
         f"A worker process ended early ({how}). If memory ran out, fewer --workers need less."
     )

@@ -119,7 +119,10 @@ def can_fork(workers: int | None) -> bool:
     shows that no other thread runs."""
     if not (is_command() and 1 < thread_count(workers) <= _MOST_PROCESSES):
         return False
-    return os.path.isdir("/proc/self/task") and len(os.listdir("/proc/self/task")) == 1
+    from multiprocessing import current_process
+
+    is_alone = os.path.isdir("/proc/self/task") and len(os.listdir("/proc/self/task")) == 1
+    return is_alone and not current_process().daemon  # a pool's worker may have no children
 
 
 def run_apart(

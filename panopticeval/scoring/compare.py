@@ -77,7 +77,7 @@ def score_each(
     with all_refusals(about_truth, chosen.protocol):
         truth = open_truth(gt, reading, about_truth, with_predictions=True)
     scored, defects = list[Scored](), list[Finding]()
-    where = {name: keywords.get(name) for name in ("workers", "executor")}
+    where: dict[str, Any] = {name: keywords.get(name) for name in ("workers", "executor")}
     parts = progress_parts(keywords.get("progress"), [len(truth)] * len(sources))
     for (source, folder), progress in zip(sources, parts, strict=True):
         found, own = about_truth.copy(), reading.but(pred_dir=Path(folder)) if folder else reading

@@ -93,6 +93,8 @@ def test_any_value_in_any_place():
     quick = 0
     for *parents, key in places:
         for value in VALUES:
+            if (key, value) == ("name", "\ud800"):  # Pydantic's own releases differ on this
+                continue
             holder = changed = document()
             for parent in parents:
                 holder = holder[parent]

@@ -78,8 +78,10 @@ def test_processes_write_the_same_files(files, tmp_path, to, name):
         "import panopticeval; panopticeval.score(*sys.argv[2:4], workers=2)",
         "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
         "from panopticeval.cli import main; main()",
+        "import multiprocessing; multiprocessing.current_process().daemon = True\n"
+        "from panopticeval.cli import main; main()",
     ],
-    ids=["a library call", "a command beside another thread"],
+    ids=["a library call", "a command beside another thread", "a command in a pool's worker"],
 )
 def test_who_never_forks(files, script):
     done = python(COUNTING + script, "score", *files, "--workers", 2)

@@ -32,6 +32,7 @@ _DOCUMENT = msgspec.defstruct(
     "Document",
     [("annotations", _ANNOTATIONS), *((k, Any, None) for k in ("images", "videos", "categories"))],
 )
+_STAND_IN = b'{"image_id": "%b", "file_name": "", "segments_info": []}'
 _FIRST_KEY = re.compile(rb'\s*(?::\s*)?\[\s*(\{\s*"\w+")')
 
 
@@ -79,18 +80,17 @@ def regular_categories(values: Any) -> list[Record] | None:
 def _pieces(data: bytes) -> list[slice]:
     """Stretches of whole annotations, from the first on, found without parsing.
 
-    Each cut is a guess: the place after a "}," where the first annotation's first key recurs. But
-    a piece that starts at an annotation decodes only if it also ends at one, and `_remainder`
-    proves the first start. So a wrong guess never goes unnoticed.
+    Each cut is a guess: a place where the first annotation's opening recurs. But a piece that
+    starts at an annotation decodes only if it also stops at one, and `_remainder` proves the first
+    start. So a wrong guess never goes unnoticed.
     """
     key = data.find(b'"annotations"')
     if not (first := _FIRST_KEY.match(data, 0 if key < 0 else key + len(b'"annotations"'))):
         return []
-    between = re.compile(rb"\}\s*,\s*(?=" + re.escape(first[1]) + b")")
     pieces, start, last = [], first.start(1), data.rfind(b'"segments_info"')
-    while cut := between.search(data, start + PIECE_BYTES, last):
-        pieces.append(slice(start, cut.start() + 1))
-        start = cut.end()
+    while (cut := data.find(first[1], start + PIECE_BYTES, last)) >= 0:
+        pieces.append(slice(start, cut))
+        start = cut
     return pieces
 
 
@@ -98,8 +98,7 @@ def _remainder(data: bytes, pieces: list[slice]) -> tuple[_Columns, Record]:
     """The document, with a marked annotation in place of the pieces."""
     mark = os.urandom(16).hex()
     if pieces:
-        marked = f'{{"image_id": "{mark}", "file_name": "", "segments_info": []}}'.encode()
-        data = data[: pieces[0].start] + marked + data[pieces[-1].stop :]
+        data = data[: pieces[0].start] + _STAND_IN % mark.encode() + b"," + data[pieces[-1].stop :]
     document = _decoded(data, _DOCUMENT | _ANNOTATIONS)
     rest = {"annotations": document} if type(document) is list else msgspec.structs.asdict(document)
     annotations = rest.pop("annotations")
@@ -109,7 +108,8 @@ def _remainder(data: bytes, pieces: list[slice]) -> tuple[_Columns, Record]:
 
 
 def _piece(data: bytes, piece: slice) -> _Columns:
-    return _columns(_decoded(b"[%b]" % data[piece], _ANNOTATIONS))
+    """It ends with a comma, so something has to follow."""
+    return _columns(_decoded(b"[%b%b]" % (data[piece], _STAND_IN), _ANNOTATIONS)[:-1])
 
 
 def _decoded(text: bytes, kind: Any) -> Any:

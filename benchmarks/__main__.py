@@ -18,7 +18,9 @@ from benchmarks.workloads import Workloads
 from panopticeval.io.workers import usable_cpus
 
 SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
-_PACKAGES = "panopticeval numpy numba pillow deflate hotcoco vernier torchmetrics pycocotools"
+_PACKAGES = (
+    "panopticeval numpy numba msgspec deflate pillow hotcoco vernier torchmetrics pycocotools"
+)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 

@@ -23,6 +23,7 @@ class Changing:
     categories: Categories
     targets: Targets
     retired: dict[int, tuple[str, int | None]] = field(default_factory=dict)
+    unmapped: Categories | None = None
 
     def map(self, mapping: Path | Mapping[Any, Any]) -> None:
         """Categories that end up with one name merge into the one that had it, or the lowest id."""
@@ -46,6 +47,7 @@ class Changing:
             records.append(record)
             step |= {member["id"]: leader["id"] for member in group}
         self.retired = {i: (names[i], step[i]) for i in renamed}
+        self.unmapped = self.categories
         self._keep(records)
         self._then(step)
 
@@ -69,7 +71,7 @@ class Changing:
         flags = dict(zip(self.categories.ids, self.categories.isthing, strict=True))
         own = {name: flags[i] for i, name in names.items()}
         known = {new: flags[old] for old, new in step.items()}
-        self.categories, self.retired = given, {}
+        self.categories, self.retired, self.unmapped = given, {}, None
         self._keep(
             [
                 {**r, "isthing": r.get("isthing", known.get(r["id"], own.get(r["name"])))}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
@@ -56,12 +56,35 @@ def follow_truth(pred: Source, truth: Source, missing: Missing, report: Reporter
         ids = f"({some(extra, 3)}) is among the truth's ({some(absent, 3)})"
         report(rules.PREDICTION_ABSENT, f"none of its image ids {ids}.")
         return _following(replace(pred, empty=None), truth, places)
-    if pred.images:  # it lists its images, so the others were not predicted
+    if pred.images and (pred.file is None or truth.file is None):
+        _check_photographs(pred, truth, places, report)
+    # Images that it leaves out are empty; unless it lists its own, or may number them otherwise.
+    if pred.images or (extra and not truth.is_part):
         pred = replace(pred, empty=None)
     report_missing(absent if pred.empty is None else [], missing, report)
     for image_id in [] if truth.is_part else extra:
         report(rules.EXTRA_PREDICTION, "is not in the truth, and was left out.", image_id)
     return _following(pred, truth, places)
+
+
+def _check_photographs(pred: Source, truth: Source, places: Array, report: Reporter) -> None:
+    """Any two files that count from 1 share their ids."""
+    for at, place in enumerate(places.tolist()):
+        number = str(truth.image_ids[at])
+        if place < 0 or not number.isdecimal() or number != str(pred.image_ids[place]):
+            continue
+        files = [pred.image(place).get("file_name"), truth.image(at).get("file_name")]
+        if not all(isinstance(file, str) for file in files):
+            continue
+        # Tools add to a name, and writers make one up from the id.
+        one, two = (PureWindowsPath(str(file)).stem for file in files)
+        if not (one in two or two in one or _is_id(one, number) or _is_id(two, number)):
+            message = f"is {files[0]} here, but {files[1]} in the truth."
+            remedy = (
+                "Check that the inputs belong together. To pair them by id all the same, convert "
+                "both to panoptic files."
+            )
+            report(rules.PREDICTION_ABSENT, message, truth.image_ids[at], remedy=remedy)
 
 
 def report_missing(absent: Sequence[ImageId], missing: Missing, report: Reporter) -> None:
@@ -87,23 +110,52 @@ def pair(lead: Source, other: Source) -> Array:
         return by_id
     by_name = _pair_names(lead, other)
     named = by_name >= 0
-    return (
-        by_id
-        if (by_id[named] == by_name[named]).all() and (by_id >= 0).sum() > named.sum()
-        else by_name
-    )
+    gain, differing = (by_id >= 0).sum() - named.sum(), np.flatnonzero(named & (by_id != by_name))
+    if not len(differing):
+        return by_id if gain > 0 else by_name
+    if gain < 0:
+        return by_name
+    # Photographs may be numbered too, so that "2" is one image's id and another's name.
+    if _masks_have_ids(other) and all(len({*other.names(at)}) == 1 for at in range(len(other))):
+        return by_id
+    if other.file is not None or other.images or not _masks_have_ids(lead):
+        return by_name
+    if not gain:
+        place = by_name[differing[0]]
+        raise PanopticEvalError(
+            f"The file {other.stem(place)!r} in {other.path} is image {other.image_ids[place]} by "
+            f"id, but image {lead.image_ids[differing[0]]} by its photograph's name. If the files "
+            f"are named after photographs, run panopticeval convert on them with --images "
+            f"{lead.path}. If after ids, convert them without it."
+        )
+    return by_id
+
+
+def _is_id(name: str, image_id: ImageId) -> bool:
+    return name.isdecimal() and name.lstrip("0") == str(image_id).lstrip("0")
+
+
+def _masks_have_ids(source: Source) -> bool:
+    """It is a panoptic file whose masks are named after the image ids."""
+    pairs = enumerate(source.image_ids)
+    return source.file is not None and all(_is_id(source.stem(at), i) for at, i in pairs)
+
+
+def _names(source: Source) -> list[list[str]]:
+    """Beside a photograph's name, a mask's says nothing if it only repeats the id."""
+    first = -1 if _masks_have_ids(source) else 0
+    return [source.names(at)[first:] for at in range(len(source))]
 
 
 def _pair_names(lead: Source, other: Source) -> Array:
     offered: dict[str, set[int]] = {}
     tails: dict[str, set[int]] = {}
-    for at in range(len(other)):
-        for name in other.names(at):
+    for at, names in enumerate(_names(other)):
+        for name in names:
             offered.setdefault(name, set()).add(at)
             tails.setdefault(posixpath.basename(name), set()).add(at)
     places, owners = np.full(len(lead), -1), dict[int, int]()
-    for at in range(len(lead)):
-        names = lead.names(at)
+    for at, names in enumerate(_names(lead)):
         fits = [offered.get(name) for name in (*names, *map(posixpath.basename, names))]
         fits += [tails.get(name) for name in names]
         if found := next((fit for fit in fits if fit and len(fit) == 1), None):

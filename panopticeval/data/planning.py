@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter
@@ -72,17 +72,27 @@ def plan_predictions(pred: Source, truth: Source, reading: Reading, report: Repo
         same = {i: raw[i] for i, name in own.items() if name in (known.get(i), former.get(i))}
         others = [i for i in (own if used is None else used) if i in own and i not in same]
         found = match_names((own[i] for i in others), known, report)
+        found |= match_names((own[i] for i in others if own[i] not in found), former, report)
         targets = dict.fromkeys(pred.categories.backgrounds) | same
         targets |= {i: raw[found[own[i]]] for i in others if own[i] in found}
         pred.id_reading, labels = "categories", own
     else:
+        if truth.invents_ids and not own and not (reading.categories or reading.pred_ids):
+            raise PanopticEvalError(
+                f"{pred.path} numbers its classes, but {truth.path} only names them. List them in "
+                "the model's order with --categories FILE."
+            )
         asked = "raw" if own and pred.file is None and not reading.pred_ids else reading.pred_ids
-        asked = asked or ("names" if pred.has_indices else None)
-        by_index = asked == "names" if asked else _are_indices(used, categories, report)
-        pred.id_reading, labels = ("names", categories.yaml_names) if by_index else ("raw", None)
-        targets = _by_index(categories) if by_index else raw
-    if _has_background(pred, targets, reading) and categories.backgrounds:
-        targets[BACKGROUND] = categories.backgrounds[0]
+        as_truth = {"raw": "raw", "contiguous": "names"}.get(reading.from_ids or "")
+        asked = asked or as_truth or ("names" if pred.has_indices else None)
+        counted = truth.plan.unmapped or categories
+        by_index = asked == "names" if asked else _are_indices(used, counted, report)
+        pred.id_reading, labels = ("names", counted.yaml_names) if by_index else ("raw", None)
+        targets = (
+            {n: raw[i] for n, i in _by_index(counted).items() if i in raw} if by_index else raw
+        )
+    if _has_background(pred, targets, reading) and (zero := _background(truth)) is not None:
+        targets[BACKGROUND] = zero
     merged = truth.plan.joined & {new for _, new in retired.values()}
     joined = frozenset(categories.ids) if pred.merges_stuff else merged
     plan = Plan(categories, targets, joined, truth.plan.background)
@@ -91,6 +101,14 @@ def plan_predictions(pred: Source, truth: Source, reading: Reading, report: Repo
     other = "--pred-ids raw" if pred.id_reading == "names" else "--pred-ids names"
     plan = replace(plan, advice=_advice(reading, other))
     _adopt(pred, _with_tracks(plan, pred), report if len(categories) else Reporter([]), labels)
+
+
+def _background(truth: Source) -> int | None:
+    """The category that is marked so, or else the stuff that is named so."""
+    known = truth.categories
+    stuff = (i for i, isthing in zip(known.ids, known.isthing, strict=True) if not isthing)
+    named = (i for i in stuff if fold(known.name_by_id[i]) == "background")
+    return next(itertools.chain(known.backgrounds, named), None)
 
 
 def _advice(reading: Reading, other_ids: str) -> str:
@@ -119,7 +137,7 @@ def _used(source: Source) -> Collection[int] | None:
     return source.used_categories if source.segments is None else category_ids(source.segments)
 
 
-def _by_index(categories: Categories) -> Targets:
+def _by_index(categories: Categories) -> dict[int, Any]:
     return dict(zip(categories.indices, categories.ids, strict=True))
 
 
@@ -195,7 +213,7 @@ def _altered(source: Source, given: References | None, reading: Reading, report:
     plan = Plan(
         state.categories, state.targets, joined, background, {}, None, redefines, state.retired
     )
-    return _with_tracks(plan, source)
+    return _with_tracks(replace(plan, unmapped=state.unmapped), source)
 
 
 def _joined(targets: Targets, by_default: bool, asked: bool | None) -> frozenset[int]:

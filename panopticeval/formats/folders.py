@@ -67,10 +67,15 @@ def label_files(
     stems = {name: posixpath.splitext(name)[0] for name in labels}
     if ending and not (lenient and not any(stem.endswith(ending) for stem in stems.values())):
         # Cellpose's X_cp_masks is its output for X, and not the truth of an image X_cp.
+        has_output = ending == "_masks" and any(s.endswith("_cp_masks") for s in stems.values())
+        if has_output and lenient and report.side == "pred":
+            raise PanopticEvalError(
+                f"{folder} holds Cellpose's output. Choose it with --pred-suffix _cp_masks."
+            )
         stems = {
             name: stem.removesuffix(ending)
             for name, stem in stems.items()
-            if stem.endswith(ending) and not (ending == "_masks" and stem.endswith("_cp_masks"))
+            if stem.endswith(ending) and not (has_output and stem.endswith("_cp_masks"))
         }
     else:
         _check_one_kind(folder, stems, report)

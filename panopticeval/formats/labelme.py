@@ -77,7 +77,7 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
     source.folder, source.contents = None, [page["shapes"] for page in pages.values()]
     source.inputs += [folder / name for name in pages]
     source.used_categories, source.split = set(ids.values()), folders.split_name(folder)
-    source.has_background = reading.zero != "void"
+    source.has_background, source.invents_ids = reading.zero != "void", len(ids) > 1
     for image_id, (name, page) in zip(source.image_ids, pages.items(), strict=True):
         image = {"height": page.get("imageHeight"), "width": page.get("imageWidth")}
         if photograph := page.get("imagePath"):

@@ -37,6 +37,7 @@ class Plan:
     ignores_crowds: bool = False  # what is marked as a crowd is one object
     labels: Mapping[int, str] = field(default_factory=dict)  # the source's names, for messages
     advice: str | None = None  # for an unknown class
+    unmapped: Categories | None = None  # before a mapping: predicted indices still count these
 
     @classmethod
     def keeping(cls, categories: Categories) -> Plan:

@@ -190,6 +190,7 @@ class Reading(Keywords):
     def of_predictions(self) -> Reading:
         return self.but(
             from_format=self.pred_from or self.from_format,
+            from_ids=self.from_ids if self.pred_from in (None, self.from_format) else None,
             gt_dir=self.pred_dir,
             suffix=self.pred_suffix or self.suffix,
             class_dir=self.pred_class_dir,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
@@ -78,7 +79,9 @@ def _check_photographs(pred: Source, truth: Source, places: Array, report: Repor
             continue
         # Tools add to a name, and writers make one up from the id.
         one, two = (PureWindowsPath(str(file)).stem for file in files)
-        if not (one in two or two in one or _is_id(one, number) or _is_id(two, number)):
+        holds_id = [any(_is_id(n, number) for n in re.findall(r"\d+", s)) for s in (one, two)]
+        is_made_up = _is_id(one, number) or _is_id(two, number)
+        if not (one in two or two in one or is_made_up or all(holds_id)):
             message = f"is {files[0]} here, but {files[1]} in the truth."
             remedy = (
                 "Check that the inputs belong together. To pair them by id all the same, convert "

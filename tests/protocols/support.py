@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.io import savemat
 
 import panopticeval as pe
 
@@ -115,7 +116,7 @@ def save(protocol, folder, images, side, scene_length=4):
         elif protocol == "bdd100k":
             Image.fromarray(image).save(inner / f"{at}.png")
         elif protocol == "hovernet":
-            pytest.importorskip("scipy.io").savemat(inner / f"{at}.mat", {"inst_map": 1.0 * image})
+            savemat(inner / f"{at}.mat", {"inst_map": 1.0 * image})
         else:
             pytest.importorskip("tifffile").imwrite(
                 inner / f"{at}.tif", image, photometric="minisblack"

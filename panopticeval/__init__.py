@@ -11,20 +11,27 @@ if TYPE_CHECKING:
     from panopticeval.checks.findings import Finding as Finding
     from panopticeval.checks.findings import PanopticEvalError as PanopticEvalError
     from panopticeval.checks.findings import Refused as Refused
+    from panopticeval.data.dataset import Item as Item
     from panopticeval.data.dataset import PanopticDataset as PanopticDataset
     from panopticeval.data.panoptic import Panoptic as Panoptic
     from panopticeval.data.writer import PanopticWriter as PanopticWriter
     from panopticeval.io.arrays import ids_to_rgb as ids_to_rgb
     from panopticeval.io.arrays import rgb_to_ids as rgb_to_ids
+    from panopticeval.metrics.errors import Errors as Errors
     from panopticeval.report.page import write_report as write_report
+    from panopticeval.report.render import Rendered as Rendered
     from panopticeval.report.render import render_dataset as render_dataset
     from panopticeval.report.table import table as table
     from panopticeval.report.table_forms import Leaderboard as Leaderboard
     from panopticeval.scoring.compare import compare as compare
     from panopticeval.scoring.comparison import Comparison as Comparison
+    from panopticeval.scoring.comparison import Delta as Delta
     from panopticeval.scoring.comparison import compare_results as compare_results
     from panopticeval.scoring.evaluate import evaluate as evaluate
+    from panopticeval.scoring.result import ClassResult as ClassResult
+    from panopticeval.scoring.result import Group as Group
     from panopticeval.scoring.result import Result as Result
+    from panopticeval.scoring.result import Slice as Slice
     from panopticeval.scoring.score import score as score
     from panopticeval.scoring.streaming.image_metric import PanopticQuality as PanopticQuality
     from panopticeval.scoring.streaming.video_metric import (
@@ -41,10 +48,12 @@ if TYPE_CHECKING:
     from panopticeval.tools.fuse import fuse_files as fuse_files
     from panopticeval.tools.merge.merging import Merge as Merge
     from panopticeval.tools.merge.merging import merge as merge
+    from panopticeval.tools.repair.mending import Change as Change
     from panopticeval.tools.repair.repairing import Repair as Repair
     from panopticeval.tools.repair.repairing import repair as repair
     from panopticeval.tools.split.splitting import Split as Split
     from panopticeval.tools.split.splitting import split as split
+    from panopticeval.tools.stats import CategoryStats as CategoryStats
     from panopticeval.tools.stats import Stats as Stats
     from panopticeval.tools.stats import stats as stats
     from panopticeval.tools.stitch import stitch as stitch
@@ -53,10 +62,17 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that importing the package loads nothing heavy.
 _HOMES = {
+    "CategoryStats": "tools.stats",
+    "Change": "tools.repair.mending",
+    "ClassResult": "scoring.result",
     "Comparison": "scoring.comparison",
     "Conversion": "tools.convert.conversion",
+    "Delta": "scoring.comparison",
     "Diff": "tools.diff.diffing",
+    "Errors": "metrics.errors",
     "Finding": "checks.findings",
+    "Group": "scoring.result",
+    "Item": "data.dataset",
     "Leaderboard": "report.table_forms",
     "Merge": "tools.merge.merging",
     "Panoptic": "data.panoptic",
@@ -65,8 +81,10 @@ _HOMES = {
     "PanopticQuality": "scoring.streaming.image_metric",
     "PanopticWriter": "data.writer",
     "Refused": "checks.findings",
+    "Rendered": "report.render",
     "Repair": "tools.repair.repairing",
     "Result": "scoring.result",
+    "Slice": "scoring.result",
     "Split": "tools.split.splitting",
     "Stats": "tools.stats",
     "Tuning": "scoring.tune",

@@ -46,7 +46,7 @@ def command(
 
     Or give only two results that score -o saved: compare A.json B.json.
     """
-    from panopticeval.report.terminal import comparison_text
+    from panopticeval.report.comparison_text import comparison_text
     from panopticeval.scoring.compare import compare
 
     check_request(output, force, None)

@@ -16,7 +16,7 @@ from panopticeval.metrics.suspects import SUSPICIONS
 from panopticeval.metrics.variants import SIZES
 from panopticeval.report.faults import Faults, Verdict
 from panopticeval.report.gallery import OUTCOME_WORDS, WORDS
-from panopticeval.report.terminal import cost as cost_text
+from panopticeval.report.plain_text import cost as cost_text
 from panopticeval.text import printable
 from panopticeval.typedefs import Array
 

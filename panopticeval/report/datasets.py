@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, Reporter, describe
+from panopticeval.report.plain_text import KINDS, percent, table
 from panopticeval.text import counted, printable
 
 if TYPE_CHECKING:
@@ -68,15 +69,12 @@ def repair_text(result: Repair) -> str:
 
 
 def stats_text(result: Stats) -> str:
-    from panopticeval.report.terminal import percent, table
-
-    kinds = {True: "thing", False: "stuff", None: "-"}
     header = ["Category", "Kind", "Id", "Images", "Segments"]
     header += [*(f"in {name}" for name in result.splits), "Crowds", "Pixels %"]
     shares = [rows_by_name(own, result) for own in result.splits.values()]
     rows = [
         [
-            *(row.name, kinds[row.isthing], row.id, f"{row.images:,}", f"{row.segments:,}"),
+            *(row.name, KINDS[row.isthing], row.id, f"{row.images:,}", f"{row.segments:,}"),
             *(f"{own[row.name].segments if row.name in own else 0:,}" for own in shares),
             *(f"{row.crowds:,}", percent(row.pixels / result.pixels)),
             *(
@@ -101,8 +99,6 @@ def rows_by_name(part: Stats, whole: Stats) -> dict[str, CategoryStats]:
 
 
 def _totals(result: Stats) -> str:
-    from panopticeval.report.terminal import percent
-
     images = counted(result.images, "image")
     if result.videos is not None:
         images = f"{counted(result.images, 'frame')} in {counted(result.videos, 'video')}"

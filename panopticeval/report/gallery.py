@@ -27,7 +27,7 @@ from panopticeval.report.colours import CAUSE_COLOURS, NEUTRAL
 from panopticeval.report.drawing import VOID, Region
 from panopticeval.report.faults import Verdict
 from panopticeval.report.panels import LONGEST_SIDE, Cell, Note, Panel, Picture, Window, picture_of
-from panopticeval.report.terminal import cost as cost_text
+from panopticeval.report.plain_text import cost as cost_text
 from panopticeval.schema.options import Options
 from panopticeval.typedefs import Array
 

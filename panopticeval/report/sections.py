@@ -17,7 +17,7 @@ from panopticeval.metrics.errors import Errors
 from panopticeval.metrics.pq import mean
 from panopticeval.metrics.thresholds import unscored
 from panopticeval.report.colours import category_styles
-from panopticeval.report.terminal import significant_first
+from panopticeval.report.comparison_text import significant_first
 from panopticeval.scoring.comparison import Comparison
 from panopticeval.scoring.result import Result
 from panopticeval.typedefs import Array

@@ -15,8 +15,9 @@ import jinja2
 from panopticeval.checks.findings import Finding
 from panopticeval.io.spreadsheet import Table
 from panopticeval.metrics.bootstrap import LEVEL
-from panopticeval.report import terminal
+from panopticeval.report import plain_text, terminal
 from panopticeval.report.colours import CAUSE_COLOURS, css
+from panopticeval.report.comparison_text import comparison_facts, slice_rows
 from panopticeval.scoring.result import Result
 from panopticeval.text import printable
 
@@ -90,12 +91,12 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "percent": terminal.percent,
-        "points": terminal.points,
-        "signed": lambda value: _typeset(terminal.signed(value)),
-        "interval": lambda low, high: _typeset(terminal.interval(low, high)),
-        "cost": terminal.cost,
-        "p_value": terminal.p_value,
+        "percent": plain_text.percent,
+        "points": plain_text.points,
+        "signed": lambda value: _typeset(plain_text.signed(value)),
+        "interval": lambda low, high: _typeset(plain_text.interval(low, high)),
+        "cost": plain_text.cost,
+        "p_value": plain_text.p_value,
         "span": _span,
         "css": css,
         "thousands": "{:,}".format,
@@ -104,6 +105,9 @@ def _environment() -> jinja2.Environment:
     environment.tests["finite"] = is_number
     environment.globals |= {
         "terminal": terminal,
+        "comparison_facts": comparison_facts,
+        "slice_rows": slice_rows,
+        "KINDS": plain_text.KINDS,
         "level": LEVEL,
         "notice_groups": notice_groups,
         "plot_reach": plot_reach,

@@ -3,93 +3,26 @@
 from __future__ import annotations
 
 import math
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from panopticeval.checks.findings import Finding, describe
-from panopticeval.metrics.bootstrap import LEVEL
+from panopticeval.report.plain_text import KINDS, cost, percent, points, signed, table
 from panopticeval.schema.metric_table import METRICS, VIDEO
 from panopticeval.scoring.result import Result, Slice
-from panopticeval.text import counted, printable
+from panopticeval.text import counted
 
 if TYPE_CHECKING:
-    from panopticeval.scoring.comparison import Comparison, Delta
     from panopticeval.scoring.tune import Tuning
 
-GROUPS = {"": "All", "_things": "Things", "_stuff": "Stuff"}
-KINDS = {True: "thing", False: "stuff", None: "-"}
-_LISTED = 5
-_COLUMNS = 80
-_SHORT_NAME = 16
+_GROUPS = {"": "All", "_things": "Things", "_stuff": "Stuff"}
+LISTED = 5
 _READINGS = {
     "raw": "raw category ids",
     "names": "indices of names",
     "categories": "its own categories, by name",
 }
 _VARIANTS = ("small", "medium", "large", "boundary", "agnostic")
-
-
-def percent(value: float | None) -> str:
-    return "-" if value is None or math.isnan(value) else f"{100 * value:.1f}"
-
-
-def signed(value: float | None) -> str:
-    """A difference in points, with one more digit than a score since it is often small."""
-    return "-" if value is None or math.isnan(value) else f"{100 * value:+.2f}"
-
-
-def points(value: float | None) -> str:
-    return signed(value).removeprefix("+")
-
-
-def cost(value: float) -> str:
-    """In points, to two significant digits at least: an image of thousands costs very little."""
-    zeros = -math.floor(math.log10(abs(100 * value))) if value else 0
-    return f"{100 * value:.{min(max(2, zeros + 1), 6)}f}"
-
-
-def p_value(value: float | None) -> str:
-    return "-" if value is None or math.isnan(value) else f"{value:.{3 + 2 * (value < 0.001)}f}"
-
-
-def table(
-    header: Sequence[str],
-    rows: Iterable[Sequence[object]],
-    text_columns: int = 1,
-    columns: float = math.inf,
-) -> str:
-    """Aligned columns: the first `text_columns` to the left, the rest to the right.
-
-    A first cell that would push its row past `columns` gets a line of its own.
-    """
-    cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    room = max(_SHORT_NAME, columns - sum(widths[1:]) - 2 * len(widths[1:]))
-    widths[0] = max((width for row in cells if (width := _width(row[0])) <= room), default=0)
-
-    def line(row: list[str]) -> str:
-        if _width(row[0]) > room:
-            return f"{row[0]}\n{line(['', *row[1:]])}"
-        pads = (" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
-        return "  ".join(
-            cell + pad if at < text_columns else pad + cell
-            for at, (cell, pad) in enumerate(zip(row, pads, strict=True))
-        ).rstrip()
-
-    return "\n".join(map(line, cells))
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    shown = (c for c in text if not unicodedata.combining(c))
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in shown)
-
-
-def text_of(shown: Any) -> str:
-    text = result_text(shown) if isinstance(shown, Result) else comparison_text(shown)
-    return with_notices(text, shown.notices)
 
 
 def with_notices(text: str, notices: Sequence[Finding]) -> str:
@@ -103,54 +36,6 @@ def result_text(result: Result, *, per_class: bool = False) -> str:
     blocks += [_slices(field, values) for field, values in result.slices.items()]
     blocks += _errors(result.details) if "errors" in result.details else []
     return "\n\n".join([*blocks, f"{facts(result)}\n{result.signature}"])
-
-
-def comparison_text(comparison: Comparison) -> str:
-    """Every table gives what B gains, so that above zero is good throughout."""
-    a, b = comparison.a, comparison.b
-    tested = ["A", "B", "B gains", "95% interval", "p"]
-    scores = [
-        [key.removeprefix("metrics/"), *_tested(_row(a.metrics[key], b.metrics[key], delta))]
-        for key, delta in comparison.delta.items()
-    ]
-    tables = [(["", *tested, ""], scores)]
-    for field in comparison.slices:
-        rows = [[row["value"], *_tested(row)] for row in slice_rows(comparison, field)]
-        tables.append(([f"PQ by {field}", *tested, "Images", ""], rows))
-    changed = [row for row in significant_first(comparison.by_category.records()) if row["delta"]]
-    categories = [[row["category"], *_tested(row, False)] for row in changed[: 2 * _LISTED]]
-    causes = [
-        [row["cause"], points(row["a"]), points(row["b"]), signed(row["delta"] and -row["delta"])]
-        for row in comparison.by_cause.records()
-    ]
-    images = [
-        [row["image_id"], cost(row["a"]), cost(row["b"]), "+" * (gain > 0) + cost(gain)]
-        for row in comparison.by_image.head(_LISTED).records()
-        if (gain := -row["delta"])
-    ]
-    tables += [
-        (["PQ of category", *tested[:-1], "Images", ""], categories),
-        (["PQ lost to", *tested[:3]], causes),
-        (["PQ lost in image", *tested[:3]], images),
-    ]
-    blocks = [table(*parts, columns=_COLUMNS) for parts in tables if parts[1]]
-    if more := sum(map(_is_significant, changed[2 * _LISTED :])):
-        blocks[1 + len(comparison.slices)] += f"\n... and {more:,} more; --json lists them all"
-    footer = f"{comparison.verdict}\n{comparison_facts(comparison)}\n{a.signature}"
-    return "\n\n".join([*blocks, footer])
-
-
-def significant_first(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return sorted(rows, key=lambda row: not _is_significant(row))
-
-
-def slice_rows(comparison: Comparison, field: str) -> list[dict[str, Any]]:
-    a, b = comparison.a.slices[field], comparison.b.slices[field]
-    rows = [
-        {"value": value, "images": found.images, **_row(a[value].pq, b[value].pq, found.pq)}
-        for value, found in comparison.slices[field].items()
-    ]
-    return significant_first(rows)
 
 
 def tuning_text(tuning: Tuning) -> str:
@@ -168,28 +53,6 @@ def tuning_text(tuning: Tuning) -> str:
     return "\n".join([table(["", "PQ", "Gain"], rows), "", *lines])
 
 
-def _row(a: float, b: float, delta: Delta) -> dict[str, Any]:
-    return {
-        "a": a,
-        "b": b,
-        "delta": delta.value,
-        "low": delta.low,
-        "high": delta.high,
-        "p": delta.p,
-    }
-
-
-def _is_significant(row: dict[str, Any]) -> bool:
-    return row["p"] is not None and row["p"] <= LEVEL
-
-
-def _tested(row: dict[str, Any], with_p: bool = True) -> list[str]:
-    cells = [points(row["a"]), points(row["b"]), signed(row["delta"])]
-    cells += [interval(row["low"], row["high"]), *[p_value(row["p"])] * with_p]
-    cells += [f"{row['images']:,}"] if "images" in row else []
-    return [*cells, ("better" if row["low"] > 0 else "worse") if _is_significant(row) else ""]
-
-
 def group_rows(result: Result) -> list[list[Any]]:
     return [[name, *map(percent, group[:3]), group.n] for name, group in result.groups.items()]
 
@@ -205,19 +68,6 @@ def _slices(field: str, slices: dict[str, Slice]) -> str:
     return table([field, *keys, "Images"], rows)
 
 
-def interval(low: float | None, high: float | None) -> str:
-    return "-" if signed(low) == "-" else f"{signed(low)} to {signed(high)}"
-
-
-def comparison_facts(comparison: Comparison) -> str:
-    a, b = comparison.a, comparison.b
-    kinds = "category" if a.all.n == 1 else "categories"
-    return (
-        f"{_extent(a)}; {comparison.resamples:,} resamples of {comparison.unit}s, seed "
-        f"{comparison.seed}; A is averaged over {a.all.n:,} {kinds} and B over {b.all.n:,}"
-    )
-
-
 def _errors(details: dict[str, Any]) -> list[str]:
     sizes = details["errors_by_size"]
     causes = [
@@ -229,11 +79,11 @@ def _errors(details: dict[str, Any]) -> list[str]:
     causes.append(["total", *map(points, (total, *costs))])
     confusions = [
         [row["gt_category"], row["pred_category"], row["segments"], cost(row["cost"])]
-        for row in details["confusions"][:_LISTED]
+        for row in details["confusions"][:LISTED]
     ]
     images = [
         [row["image_id"], max(details["errors"], key=row.get), cost(row["cost"])]
-        for row in details["worst_images"][:_LISTED]
+        for row in details["worst_images"][:LISTED]
         if row["cost"]
     ]
     tables = (
@@ -247,7 +97,7 @@ def _errors(details: dict[str, Any]) -> list[str]:
 def quality_rows(result: Result) -> list[list[Any]]:
     """A label, PQ, SQ, RQ and the number of categories, for each group and variant."""
     metrics = result.metrics
-    labels = GROUPS | {f"_{name}": name.title() for name in _VARIANTS}
+    labels = _GROUPS | {f"_{name}": name.title() for name in _VARIANTS}
     thresholds = (key.partition("@")[2] for key in metrics if key.startswith("metrics/PQ@"))
     sign = ">=" if "0.5" in result.official else ">"
     labels |= {f"@{threshold}": f"IoU {sign} {threshold}" for threshold in thresholds}
@@ -313,14 +163,14 @@ def _classes(result: Result) -> str:
     return table(["Category", "Kind", "Id", "PQ", "SQ", "RQ", "TP", "FP", "FN", *extras], rows, 2)
 
 
-def _extent(result: Result) -> str:
+def extent(result: Result) -> str:
     counts = {unit: result.details.get(f"{unit}s") for unit in ("video", "scene")}
     within = "".join(f" in {counted(count, unit)}" for unit, count in counts.items() if count)
     return counted(result.images, "image") + within
 
 
 def facts(result: Result) -> str:
-    parts = [_extent(result)]
+    parts = [extent(result)]
     if repeats := result.details.get("repeats"):
         parts.append(f"{counted(repeats, 'repeat')} counted once")
     if (reading := result.details.get("pred_ids")) and not result.official:

@@ -202,6 +202,12 @@ class Comparison(Displayed):
         """The rows of `by_category`."""
         return self.by_category.to_csv()
 
+    def __str__(self) -> str:
+        from panopticeval.report.comparison_text import comparison_text
+        from panopticeval.report.terminal import with_notices
+
+        return with_notices(comparison_text(self), self.notices)
+
     def __repr__(self) -> str:
         return "Comparison(pq={:+.4f}, low={:+.4f}, high={:+.4f}, p={:.3f})".format(*self.pq)
 

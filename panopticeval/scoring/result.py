@@ -27,14 +27,9 @@ FORMAT_VERSION = 2
 
 
 class Displayed(Savable):
-    """Prints as tables, in a terminal and in a notebook."""
+    """Shows as tables in a notebook, and saves as CSV too."""
 
     forms: ClassVar = {".json": "to_json", ".csv": "to_csv"}
-
-    def __str__(self) -> str:
-        from panopticeval.report.terminal import text_of
-
-        return text_of(self)
 
     def _repr_html_(self) -> str:
         from panopticeval.report.templating import notebook_html
@@ -265,6 +260,11 @@ class Result(Displayed):
             and self.notices == other.notices
             and self.to_dict() | {"notices": None} == other.to_dict() | {"notices": None}
         )
+
+    def __str__(self) -> str:
+        from panopticeval.report.terminal import result_text, with_notices
+
+        return with_notices(result_text(self), self.notices)
 
     def __repr__(self) -> str:
         scores = f"pq={self.pq:.4f}, sq={self.sq:.4f}, rq={self.rq:.4f}"

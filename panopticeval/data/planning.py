@@ -19,6 +19,7 @@ from panopticeval.text import fold
 if TYPE_CHECKING:
     from panopticeval.data.references import References
 
+_DETECTORS = ("instances", "yolo")
 _NO_CATEGORIES = (
     "Give the truth here: a panoptic JSON with categories, or a data.yaml. "
     "Or name the categories with --categories FILE."
@@ -91,6 +92,9 @@ def plan_predictions(pred: Source, truth: Source, reading: Reading, report: Repo
         targets = (
             {n: raw[i] for n, i in _by_index(counted).items() if i in raw} if by_index else raw
         )
+        if truth.has_background and pred.merges_stuff and reading.from_format in _DETECTORS:
+            # They know nothing of a background that we added: that is a class one too high.
+            targets = {n: i for n, i in targets.items() if i not in categories.backgrounds}
     if _has_background(pred, targets, reading) and (zero := _background(truth)) is not None:
         targets[BACKGROUND] = zero
     merged = truth.plan.joined & {new for _, new in retired.values()}

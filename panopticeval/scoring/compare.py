@@ -73,6 +73,12 @@ def score_each(
     metrics in `also`. One refusal lists the defects of them all."""
     asked, reading = Options.among(keywords).metrics, Reading.parse(keywords)
     chosen = Options.among({**keywords, "metrics": (*asked, *also)})
+    if sources[1:] and reading.pred_dir:
+        raise PanopticEvalError("Each model has its own masks. Pass --a-dir DIR and --b-dir DIR.")
+    if sources[1:] and reading.pred_class_dir:
+        raise PanopticEvalError(
+            "--pred-class-dir holds one model's classes. Convert each model's maps first."
+        )
     about_truth: list[Finding] = []
     with all_refusals(about_truth, chosen.protocol):
         truth = open_truth(gt, reading, about_truth, with_predictions=True)

@@ -177,3 +177,21 @@ def test_numbers_are_not_read_against_labels_that_have_none(tmp_path):
     with pytest.raises(pe.PanopticEvalError, match="categories="):
         pe.score(truth, pred, **options)
     assert pe.score(truth, pred, **options, categories=["dog", "cat"]).rq == 1
+
+
+def test_a_class_one_too_high_is_not_the_background(tmp_path):
+    """Ultralytics' predictions.json counts its classes from 1."""
+    images = write_json(tmp_path / "images.json", {"images": listed({1: "a"})})
+    truth = write_yolo(tmp_path / "labels", {"a": 0})
+    options = {"from_format": "yolo", "pred_from": "instances", "images": images}
+    options |= {"categories": ["cell"], "things": "all"}
+    assert pe.score(truth, write_json(tmp_path / "0.json", results([1], [0])), **options).pq == 1
+    with pytest.raises(pe.Refused, match="class 1 is not among"):
+        pe.score(truth, write_json(tmp_path / "1.json", results([1], [1])), **options)
+
+
+@pytest.mark.parametrize("option", ["pred_dir", "pred_class_dir"])
+def test_two_models_do_not_share_one_folder(tmp_path, option):
+    truth = write_panoptic(tmp_path / "gt.json", [1], categories=CELL)
+    with pytest.raises(pe.PanopticEvalError, match="model"):
+        pe.compare(truth, truth, truth, **{option: tmp_path / "gt"})

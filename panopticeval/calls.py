@@ -54,7 +54,7 @@ _current: ContextVar[_Call | None] = ContextVar("call", default=None)
 
 @contextlib.contextmanager
 def in_shell(flags: Collection[str]) -> Iterator[None]:
-    """Run a command that takes these flags."""
+    """Run a command that takes these flags. One that takes a number is also there as "--flag N"."""
     token = _current.set(_Call(flags))
     try:
         yield
@@ -130,11 +130,14 @@ def _translated(sentence: str, call: _Call) -> str | None:
     flags = [flag for flag, _ in _FLAG.findall(sentence)]
     if not flags or _OTHER_COMMAND.search(sentence):
         return sentence
+    # An option that takes a number is not the one meant: `report` has an --images N of its own.
+    for_files = [flag for flag, word in _FLAG.findall(sentence) if word == "FILE"]
     if call.flags is not None:
-        return sentence if set(flags) <= set(call.flags) else None
+        is_other = any(f"{flag} N" in call.flags for flag in for_files)
+        return sentence if set(flags) <= set(call.flags) and not is_other else None
     hints = {name: hint for f in call.functions for name, hint in _hints(f).items()}
     names = {flag: _keyword_of(flag, hints) for flag in flags}
-    if None in names.values():
+    if None in names.values() or any(hints[names[f] or ""] == int | None for f in for_files):
         return None
 
     def keyword(found: re.Match[str]) -> str:

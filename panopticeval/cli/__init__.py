@@ -34,6 +34,7 @@ class _Commands(click.Group):
         name, command, rest = super().resolve_command(ctx, args)
         if command is not None and ctx.obj is not None:
             ctx.obj.update(flag for p in command.params for flag in (*p.opts, *p.secondary_opts))
+            ctx.obj.update(f"{p.opts[0]} N" for p in command.params if p.type is click.INT)
         return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:

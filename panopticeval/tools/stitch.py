@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from panopticeval.calls import public
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.counting import count_pairs, places_of
 from panopticeval.core.linking import components
@@ -33,6 +34,7 @@ class _Pieces(NamedTuple):
     boxes: Array  # of each tile: top, left, bottom, right
 
 
+@public
 def stitch(
     tiles: Iterable[tuple[Panoptic, tuple[int, int]]],
     categories: Any,

@@ -55,7 +55,7 @@ IMAGES_UNKNOWN = notice(
     "PE609",
     "images-unknown",
     summary="A results list does not name the images in which nothing was found.",
-    remedy="Pass --images with the dataset's JSON to give them empty masks.",
+    remedy="They are left out. For empty masks, name the dataset's JSON with --images FILE.",
 )
 BAD_MASK = refusal(
     "PE621",

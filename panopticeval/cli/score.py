@@ -99,6 +99,7 @@ def command(
 
     GT is a panoptic JSON, a data.yaml, a ZIP, or what --from says. PRED is read alike.
     """
+    from panopticeval.io.outputs import together
     from panopticeval.scoring.score import score
 
     check_request(output, force, min_pq)
@@ -108,9 +109,12 @@ def command(
             raise click.UsageError("--segments and --output name the same file.")
     with _shared.progress_bar("Scoring") as progress:
         result = score(gt, pred, progress=progress, **_shared.given(keywords))
-    if segments is not None:
-        result.errors.segments.save(segments, overwrite=force)
-    show(result, per_class, as_json, output, force, min_pq)
+    with together():
+        if segments is not None:
+            result.errors.segments.save(segments, overwrite=force)
+        if output is not None:
+            result.save(output, overwrite=force)
+    show(result, per_class, as_json, None, force, min_pq)
 
 
 def check_request(output: str | None, force: bool, min_pq: float | None) -> None:

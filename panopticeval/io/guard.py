@@ -3,7 +3,10 @@ of ours wrote at that place. Never any other file, and never one that the inputs
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
+import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -17,6 +20,7 @@ from panopticeval.typedefs import StrPath
 Kind = Literal["mask", "map", "picture"]
 Identity = tuple[int, int]
 
+RECEIPT = ".panopticeval"  # in a folder of splits: the checksums of our files other than PNGs
 _LITTER = (".DS_Store", "Thumbs.db")
 _ELSEWHERE = "Choose another output."
 
@@ -34,16 +38,23 @@ class Folder(NamedTuple):
 
 
 def files_to_replace(
-    targets: Sequence[Path | Folder], overwrite: bool, inputs: Sequence[Inputs]
+    targets: Sequence[Path | Folder],
+    overwrite: bool,
+    inputs: Sequence[Inputs],
+    only_named: Path | None = None,
 ) -> list[Path]:
-    """The files that must make way for these targets; or raise, if any of them may not."""
+    """The files that must make way for these targets; or raise, if any of them may not.
+
+    The user named each file among the targets, unless `only_named` is what they named.
+    """
     named = [path for path in targets if isinstance(path, Path) and os.path.exists(path)]
     folders = [f for f in targets if isinstance(f, Folder) and os.path.lexists(f.path)]
     for path in named:
         if not path.is_file():
             kind = "a folder" if path.is_dir() else "not a regular file"
             raise PanopticEvalError(f"{path} is {kind}. {_ELSEWHERE}")
-    ours, foreign = [], []
+    unnamed = [path for path in named if only_named not in (None, path)]
+    ours, foreign = [], [p for p in unnamed if receipt_in(p.parent).get(p.name) != checksum(p)]
     for folder in folders:
         if not folder.path.is_dir():
             raise PanopticEvalError(f"{folder.path} is no folder, but must be one. {_ELSEWHERE}")
@@ -64,6 +75,16 @@ def files_to_replace(
     if (named or ours) and not overwrite:
         raise PanopticEvalError(f"{(named or ours)[0]} exists. {_ELSEWHERE} Or pass --force.")
     return [*named, *ours]
+
+
+def receipt_in(folder: Path) -> dict[str, int]:
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((folder / RECEIPT).read_bytes()))
+    return {}
+
+
+def checksum(path: Path) -> int:
+    return zlib.crc32(path.read_bytes())
 
 
 def names_below(folder: Path) -> Iterator[str]:

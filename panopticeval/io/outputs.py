@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +14,15 @@ from pathlib import Path
 
 from panopticeval.calls import Inputs, noted_inputs
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.io.guard import Folder, Kind, files_to_replace, names_below
+from panopticeval.io.guard import (
+    RECEIPT,
+    Folder,
+    Kind,
+    checksum,
+    files_to_replace,
+    names_below,
+    receipt_in,
+)
 from panopticeval.io.png.marks import marked
 from panopticeval.io.signals import ending_cleanly
 from panopticeval.typedefs import StrPath
@@ -26,11 +35,13 @@ class _Output:
     targets: list[Path | Folder]
     overwrite: bool
     inputs: list[Inputs]
+    only_named: Path | None
     stand_ins: list[Path]
     is_complete: bool = False
 
 
 _pending: ContextVar[list[_Output] | None] = ContextVar("outputs", default=None)
+_only_named: ContextVar[Path | None] = ContextVar("only_named", default=None)
 
 
 def check_free(targets: Iterable[StrPath], *, overwrite: bool) -> None:
@@ -53,6 +64,27 @@ def together() -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def together_in(folder: Path, named: StrPath) -> Iterator[None]:
+    """As `together`, for files in a folder, of which the user named at most one. The others
+    replace only what an earlier output wrote there, so the folder keeps a receipt for them."""
+    with together():
+        token = _only_named.set(Path(named))
+        try:
+            yield
+        finally:
+            _only_named.reset(token)
+        written = {
+            target.name: checksum(new)
+            for output in _pending.get() or ()
+            for target, new in zip(output.targets, output.stand_ins, strict=False)
+            if isinstance(target, Path) and output.is_complete
+        }
+        if written:
+            text = json.dumps(receipt_in(folder) | written, sort_keys=True)
+            write_text(folder / RECEIPT, text + "\n", overwrite=True)
+
+
+@contextlib.contextmanager
 def staged(
     targets: Sequence[StrPath | Folder], *, overwrite: bool, inputs: Sequence[Inputs] = ()
 ) -> Iterator[list[Path]]:
@@ -63,8 +95,8 @@ def staged(
     arrives last. The inputs of the call in progress need not be among `inputs`.
     """
     places = [target if isinstance(target, Folder) else Path(target) for target in targets]
-    output = _Output(places, overwrite, [*inputs, *noted_inputs()], [])
-    files_to_replace(places, overwrite, output.inputs)
+    output = _Output(places, overwrite, [*inputs, *noted_inputs()], _only_named.get(), [])
+    files_to_replace(places, overwrite, output.inputs, output.only_named)
     joined = _pending.get()
     with _transaction() if joined is None else contextlib.nullcontext(joined) as outputs:
         outputs.append(output)
@@ -172,7 +204,7 @@ def _moves(outputs: list[_Output]) -> list[tuple[Path, Path]]:
             t._replace(names=set(names_below(new))) if isinstance(t, Folder) else t
             for t, new in pairs
         ]
-        old = set(files_to_replace(targets, output.overwrite, output.inputs))
+        old = set(files_to_replace(targets, output.overwrite, output.inputs, output.only_named))
         for target, (_, new) in zip(targets, pairs, strict=True):
             path = _path(target)
             if isinstance(target, Folder) and path.is_dir():

@@ -193,3 +193,32 @@ def test_a_closed_stdout_changes_neither_the_output_nor_the_status(tmp_path, gat
     )
     os.close(writer)
     assert done.returncode == status and json.loads((tmp_path / "r.json").read_text())["images"]
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("split {} out", "train.json"),
+        ("split {} out", "data.yaml"),
+        ("merge {} -o out", "val.json"),
+        ("repair {} out --split all", "data.yaml"),
+        ("convert {} out --split all", "val.json"),
+        ("convert {} out --split all --to instances", "val.json"),
+        ("convert {} out --for mmdet", "metadata.json"),
+    ],
+)
+def test_files_that_nobody_named_replace_only_our_own(tmp_path, monkeypatch, command, name):
+    monkeypatch.chdir(tmp_path)
+    arguments = [DEMO / "data.yaml" if word == "{}" else word for word in command.split()]
+    assert [run(*arguments, "--force").exit_code for _ in range(2)] == [0, 0]
+    (tmp_path / "out" / name).write_text("mine")
+    before, done = files(tmp_path), run(*arguments, "--force")
+    assert (done.exit_code, files(tmp_path)) == (2, before)
+    assert f"{name} is in the way" in done.stderr
+
+
+def test_segments_are_not_saved_if_the_result_cannot_be(tmp_path):
+    truth = shutil.copy(DEMO / "gt.json", tmp_path)
+    outputs = ["-o", truth, "--segments", tmp_path / "s.csv", "--force"]
+    done = run("score", truth, DEMO / "pred.json", "--gt-dir", DEMO / "gt", *outputs)
+    assert (done.exit_code, list(files(tmp_path))) == (2, ["gt.json"])

@@ -42,6 +42,7 @@ def test_convert_writes_what_it_would_for_each_split(sample, tmp_path, to, suffi
     if to == "panoptic":
         assert pe.validate(result.path).passed(strict=True)
         result.path.unlink()
+    (tmp_path / "all" / ".panopticeval").unlink(missing_ok=True)
     assert contents(tmp_path / "all") == contents(tmp_path / "each")
     assert (result.images, result.losses["dropped"].segments) == (3, 2)
     assert json.loads(result.to_json())["splits"]["val"]["images"] == 2

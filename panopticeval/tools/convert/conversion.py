@@ -24,7 +24,7 @@ from panopticeval.formats import FOLDERS, FORMATS, WRITABLE
 from panopticeval.formats.journal import Journal, Loss
 from panopticeval.formats.source import Source
 from panopticeval.io.files import is_yaml
-from panopticeval.io.outputs import together
+from panopticeval.io.outputs import together, together_in
 from panopticeval.io.saving import Savable
 from panopticeval.io.workers import progress_parts
 from panopticeval.schema.reading import FormatKeywords, Ids, ImagesKeyword, Reading, Writing
@@ -149,7 +149,7 @@ def _convert_splits(
     refuse(findings)
     path, outputs = outputs_of_splits(dst, (source.split for source in sources), suffix)
     splits, steps = {}, progress_parts(progress, list(map(len, sources)))
-    with together():
+    with together_in(path.parent, dst):
         if writing.to_format == "panoptic":
             named = dict(zip(outputs, sources, strict=True))
             write_splits_yaml(path, named, overwrite=writing.overwrite, original=Path(src))
@@ -174,7 +174,7 @@ def _convert_for(
     refuse(findings)
     path, outputs = outputs_of_splits(dst, (s.split or default_split for s in sources), ".json")
     steps = progress_parts(progress, list(map(len, sources)))
-    with together():
+    with together_in(path.parent, dst):
         categories, parts = write_splits(trainer, sources, outputs, path, writing, workers, steps)
     splits, records = {}, categories.coco_records()
     for (name, output), source, part in zip(outputs.items(), sources, parts, strict=True):

@@ -20,13 +20,14 @@ from panopticeval.formats.source import Sink, Source
 from panopticeval.io.archives import in_archive
 from panopticeval.io.files import inside_folder, read_bytes
 from panopticeval.io.guard import Folder
-from panopticeval.io.outputs import save_file, staged, together
+from panopticeval.io.outputs import save_file, staged, together_in
 from panopticeval.io.workers import progress_parts
 from panopticeval.schema.reading import Writing
+from panopticeval.tools.all_splits import yaml_of_output
 from panopticeval.tools.convert.writing import Written, write_images
 from panopticeval.tools.convert.yaml_writing import write_splits_yaml
 from panopticeval.tools.merge.pooling import Pool
-from panopticeval.typedefs import Progress
+from panopticeval.typedefs import Progress, StrPath
 
 _DEPTH_AND_COLOUR, _RGB = slice(24, 26), b"\x08\x02"
 
@@ -63,15 +64,15 @@ def fill(
 
 @contextlib.contextmanager
 def staged_splits(
-    pool: Pool, path: Path, members: Mapping[str, list[int]], *, overwrite: bool
+    pool: Pool, output: StrPath, members: Mapping[str, list[int]], *, overwrite: bool
 ) -> Iterator[PanopticWriter]:
-    """Stage the data.yaml at `path` and its splits, and yield one writer for all images.
+    """Stage the data.yaml of `output` and its splits, and yield one writer for all images.
 
     At the end each moves on to the split whose `members` then hold its place in the pool. So a
     mask is read once, though what it shows may decide where it goes.
     """
-    whole = pool.whole
-    with together(), contextlib.ExitStack() as stack:
+    whole, path = pool.whole, yaml_of_output(output)
+    with together_in(path.parent, output), contextlib.ExitStack() as stack:
         first, *_ = writers = [
             stack.enter_context(
                 writer_for(path.with_name(f"{name}.json"), whole, overwrite=overwrite)

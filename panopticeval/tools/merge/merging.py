@@ -112,7 +112,7 @@ def merge(
         for at, name in enumerate(names):
             members.setdefault(name, []).append(at)
         path, _ = outputs_of_splits(path, list(members), ".json")
-        staged = staged_splits(pool, path, members, overwrite=overwrite)
+        staged = staged_splits(pool, output, members, overwrite=overwrite)
     else:
         pool.whole.split = None if reading.split == ALL else reading.split
         staged = _staged_json(pool, path, data_yaml, overwrite)

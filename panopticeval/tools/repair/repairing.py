@@ -18,7 +18,7 @@ from panopticeval.data.writer import staged_dataset
 from panopticeval.formats.source import Source
 from panopticeval.io.files import is_yaml
 from panopticeval.io.json_text import json_text
-from panopticeval.io.outputs import together, write_durably
+from panopticeval.io.outputs import together, together_in, write_durably
 from panopticeval.io.saving import Savable
 from panopticeval.io.workers import progress_parts
 from panopticeval.schema.reading import (
@@ -26,7 +26,13 @@ from panopticeval.schema.reading import (
     Reading,
     Writing,
 )
-from panopticeval.tools.all_splits import ALL, outputs_of_splits, split_readings, writes_all
+from panopticeval.tools.all_splits import (
+    ALL,
+    outputs_of_splits,
+    split_readings,
+    writes_all,
+    yaml_of_output,
+)
 from panopticeval.tools.convert.conversion import write_source
 from panopticeval.tools.convert.yaml_writing import write_splits_yaml
 from panopticeval.tools.repair.copying import Copy
@@ -101,7 +107,7 @@ def repair(
             truths.append(open_truth(dataset, own, findings[-1]))
     choices, changes = Choices(void_unlisted, renumber_zero, swap_red_blue, merge_stuff), []
     paths, steps = [output], progress_parts(progress, list(map(len, truths)))
-    with together():
+    with together_in(yaml_of_output(output).parent, output) if is_all else together():
         if is_all:
             output, outputs = outputs_of_splits(output, (truth.split for truth in truths), ".json")
             named, paths = dict(zip(outputs, truths, strict=True)), list(outputs.values())

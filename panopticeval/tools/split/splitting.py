@@ -89,7 +89,7 @@ def split(
     found = sum(photograph is not None for photograph in pool.photographs) * twins
     for_masks, for_photographs = progress_parts(progress, [len(whole), len(whole) * bool(found)])
     seen, members = _Seen(len(whole)), {name: list[int]() for name in shares}
-    with staged_splits(pool, path, members, overwrite=overwrite) as writer:
+    with staged_splits(pool, output, members, overwrite=overwrite) as writer:
         notices = fill(writer, pool, findings, workers, for_masks, seen.look).settle(path)
         if twins:
             keys |= {"name": original_names(pool.new_names), "mask": seen.masks}

@@ -33,7 +33,7 @@ _ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
 _REMEDY = "Write a class index and then x y pairs between 0 and 1, with spaces between them."
 
 
-class _Part(NamedTuple):
+class _Folders(NamedTuple):
     """A folder of photographs, those of them that take part, and the folder of their labels."""
 
     folder: Path
@@ -96,7 +96,7 @@ def _of_split(
     image_dir: Path | None,
     needs_photographs: bool,
     report: Reporter,
-) -> list[_Part]:
+) -> list[_Folders]:
     root, parts = root_of(config, path), []
     if not config.photographs(split):
         raise PanopticEvalError(
@@ -123,19 +123,19 @@ def _swapped(path: Path, old: str, new: str) -> Path:
     return Path(*parts)
 
 
-def _of_list(listing: Path) -> list[_Part]:
+def _of_list(listing: Path) -> list[_Folders]:
     names: dict[Path, list[str]] = {}
     for line in read_lines(listing):
         path = path_in(listing.parent, line, listing)
         if not is_file(path):  # CVAT puts "data/" before each
             path = path_in(listing.parent, line.removeprefix("data/"), listing)
         names.setdefault(path.parent, []).append(path.name)
-    return [_Part(f, own, _swapped(f, "images", "labels")) for f, own in names.items()]
+    return [_Folders(f, own, _swapped(f, "images", "labels")) for f, own in names.items()]
 
 
 def _of_labels(
     labels: Path, given: Path | None, needs_photographs: bool, report: Reporter
-) -> _Part:
+) -> _Folders:
     """A photograph without a label file shows no object."""
     folder = given or _swapped(labels, "labels", "images")
     texts = files_in(labels) if is_folder(labels) else []
@@ -143,7 +143,7 @@ def _of_labels(
     if not stems:
         raise PanopticEvalError(f"{labels} holds no YOLO labels: a .txt file for each photograph.")
     if not needs_photographs:
-        return _Part(folder, [f"{stem}.jpg" for stem in stems], labels)
+        return _Folders(folder, [f"{stem}.jpg" for stem in stems], labels)
     if not (names := folders.photographs_in(folder)):
         raise PanopticEvalError(
             f"YOLO labels take their size from photographs, but {folder} holds none. Name their "
@@ -152,10 +152,10 @@ def _of_labels(
     if alone := sorted(set(stems) - {posixpath.splitext(name)[0] for name in names}):
         message = f"{counted(len(alone), 'file')} without a photograph, not read: {some(alone)}."
         report.about(labels)(rules.INPUT_UNUSED, message)
-    return _Part(folder, names, labels)
+    return _Folders(folder, names, labels)
 
 
-def _source(parts: list[_Part], needs_photographs: bool) -> Source:
+def _source(parts: list[_Folders], needs_photographs: bool) -> Source:
     stems = [posixpath.splitext(name)[0] for part in parts for name in part.names]
     roots = [part.folder for part in parts]
     if len(roots) > 1 and len(set(stems)) < len(stems):  # then their folders tell them apart

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from panopticeval.calls import note_inputs, public
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.report.table_forms import FORMS, Cell, Form, Leaderboard, Row
+from panopticeval.report.table_forms import FORMS, Entry, Form, Leaderboard, Row
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.signature import conditions, differences
 from panopticeval.text import fold, some
@@ -200,8 +200,8 @@ def _listed(given: str | Iterable[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
 
 
-def _cell(values: list[float]) -> Cell:
+def _cell(values: list[float]) -> Entry:
     """Undefined where any run is, since a mean of the others would not be of the same runs."""
     if not all(map(math.isfinite, values)):
-        return Cell(math.nan, math.nan)
-    return Cell(statistics.mean(values), statistics.stdev(values) if len(values) > 1 else math.nan)
+        return Entry(math.nan, math.nan)
+    return Entry(statistics.mean(values), statistics.stdev(values) if len(values) > 1 else math.nan)

@@ -29,7 +29,7 @@ _LATEX = str.maketrans(
 )
 
 
-class Cell(NamedTuple):
+class Entry(NamedTuple):
     mean: float
     sd: float  # of the sample; NaN for one run
 
@@ -37,7 +37,7 @@ class Cell(NamedTuple):
 class Row(NamedTuple):
     name: str
     runs: int
-    cells: list[Cell]
+    cells: list[Entry]
 
 
 @dataclass(frozen=True)

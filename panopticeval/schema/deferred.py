@@ -67,7 +67,7 @@ class Check:
 
 
 @dataclass_transform(frozen_default=True)
-class Model:
+class FrozenModel:
     """Stands in for a frozen `BaseModel` whose fields all have defaults, as a dataclass."""
 
     defaults: ClassVar[dict[str, Any]]

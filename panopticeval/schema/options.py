@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from panopticeval.checks.findings import PanopticEvalError, Protocol
 from panopticeval.schema import deferred
-from panopticeval.schema.deferred import Check, Limits, Model
+from panopticeval.schema.deferred import Check, FrozenModel, Limits
 from panopticeval.schema.metric_table import METRICS
 from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.typedefs import StrPath
@@ -69,10 +69,10 @@ _Area = Annotated[float, Limits(ge=0)]
 _Count = Annotated[int, Limits(ge=1)]
 
 
-class Options(Model):
+class Options(FrozenModel):
     """Keywords of `score` and `PanopticQuality`. A list may also be one comma-separated string."""
 
-    __pydantic_config__ = Model.__pydantic_config__ | {"allow_inf_nan": False}
+    __pydantic_config__ = FrozenModel.__pydantic_config__ | {"allow_inf_nan": False}
 
     protocol: Protocol = "default"
     missing: Missing = "error"

@@ -10,7 +10,7 @@ from typing_extensions import Self, TypedDict
 
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.schema import deferred
-from panopticeval.schema.deferred import Limits, Model
+from panopticeval.schema.deferred import FrozenModel, Limits
 from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.text import shown
 from panopticeval.typedefs import StrPath
@@ -89,7 +89,7 @@ class PairKeywords(ReadingKeywords, total=False):
     pred_class_dir: StrPath | None
 
 
-class Keywords(Model):
+class Keywords(FrozenModel):
     """Options whose faults are told in a sentence. None stands for the default."""
 
     @classmethod

@@ -117,7 +117,7 @@ def stats(
 
 
 def _summed(
-    truths: list[Source], parts: list[_Part], categories: Categories, findings: list[Finding]
+    truths: list[Source], parts: list[_Counted], categories: Categories, findings: list[Finding]
 ) -> Stats:
     notices = settle([*findings, *(finding for part in parts for finding in part.findings)])
     per_class = _per_class(Ragged.join([part.segments for part in parts]), categories)
@@ -137,16 +137,16 @@ def _summed(
     )
 
 
-class _Part(NamedTuple):
+class _Counted(NamedTuple):
     segments: Ragged
     pixels: int
     findings: list[Finding]
 
 
-def _count(batch: Source) -> _Part:
+def _count(batch: Source) -> _Counted:
     report = batch.reporter([])
     measured = measure_batch(batch, report)
-    return _Part(measured.segments, int(measured.found.rows[:, 2].sum()), report.findings)
+    return _Counted(measured.segments, int(measured.found.rows[:, 2].sum()), report.findings)
 
 
 def _per_class(segments: Ragged, categories: Categories) -> list[CategoryStats]:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import panopticeval as pe
-from panopticeval.tools.merge.renaming import Names
+from panopticeval.tools.merge.renaming import Namer
 from tests.sample import FIRST, SECOND, Sample, contents
 from tests.support import CAT, DEMO, DOG, SKY, edit_json, read_images, run, seg, write_json
 
@@ -167,7 +167,7 @@ def test_a_grey_mask_is_written_as_rgb(pair, tmp_path):
 
 @given(st.lists(st.sampled_from(["a.jpg", "A.jpg", "a-2.jpg", "a-3.jpg", "a", "a-2-2.jpg"])))
 def test_names_end_distinct_and_the_first_to_have_one_keeps_it(wanted):
-    names = Names(wanted, of_files=True)
+    names = Namer(wanted, of_files=True)
     claimed, folded = [names.claim(name) for name in wanted], list(map(str.casefold, wanted))
     assert len(set(map(str.casefold, claimed))) == len(wanted)
     assert all(claimed[folded.index(name)] == wanted[folded.index(name)] for name in folded)

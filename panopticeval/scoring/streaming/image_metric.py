@@ -31,7 +31,7 @@ class PanopticQuality(StreamingMetric):
         """
         categories, protocol = self._recorder.categories, self._recorder.options.protocol
         if protocol in BENCHMARKS:
-            from panopticeval.protocols.arrays import as_images
+            from panopticeval.protocols.metric_inputs import as_images
 
             pred = as_images(pred, "pred", protocol, categories)
             gt = None if gt is None else as_images(gt, "gt", protocol, categories)

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, Refused, Reporter
-from panopticeval.scoring.streaming.recorder import Record
+from panopticeval.scoring.streaming.recorder import ImageRecord
 from panopticeval.typedefs import ImageId
 
 
 class Named(NamedTuple):
     image_id: ImageId  # "<video>/<frame>" in a video, as `score` names it
     video: str | None
-    record: Record
+    record: ImageRecord
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Ledger:
 
     # By str(image id): as in `score`, a quoted 139 is the image 139.
     named: dict[str, Named] = field(default_factory=dict)
-    unnamed: list[Record] = field(default_factory=list)
+    unnamed: list[ImageRecord] = field(default_factory=list)
     repeats: int = 0
     disputed: set[str] = field(default_factory=set)  # images that ranks predicted differently
     divided: set[str] = field(default_factory=set)  # videos that no one rank saw whole
@@ -100,7 +100,7 @@ class Ledger:
             report(rules.VIDEO_DIVIDED, f"video {video} was joined from several ranks.")
 
 
-def _rank(image: Named) -> tuple[Record, bool]:
+def _rank(image: Named) -> tuple[ImageRecord, bool]:
     return image.record, isinstance(image.image_id, str)
 
 

@@ -25,7 +25,7 @@ from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.streaming import state
 from panopticeval.scoring.streaming.ledger import Ledger, Named
-from panopticeval.scoring.streaming.recorder import Record, Recorder
+from panopticeval.scoring.streaming.recorder import ImageRecord, Recorder
 from panopticeval.scoring.streaming.sides import Truths
 from panopticeval.scoring.summary import image_attributes, prepare_options, summarise
 from panopticeval.text import natural_order
@@ -48,7 +48,7 @@ class StreamingMetric:
         elif self._kind == "video":
             raise PanopticEvalError(f"The protocol {chosen.protocol} scores no videos.")
         else:
-            from panopticeval.protocols.arrays import metric_categories
+            from panopticeval.protocols.metric_inputs import metric_categories
 
             known = metric_categories(chosen.protocol, categories)
         if not len(known):
@@ -145,7 +145,7 @@ class StreamingMetric:
         truth = self._truths[index] if gt is None else as_panoptic(gt)
         return Named(image_id, video, self._recorder.record(truth, pred, image_id))
 
-    def _record(self, pred: Panoptic, gt: Any, image_id: ImageId | None = None) -> Record:
+    def _record(self, pred: Panoptic, gt: Any, image_id: ImageId | None = None) -> ImageRecord:
         if gt is None:
             raise PanopticEvalError(
                 "update needs gt. Only a metric built from a dataset can look it up, by id."

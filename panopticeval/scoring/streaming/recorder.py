@@ -15,14 +15,14 @@ from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.schema.categories import Categories, place_categories, positions
 from panopticeval.schema.options import Options
 from panopticeval.scoring.counts import Counts, count_image, link, report_sizes
-from panopticeval.scoring.streaming.sides import ENTRY, Side
+from panopticeval.scoring.streaming.sides import ENTRY, PackedSide
 from panopticeval.scoring.summary import summarise
 from panopticeval.typedefs import Array, ImageId
 
 _WORDS: dict[int, Any] = {4: np.dtype("<i4"), 8: np.dtype("<i8")}
 
 
-class Record(NamedTuple):
+class ImageRecord(NamedTuple):
     """One image. Bytes cost less than arrays, and make records immutable and ordered."""
 
     pred_checksum: int  # of the pixels: masks can differ and still have equal overlaps
@@ -33,13 +33,13 @@ class Record(NamedTuple):
     pairs: bytes  # `count_pairs` rows, little-endian
     bands: bytes
 
-    def has_truth_of(self, other: Record) -> bool:
-        def segments(record: Record) -> set[tuple[int, int, bool]]:
+    def has_truth_of(self, other: ImageRecord) -> bool:
+        def segments(record: ImageRecord) -> set[tuple[int, int, bool]]:
             return set(np.frombuffer(record.gt, ENTRY)[["id", "category", "crowd"]].tolist())
 
         return self.gt_checksum == other.gt_checksum and segments(self) == segments(other)
 
-    def has_prediction_of(self, other: Record) -> bool:
+    def has_prediction_of(self, other: ImageRecord) -> bool:
         return (self.pred_checksum, self.pred) == (other.pred_checksum, other.pred)
 
 
@@ -59,13 +59,15 @@ class Recorder:
         return Reporter(findings, "gt", path), Reporter(findings, "pred")
 
     def record(
-        self, gt: Panoptic | Side, pred: Panoptic | None, image_id: ImageId | None
-    ) -> Record:
-        """A Side is a truth from the dataset's files; no prediction is an empty one."""
+        self, gt: Panoptic | PackedSide, pred: Panoptic | None, image_id: ImageId | None
+    ) -> ImageRecord:
+        """A PackedSide is a truth from the dataset's files; no prediction is an empty one."""
         try:
-            truth = gt if isinstance(gt, Side) else Side.of(gt, self._position_of)
+            truth = gt if isinstance(gt, PackedSide) else PackedSide.of(gt, self._position_of)
             shape = truth.runs.shape
-            guess = Side.empty(shape) if pred is None else Side.of(pred, self._position_of)
+            guess = (
+                PackedSide.empty(shape) if pred is None else PackedSide.of(pred, self._position_of)
+            )
         except KeyError:
             raise self._refusal(gt, pred, image_id) from None
         if guess.runs.shape != shape:
@@ -74,7 +76,7 @@ class Recorder:
         is_regular = truth.is_regular and guess.is_regular
         is_narrow = is_regular and not (truth.largest_id | guess.largest_id) >> 31
         kind = _WORDS[4 if is_narrow or not pairs.max() >> 31 else 8]
-        record = Record(
+        record = ImageRecord(
             guess.checksum,
             truth.checksum,
             kind.itemsize,
@@ -96,7 +98,7 @@ class Recorder:
 
     def evaluation(
         self,
-        records: Sequence[Record],
+        records: Sequence[ImageRecord],
         image_ids: Sequence[ImageId | None],
         findings: list[Finding],
         videos: Sequence[ImageId] | None = None,
@@ -113,7 +115,7 @@ class Recorder:
         overlaps = link(counts, self.categories, self.options, *self.reporters(findings))
         return Evaluation(overlaps, self.categories, self.options, videos)
 
-    def _refusal(self, gt: Panoptic | Side, pred: Panoptic | None, image_id: Any) -> Refused:
+    def _refusal(self, gt: Panoptic | PackedSide, pred: Panoptic | None, image_id: Any) -> Refused:
         """For unknown categories, and masks of unequal shape."""
         findings: list[Finding] = []
         gt_report, pred_report = self.reporters(findings)
@@ -146,7 +148,7 @@ def triples(parts: Sequence[bytes], words: Sequence[int]) -> Ragged:
     return Ragged(rows, offsets_of(map(len, parts)) // (3 * word))
 
 
-def _declares_other_areas(truth: Side, pairs: Array) -> bool:
+def _declares_other_areas(truth: PackedSide, pairs: Array) -> bool:
     declared = truth.segments[~np.isnan(truth.segments["area"])]
     areas = dict.fromkeys(pairs[:, 0].tolist(), 0)
     for segment_id, _, pixels in pairs.tolist():

@@ -29,11 +29,11 @@ ENTRY = np.dtype(
     ]
 )
 TRUTH_BYTES = 256 << 20
-_OBJECT_BYTES = 600  # that a Side takes besides its contents
+_OBJECT_BYTES = 600  # that a PackedSide takes besides its contents
 _FEW = 256  # segments, up to which a layout is worth keeping
 
 
-class Side(NamedTuple):
+class PackedSide(NamedTuple):
     runs: Runs
     entries: bytes  # ENTRY rows as listed, with categories as positions
     checksum: int
@@ -41,7 +41,7 @@ class Side(NamedTuple):
     largest_id: int  # of the entries
 
     @classmethod
-    def of(cls, panoptic: Panoptic, position_of: Mapping[int, int]) -> Side:
+    def of(cls, panoptic: Panoptic, position_of: Mapping[int, int]) -> PackedSide:
         """Raises KeyError for an unknown category. For few rows, struct is quicker than NumPy."""
         runs, given = panoptic.given_runs, panoptic.given_segments
         count = len(given) // SEGMENT.itemsize
@@ -52,7 +52,7 @@ class Side(NamedTuple):
         return cls(runs, packed.pack(*fields), _checksum(runs), panoptic.is_regular, largest)
 
     @classmethod
-    def empty(cls, shape: tuple[int, ...]) -> Side:
+    def empty(cls, shape: tuple[int, ...]) -> PackedSide:
         runs = Runs.filled(shape)
         return cls(runs, b"", _checksum(runs), True, 0)
 
@@ -69,14 +69,14 @@ class Truths:
 
     def __init__(self, dataset: PanopticDataset) -> None:
         self._dataset, self._room = dataset, TRUTH_BYTES
-        self._kept: dict[int, Side] = {}
+        self._kept: dict[int, PackedSide] = {}
 
-    def __getitem__(self, index: int) -> Side:
+    def __getitem__(self, index: int) -> PackedSide:
         if (side := self._kept.get(index)) is None:
             runs, segments, _ = self._dataset.listing(index)
             is_regular = lists_exactly(segments.tobytes(), runs)
             entries, largest = segments.astype(ENTRY).tobytes(), int(segments["id"].max(initial=0))
-            side = Side(runs, entries, _checksum(runs), is_regular, largest)
+            side = PackedSide(runs, entries, _checksum(runs), is_regular, largest)
             size = runs.ends.nbytes + runs.ids.nbytes + len(entries) + _OBJECT_BYTES
             if size <= self._room:
                 self._kept[index], self._room = side, self._room - size

@@ -20,13 +20,15 @@ from panopticeval.schema.categories import Categories
 from panopticeval.schema.coco import problems
 from panopticeval.schema.options import Options
 from panopticeval.scoring.streaming.ledger import Ledger, Named
-from panopticeval.scoring.streaming.recorder import Record, entries, triples
+from panopticeval.scoring.streaming.recorder import ImageRecord, entries, triples
 from panopticeval.scoring.streaming.sides import ENTRY
 from panopticeval.text import place
 
 FORMAT_VERSION = 2  # has further options, whose defaults are what version 1 meant
 Kind = Literal["image", "video"]
-_HEAD = np.dtype(("<u4", 7))  # a Record's three numbers, and the bytes in each of its four tables
+_HEAD = np.dtype(
+    ("<u4", 7)
+)  # a ImageRecord's three numbers, and the bytes in each of its four tables
 
 
 class Setup(NamedTuple):
@@ -119,7 +121,7 @@ def _ledger(state: _State) -> Ledger:
     _require(whole, "table sizes")
     cuts = itertools.pairwise([0, *np.cumsum(sizes).tolist()])
     tables = (data[start:stop] for start, stop in cuts)
-    records = [Record(*head, *itertools.islice(tables, 4)) for head in heads[:, :3].tolist()]
+    records = [ImageRecord(*head, *itertools.islice(tables, 4)) for head in heads[:, :3].tolist()]
     category = entries([table for r in records for table in (r.gt, r.pred)]).rows["category"]
     _require(((category >= 0) & (category < len(state.categories.ids))).all(), "categories")
     pairs = triples([record.pairs for record in records], words.tolist()).rows

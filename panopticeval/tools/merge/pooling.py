@@ -14,7 +14,7 @@ from panopticeval.data.video_layout import clips_of
 from panopticeval.formats.source import Source, other_keys
 from panopticeval.io.files import is_file
 from panopticeval.tools.convert.naming import name_masks_apart, name_photographs
-from panopticeval.tools.merge.renaming import Kind, Names, Renamed
+from panopticeval.tools.merge.renaming import Kind, Namer, Renamed
 from panopticeval.tools.merge.uniting import unite
 from panopticeval.typedefs import Record
 
@@ -68,10 +68,10 @@ class Pool:
         self.whole.images[str(image_id)] = image
 
     def _join_images(self, licenses: list[dict[str, Any]]) -> None:
-        ids = Names(image_id for part in self.parts for image_id in part.image_ids)
-        photographs, old_names = Names(self.old_names, of_files=True), iter(self.old_names)
+        ids = Namer(image_id for part in self.parts for image_id in part.image_ids)
+        photographs, old_names = Namer(self.old_names, of_files=True), iter(self.old_names)
         masks = [[f"{part.stem(at)}.png" for at in range(len(part))] for part in self.parts]
-        mask_names = Names((name for own in masks for name in own), of_files=True)
+        mask_names = Namer((name for own in masks for name in own), of_files=True)
         for at, part in enumerate(self.parts):
             names: dict[str, str] = {}  # within one part, one name is one photograph
             for image_id, mask, old in zip(part.image_ids, masks[at], old_names, strict=False):
@@ -88,7 +88,7 @@ class Pool:
     def _join_videos(self, licenses: list[dict[str, Any]]) -> None:
         """Frames lie in their video's folder, so only videos are renamed."""
         whole = self.whole
-        ids = Names(v for part in self.parts for v in part.videos or ())
+        ids = Namer(v for part in self.parts for v in part.videos or ())
         whole.videos, whole.extra["videos"], whole.extra["annotations"] = [], [], []
         for at, part in enumerate(self.parts):
             own = dict.fromkeys(part.videos or ())
@@ -109,7 +109,7 @@ class Pool:
     def _join_licenses(self) -> list[dict[str, Any]]:
         """For each part, the new ids by str(old id). Two exports may both have a license 1."""
         lists = [_records(part.extra.get("licenses"), "id") for part in self.parts]
-        ids, joined = Names(r["id"] for own in lists for r in own), dict[str, Record]()
+        ids, joined = Namer(r["id"] for own in lists for r in own), dict[str, Record]()
         new_ids: list[dict[str, Any]] = [{} for _ in lists]
         for at, records in enumerate(lists):
             for record in records:

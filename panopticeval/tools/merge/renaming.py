@@ -26,7 +26,7 @@ class Renamed:
         return {name: getattr(self, name) for name in self.__slots__}
 
 
-class Names:
+class Namer:
     """Hands each of the wanted ids or names to the first who asks. A later one gets a value that
     nobody wants: a number above all others, or the text with -2, -3 and so on."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ from panopticeval.scoring.model_labels import LabelRule
 from panopticeval.scoring.models import Model, as_model
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.streaming.image_metric import PanopticQuality
+from panopticeval.scoring.streaming.sides import LatestTruth
 from panopticeval.text import some
 from panopticeval.typedefs import ImageId, Progress, Record, StrPath
 
@@ -84,9 +86,7 @@ def evaluate(
             "afterwards, with panopticeval convert."
         )
     judge = PanopticQuality(dataset, **scoring)
-    metric = (
-        PanopticQuality(dataset, **scoring) if has_masks else PanopticQuality(dataset.categories)
-    )
+    metric = _SinglePass(dataset, **scoring) if has_masks else _SinglePass(dataset.categories)
     photographs, writer = find_photographs(truth), None
     if save is not None:
         writer = PanopticWriter(save, truth.categories.coco_records(), overwrite=overwrite)
@@ -95,7 +95,7 @@ def evaluate(
         for done, (at, size, pred) in enumerate(_predictions(predictor, truth, photographs), 1):
             image_id, entry = truth.image_ids[at], truth.image(at)
             if has_masks:
-                shape = dataset.listing(at).runs.shape
+                shape = metric.truth_shape(at)
             else:
                 shape = _listed_shape(entry, size, photographs[at])
             if not pred.is_regular and (pred.shape != shape or not has_masks):
@@ -118,6 +118,18 @@ def evaluate(
         report(rules.PREDICTION_RESIZED, message)
     details = result.details | ({"model": predictor.settings} if predictor.settings else {})
     return replace(result, notices=ordered(result.notices + report.findings), details=details)
+
+
+class _SinglePass(PanopticQuality):
+    """Reads each truth once, for its size and for its score, and then lets it go."""
+
+    @cached_property
+    def _truths(self) -> LatestTruth:
+        assert self._recorder.dataset is not None
+        return LatestTruth(self._recorder.dataset)
+
+    def truth_shape(self, index: int) -> tuple[int, ...]:
+        return self._truths[index].runs.shape
 
 
 class _Opened(PanopticDataset):

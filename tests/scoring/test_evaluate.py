@@ -1,5 +1,6 @@
 import json
 import shutil
+import weakref
 import zipfile
 
 import numpy as np
@@ -41,6 +42,27 @@ def test_equals_score_and_saves_a_submission(tmp_path):
     )
     with pytest.raises(pe.PanopticEvalError, match="exists"):
         pe.evaluate(model, **JSON, save=saved)
+
+
+def test_each_truth_is_read_once_and_not_kept(monkeypatch):
+    model, listing, read, held = (
+        replaying(demo("pred").values()),
+        pe.PanopticDataset.listing,
+        [],
+        [],
+    )
+
+    def watched(dataset, at):
+        found = listing(dataset, at)
+        read.append(weakref.ref(found.runs.ids))
+        return found
+
+    def count_held(*_):
+        held.append(sum(mask() is not None for mask in read))
+
+    monkeypatch.setattr(pe.PanopticDataset, "listing", watched)
+    pe.evaluate(model, **JSON, progress=count_held)
+    assert len(read) == 24 and max(held) == 1
 
 
 def test_indices_of_names_are_saved_as_raw_ids(tmp_path):

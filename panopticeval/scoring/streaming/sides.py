@@ -77,10 +77,20 @@ class Truths:
             is_regular = lists_exactly(segments.tobytes(), runs)
             entries, largest = segments.astype(ENTRY).tobytes(), int(segments["id"].max(initial=0))
             side = PackedSide(runs, entries, _checksum(runs), is_regular, largest)
-            size = runs.ends.nbytes + runs.ids.nbytes + len(entries) + _OBJECT_BYTES
-            if size <= self._room:
-                self._kept[index], self._room = side, self._room - size
+            self._keep(index, side)
         return side
+
+    def _keep(self, index: int, side: PackedSide) -> None:
+        size = side.runs.ends.nbytes + side.runs.ids.nbytes + len(side.entries) + _OBJECT_BYTES
+        if size <= self._room:
+            self._kept[index], self._room = side, self._room - size
+
+
+class LatestTruth(Truths):
+    """For a single pass, in which no truth is needed after its turn."""
+
+    def _keep(self, index: int, side: PackedSide) -> None:
+        self._kept = {index: side}
 
 
 @functools.lru_cache(_FEW + 1)

@@ -87,7 +87,8 @@ def _chosen(result: Diff) -> Iterator[tuple[str, Stretch, int, Array]]:
     }
     for section, numbers in sections.items():
         for number in numbers[: _MOST_CHANGED if section == "changed" else _MOST_ADDED]:
-            yield section, *owners[number], fates[fates["image"] == number]
+            stretch, at = owners[number]
+            yield section, stretch, at, fates[fates["image"] == number]
 
 
 def _title(stretch: Stretch, at: int) -> str:

@@ -51,6 +51,15 @@ def test_validate_fails_where_the_loader_does_and_convert_mends_it(tmp_path, qui
         assert trainer not in INSTALLED or is_read(trainer, ready)
 
 
+@pytest.mark.parametrize(("text", "number"), [("07", 7), ("01", 2), ("b", 2)])
+def test_text_ids_become_numbers_and_are_remembered(tmp_path, text, number):
+    data = write_dataset(tmp_path)
+    loaders.with_id(text)(tmp_path)
+    pe.convert(data, tmp_path / "ready", for_trainer="detectron2")
+    images = json.loads((tmp_path / "ready/val.json").read_text())["images"]
+    assert [(image["id"], image["original_id"]) for image in images] == [(1, 1), (number, text)]
+
+
 def test_inputs_that_no_loader_opens(tmp_path):
     pe.convert(DEMO / "gt.json", tmp_path / "all.zip")
     for path, trainer in ((tmp_path / "all.zip", "mmdet"), (DEMO / "gt.json", "libreyolo")):

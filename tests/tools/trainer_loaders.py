@@ -23,8 +23,8 @@ SHADES = (40, 200)  # of the two photographs
 
 
 def write_dataset(folder):
-    image = IDS, [seg(1, CAT), seg(2, SKY), seg(3, DOG)]
-    write_json(folder / "val.json", [image, image], CATEGORIES)
+    images = [(IDS * n, [seg(n, CAT), seg(2 * n, SKY), seg(3 * n, DOG)]) for n in (1, 5)]
+    write_json(folder / "val.json", images, CATEGORIES)
     (folder / "photos").mkdir()
     for at, shade in enumerate(SHADES, 1):
         Image.new("RGB", (4, 2), (shade,) * 3).save(folder / "photos" / f"{at}.jpg")
@@ -101,7 +101,8 @@ QUIRKS = {
     "capital JPG": (named("2.JPG"), "PE903", "PE903", ""),
     "other mask name": (named("2.jpg", "2_mask.png"), "PE903", "PE903", ""),
     "jpg twice": (named("2.jpg.rf.jpg", "2.jpg.rf.png"), "", "PE903", ""),
-    "subfolder": (named("a/1.jpg", "a/1.png"), "", "PE903", ""),
+    "subfolder": (named("a/2.jpg", "a/2.png"), "", "PE903", ""),
+    "namesake in a subfolder": (named("a/1.jpg", "a/1.png"), "PE903", "PE903", ""),
     "stale file_name": (named("2.jpg", listed="old/2.jpg"), "", "PE903", "PE903"),
     "stuff first": (in_json(lambda d: d["categories"].reverse()), "", "PE904", ""),
     "257 classes": (crowded, "PE906", "PE906", ""),
@@ -125,7 +126,7 @@ QUIRKS = {
         *("", "PE109", ""),
     ),
     "grey mask": (
-        lambda folder: Image.fromarray(IDS.astype(np.uint8)).save(folder / "val/2.png"),
+        lambda folder: Image.fromarray(5 * IDS.astype(np.uint8)).save(folder / "val/2.png"),
         *("PE224", "PE224", "PE224"),
     ),
     "EXIF, mask as stored": (turned(4, 2), "PE219", "PE219", ""),

@@ -97,7 +97,8 @@ def _as_needed(
     images = [source.image(at) | {"file_name": names[at]} for at in span]
     if trainer == "detectron2" and any(type(i) is not int for i in ids):
         images = [image | {"original_id": i} for image, i in zip(images, ids, strict=True)]
-        ids = [at + 1 for at in span]
+        numbers = [int(i) for i in map(str, ids) if i.isdecimal() and len(i) < 16]
+        ids = [*numbers] if len(set(numbers)) == len(ids) else [at + 1 for at in span]
     needed = replace(
         source,
         categories=categories,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -68,6 +69,10 @@ def photograph_name(truth: Source, at: int) -> str | None:
 def _check_images(trainer: Trainer, truth: Source, report: Reporter) -> None:
     if trainer == "detectron2" and (texts := [i for i in truth.image_ids if type(i) is not int]):
         report(rules.TRAINER_IMAGE_ID, f"detectron2 needs integer image ids, not {some(texts)}.")
+    bases = Counter(posixpath.basename(mask) for mask in truth.contents if mask)
+    if trainer == "detectron2" and (shared := [name for name, n in bases.items() if n > 1]):
+        message = f"detectron2's evaluator leaves off folders, so images share {some(shared)}."
+        report(rules.TRAINER_FILE_NAME, message)
     for at, (image_id, mask) in enumerate(zip(truth.image_ids, truth.contents, strict=True)):
         listed, photograph = truth.image(at).get("file_name"), photograph_name(truth, at)
         if mask is None or photograph is None:

@@ -129,9 +129,9 @@ def validate(
     with hushed():
         _check(passes, opened, reading, ignored, workers, executor, progress)
     if hide_truth:
-        if not passes.pop(0).shapes.all():
-            raise hidden_truth.unreadable_truth()
         findings = [finding for finding in findings if finding.side == "pred"]
+        if not (passes.pop(0).shapes.all() and (passes or findings)):
+            raise hidden_truth.unreadable_truth()
     elif for_trainer is not None:
         from panopticeval.tools.validate.trainers import check_trainer
 

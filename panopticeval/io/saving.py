@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,16 +13,16 @@ from panopticeval.io.outputs import write_text
 from panopticeval.typedefs import StrPath
 
 
-class Savable(ABC):
-    """Gives `to_json` and `save` to a class that has `to_dict`."""
+class Savable:
+    """Gives `to_json` and `save` to a result. By default its JSON holds its dataclass fields."""
 
     # The method that gives the text of each kind of file.
     forms: ClassVar[dict[str, str]] = {".json": "to_json"}
     documents_read: ClassVar[Sequence[str]] = ()  # `public` sets each result's; never saved over
 
-    @abstractmethod
     def to_dict(self) -> dict[str, Any]:
         """The JSON form, in which undefined values are None."""
+        return {"format_version": 1, **_fields(self)}
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), allow_nan=False)
@@ -33,6 +33,22 @@ class Savable(ABC):
         write_text(
             path, text.removesuffix("\n") + "\n", overwrite=overwrite, inputs=self.documents_read
         )
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {field.name: _plain(getattr(record, field.name)) for field in dataclasses.fields(record)}
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    if isinstance(value, dict):
+        return {key: _plain(own) for key, own in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return str(value) if isinstance(value, Path) else value
 
 
 def output_suffix(path: StrPath, allowed: Sequence[str] = (".json", ".csv")) -> str:

@@ -16,6 +16,7 @@ from panopticeval.data.batches import map_batches, measure_batch
 from panopticeval.data.opening import all_refusals, open_truth
 from panopticeval.formats.source import Source
 from panopticeval.io.saving import Savable
+from panopticeval.io.spreadsheet import nulls
 from panopticeval.io.workers import progress_parts
 from panopticeval.schema.categories import Categories, positions
 from panopticeval.schema.reading import DatasetKeywords, Reading
@@ -67,10 +68,7 @@ class Stats(Savable):
         return stats_page(self, name)
 
     def to_dict(self) -> dict[str, Any]:
-        def defined(items: list[tuple[str, Any]]) -> dict[str, Any]:
-            return {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in items}
-
-        return {"format_version": 1, **asdict(self, dict_factory=defined)}
+        return {"format_version": 1, **asdict(self, dict_factory=lambda items: nulls(dict(items)))}
 
     def __repr__(self) -> str:
         return f"Stats(images={self.images}, segments={self.segments})"

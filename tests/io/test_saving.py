@@ -26,6 +26,7 @@ def test_a_result_saves_its_json_and_replaces_nothing_unasked(name, tmp_path):
     assert type(result) is getattr(pe, name)
     result.save(path)
     assert json.loads(path.read_text()) == json.loads(result.to_json()) == result.to_dict()
+    assert "documents_read" not in result.to_dict()
     with pytest.raises(pe.PanopticEvalError, match="exists"):
         result.save(path)
     with pytest.raises(pe.PanopticEvalError, match="must end in"):

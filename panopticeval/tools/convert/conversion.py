@@ -62,13 +62,6 @@ class Conversion(Savable):
     notices: list[Finding]
     splits: dict[str, Conversion] = field(default_factory=dict)  # where all were converted
 
-    def to_dict(self) -> dict[str, Any]:
-        document = {"format_version": 1, **vars(self), "path": str(self.path)}
-        document["losses"] = {cause: loss._asdict() for cause, loss in self.losses.items()}
-        document["notices"] = [notice.to_dict() for notice in self.notices]
-        document["splits"] = {name: own.to_dict() for name, own in self.splits.items()}
-        return document
-
     def __repr__(self) -> str:
         counts = f"images={self.images}, segments={self.segments}, notices={len(self.notices)}"
         return f"Conversion({str(self.path)!r}, {counts}, losses={self.losses})"

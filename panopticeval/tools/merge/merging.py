@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from typing_extensions import Unpack
 
@@ -47,16 +46,6 @@ class Merge(Savable):
     renamed: list[Renamed]
     image_dirs: list[Path]
     notices: list[Finding]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "format_version": 1,
-            **vars(self),
-            "path": str(self.path),
-            "renamed": [renamed.to_dict() for renamed in self.renamed],
-            "image_dirs": list(map(str, self.image_dirs)),
-            "notices": [notice.to_dict() for notice in self.notices],
-        }
 
     def __repr__(self) -> str:
         return f"Merge({str(self.path)!r}, images={self.images}, renamed={len(self.renamed)})"

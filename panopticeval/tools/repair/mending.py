@@ -15,9 +15,7 @@ from panopticeval.core.counting import measure
 from panopticeval.core.runs import Runs
 from panopticeval.schema.coco import SEGMENTS
 from panopticeval.text import some
-from panopticeval.typedefs import Array, ImageId
-
-Entry = dict[str, Any]
+from panopticeval.typedefs import Array, ImageId, Record
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +44,7 @@ class Mender:
     """Takes `entries` as parsed and their SEGMENT `rows`; `mend` changes `entries` and `runs`."""
 
     def __init__(
-        self, image_id: ImageId, entries: list[Entry], rows: Array, runs: Runs, is_stuff: Array
+        self, image_id: ImageId, entries: list[Record], rows: Array, runs: Runs, is_stuff: Array
     ) -> None:
         self.image_id, self.runs, self.is_stuff = image_id, runs, is_stuff
         self.entries, self.rows = entries, rows
@@ -206,7 +204,7 @@ class Mender:
                     self.note(rule, segment_id, f"{key} of id {segment_id} {how}.")
 
 
-def _absorb(kept: Entry, dropped: list[Entry]) -> str:
+def _absorb(kept: Record, dropped: list[Record]) -> str:
     """Keep the keys that only a dropped entry has. Returns a sentence on any values lost."""
     lost: set[str] = set()
     for entry in dropped:

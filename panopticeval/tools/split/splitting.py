@@ -44,15 +44,6 @@ class Split(Savable):
     renamed: list[Renamed]
     notices: list[Finding]
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "format_version": 1,
-            **vars(self),
-            "path": str(self.path),
-            "renamed": [renamed.to_dict() for renamed in self.renamed],
-            "notices": [notice.to_dict() for notice in self.notices],
-        }
-
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}={len(ids)}" for name, ids in self.image_ids.items())
         return f"Split({str(self.path)!r}, {sizes})"

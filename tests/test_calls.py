@@ -10,6 +10,7 @@ import pytest
 
 import panopticeval as pe
 from panopticeval import calls
+from panopticeval.cli import cli
 from tests.support import DEMO, run
 
 
@@ -53,3 +54,17 @@ def test_report_is_not_advised_the_images_of_other_commands(tmp_path):
     with pytest.raises(pe.Refused) as caught:
         pe.write_report(truth, truth, output=tmp_path / "r.html", **keywords)
     assert "images=" not in str(caught.value)
+
+
+def test_an_object_in_place_of_a_path_is_told_where_it_belongs():
+    gt, pred = DEMO / "gt.json", DEMO / "pred.json"
+    for arguments in ((pe.PanopticDataset(gt), pred), (gt, {"annotations": []})):
+        with pytest.raises(pe.PanopticEvalError, match="PanopticQuality scores masks in memory"):
+            pe.score(*arguments)
+    with pytest.raises(pe.PanopticEvalError, match="compare_results"):
+        pe.compare(*[pe.score(gt, pred)] * 2)
+
+
+@pytest.mark.parametrize("name", cli.list_commands(None))
+def test_help_lists_only_options_as_options(name):
+    assert re.search(r"^Options:\n  -", run(name, "--help").stdout, re.MULTILINE)

@@ -24,6 +24,7 @@ from panopticeval.checks.findings import (
 from panopticeval.data import pairing, planning
 from panopticeval.data.photographs import Photographs, usual_folders
 from panopticeval.formats import FOLDERS, FORMATS, READABLE, Format
+from panopticeval.formats.folders import LABEL_SUFFIXES
 from panopticeval.formats.source import Source
 from panopticeval.io.archives import in_archive
 from panopticeval.io.files import files_in, is_file, is_folder, is_yaml, open_binary
@@ -43,7 +44,7 @@ def open_truth(
 
     Raises Refused only where nothing can be read; that finding is added too.
     """
-    path, report = Path(path), Reporter(findings, "gt", path)
+    path, report = _as_path(path), Reporter(findings, "gt", path)
     reading = reading.at(path)
     _check_options(path, reading, with_predictions)
     if is_yaml(path) and reading.from_format not in FOLDERS:
@@ -88,7 +89,7 @@ def open_predictions(
     missing: Missing = "error",
 ) -> Source:
     """As `open_truth`. `reading` is the truth's; a `places` of -1 marks an absent prediction."""
-    own, report = reading.of_predictions().at(Path(path)), Reporter(findings, "pred", path)
+    own, report = reading.of_predictions().at(_as_path(path)), Reporter(findings, "pred", path)
     if reading.class_dir and not own.class_dir and "class_dir" in FORMATS[own.from_format].options:
         raise PanopticEvalError(
             "--class-dir holds the truth's classes. Name the predicted ones with --pred-class-dir."
@@ -99,10 +100,20 @@ def open_predictions(
     source.image_folders = []  # the photographs are the truth's
     _check_own_masks(source, truth, own, report)
     source = pairing.follow_truth(source, truth, missing, report)
+    _check_own_files(source, truth, own)
     if source.needs_sizes:
         _take_sizes(source, truth)
     planning.plan_predictions(source, truth, own, report)
     return source
+
+
+def _as_path(given: object) -> Path:
+    if not isinstance(given, (str, os.PathLike)):
+        raise PanopticEvalError(
+            f"Give the path of a file or folder, not a {type(given).__name__}. "
+            "PanopticQuality scores masks in memory."
+        )
+    return Path(given)
 
 
 def _take_sizes(pred: Source, truth: Source) -> None:
@@ -204,3 +215,24 @@ def _check_own_masks(pred: Source, truth: Source, reading: Reading, report: Repo
     if is_shared and path != truths and not set(pred.contents).isdisjoint(truth.contents):
         pred.folder = None
         report(rules.PNG_ABSENT, f"there is no folder {pred.path.with_suffix('')} for its masks.")
+
+
+def _check_own_files(pred: Source, truth: Source, reading: Reading) -> None:
+    """As `_check_own_masks`, for a folder of maps: it may hold the truth's as well."""
+    if pred.file is not None or pred.folder is None or truth.folder is None:
+        return
+    folder, truths = Path(os.path.realpath(pred.folder)), Path(os.path.realpath(truth.folder))
+    if not truths.is_relative_to(folder):
+        return
+    if folder == truths:  # a truth may be scored against itself, where nothing else is meant
+        maps = (n for n in files_in(pred.folder) if n.lower().endswith(LABEL_SUFFIXES))
+        others = {os.path.splitext(name)[0] for name in set(maps) - set(pred.contents)}
+        photographs = set(map(truth.stem, range(len(truth))))
+        if reading.pred_suffix or not reading.suffix or others <= photographs:
+            return
+    for name, own in zip(pred.contents, truth.contents, strict=True):
+        if name and own and folder / name == truths / own:
+            raise PanopticEvalError(
+                f"{pred.folder / name} is the truth's own mask. Name a folder that holds only "
+                "predictions. Or choose them by how their names end: --pred-suffix TEXT."
+            )

@@ -55,7 +55,8 @@ def follow_truth(pred: Source, truth: Source, missing: Missing, report: Reporter
     extra = unpaired(pred, places)
     if absent and extra and len(absent) == len(truth):
         ids = f"({some(extra, 3)}) is among the truth's ({some(absent, 3)})"
-        report(rules.PREDICTION_ABSENT, f"none of its image ids {ids}.")
+        remedy = "Check that the inputs belong together, and name their images alike."
+        report(rules.PREDICTION_ABSENT, f"none of its image ids {ids}.", remedy=remedy)
         return _following(replace(pred, empty=None), truth, places)
     if pred.images and (pred.file is None or truth.file is None):
         _check_photographs(pred, truth, places, report)

@@ -84,8 +84,8 @@ def plan_predictions(pred: Source, truth: Source, reading: Reading, report: Repo
                 "the model's order with --categories FILE."
             )
         asked = "raw" if own and pred.file is None and not reading.pred_ids else reading.pred_ids
-        as_truth = {"raw": "raw", "contiguous": "names"}.get(reading.from_ids or "")
-        asked = asked or as_truth or ("names" if pred.has_indices else None)
+        if asked is None and (reading.from_ids or pred.has_indices):
+            asked = "raw" if reading.from_ids == "raw" else "names"
         counted = truth.plan.unmapped or categories
         by_index = asked == "names" if asked else _are_indices(used, counted, report)
         pred.id_reading, labels = ("names", counted.yaml_names) if by_index else ("raw", None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
@@ -52,6 +53,8 @@ def compare(
             raise PanopticEvalError(
                 f"{flag(unused)} has no effect on saved results. Score them again with it."
             )
+        if not all(isinstance(path, (str, os.PathLike)) for path in (gt, a)):
+            raise PanopticEvalError("Give two paths. compare_results takes results in memory.")
         note_inputs(lambda: (gt, a))
         return compare_results(Result.load(gt), Result.load(a), resamples=resamples, seed=seed)
     _, scored = score_each(gt, [(a, a_dir), (b, b_dir)], keywords)

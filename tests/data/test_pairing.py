@@ -195,3 +195,15 @@ def test_two_models_do_not_share_one_folder(tmp_path, option):
     truth = write_panoptic(tmp_path / "gt.json", [1], categories=CELL)
     with pytest.raises(pe.PanopticEvalError, match="model"):
         pe.compare(truth, truth, truth, **{option: tmp_path / "gt"})
+
+
+def test_a_folder_of_predictions_does_not_offer_the_truths_own_maps(tmp_path):
+    both = write_maps(tmp_path / "both", {"a_gt": square(0), "a_pred": square(1)})
+    inner = write_maps(both / "inner", {"b": square(0)})
+    options = {"from_format": "label-maps", "category": "cell"}
+    with pytest.raises(pe.PanopticEvalError, match="the truth's own mask"):
+        pe.score(both, both, suffix="_gt", **options)
+    assert pe.score(both, both, suffix="_gt", pred_suffix="_pred", **options).pq == 0
+    (both / "a_gt.png").unlink()
+    with pytest.raises(pe.PanopticEvalError, match="the truth's own mask"):
+        pe.score(inner, both, **options)

@@ -29,6 +29,11 @@ def some(values: Sequence[Any], most: int = 5) -> str:
     return ", ".join(map(repr, values[:most])) + rest
 
 
+def reason(error: Exception) -> str:
+    """What went wrong, without the number and the file's name that an OSError adds."""
+    return getattr(error, "strerror", None) or str(error)
+
+
 def fold(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 

@@ -116,6 +116,10 @@ class Reporter:
     def about(self, file: str | os.PathLike[str] | None) -> Reporter:
         return Reporter(self.findings, self.side, file)
 
+    def option(self, flag: str) -> str:
+        """A reading option as this side has it: --from is --pred-from for predictions."""
+        return flag if self.side == "gt" else f"--pred{flag[1:]}"
+
 
 class PanopticEvalError(ValueError):
     """Base of every error that bad input or a bad request causes."""
@@ -169,7 +173,7 @@ def describe(findings: Iterable[Finding], examples: int = 3) -> str:
     return "\n".join(lines)
 
 
-def fatal(report: Reporter, rule: Rule, message: str) -> Refused:
+def fatal(report: Reporter, rule: Rule, message: str, remedy: str | None = None) -> Refused:
     """Report a defect that leaves nothing more to read, and return the exception to raise."""
-    report(rule, message)
+    report(rule, message, remedy=remedy)
     return Refused(report.findings[-1:])

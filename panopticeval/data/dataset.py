@@ -71,8 +71,7 @@ class PanopticDataset:
     @property
     def names(self) -> dict[int, str]:
         """The name of each `category_id` that the items carry."""
-        categories = self.source.categories
-        return dict(zip(categories.memory_ids, categories.names, strict=True))
+        return self.source.categories.name_by_memory_id
 
     def index_of(self, image_id: ImageId) -> int:
         if str(image_id) not in self._indices:

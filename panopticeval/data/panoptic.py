@@ -20,8 +20,7 @@ from panopticeval.core.transposing import transpose
 from panopticeval.io.arrays import as_integers
 from panopticeval.schema import deferred
 from panopticeval.schema.categories import Categories, check_known
-from panopticeval.schema.coco import SEGMENTS, problems
-from panopticeval.text import place
+from panopticeval.schema.coco import SEGMENTS, report_problems
 from panopticeval.typedefs import Array
 
 if TYPE_CHECKING:
@@ -268,8 +267,7 @@ def _validated(given: Any) -> tuple[list[dict[str, Any]], Array]:
         valid = SEGMENTS.validate_python(given)
     except deferred.ValidationError as error:
         report = Reporter([])
-        for path, problem in problems(error):
-            report(rules.WRONG_STRUCTURE, f"{place('segments_info', *path)} {problem}")
+        report_problems(error, report, "segments_info")
         raise Refused(report.findings) from None
     for entry, checked in zip(given, valid, strict=True):
         # Pydantic reads NumPy's and torch's integers by way of a float.

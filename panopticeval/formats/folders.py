@@ -104,7 +104,7 @@ def _check_one_kind(folder: Path, stems: dict[str, str], report: Reporter) -> No
             ending, mask = max(group, key=lambda pair: pair[0] == usual)
             own = _MASK_ENDING.search(stem)
             if own is None or own[0] != ending:
-                option = "--suffix" if report.side == "gt" else "--pred-suffix"
+                option = report.option("--suffix")
                 raise PanopticEvalError(
                     f"{folder} holds {mask} beside {name}, which may be its photograph or other "
                     f"masks. Choose the label maps by how their names end: {option} {ending}."
@@ -190,8 +190,7 @@ def read_labels(path: str, journal: Journal, slot: str = "mask") -> Runs:
     # Alpha may hide the background, but must not tell objects apart.
     tells_apart = any(len(a) and a.min() < a.max() for a in (alpha[values > 0], alpha[values == 0]))
     if tells_apart or (kind != GREY_ALPHA and (values % _EVEN_GREY).any()):
-        option = "--from" if journal.report.side == "gt" else "--pred-from"
-        remedy = _COLOURS_REMEDY.format(option=option)
+        remedy = _COLOURS_REMEDY.format(option=journal.report.option("--from"))
         raise journal.refusal(rules.WRONG_PIXELS, "holds colours, not numbers.", path, remedy)
     return runs.relabel(values & 255)  # grey, saved with further channels
 

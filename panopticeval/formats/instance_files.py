@@ -11,12 +11,12 @@ from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import NotRequired, TypedDict
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Refused, Reporter, fatal, refuse
+from panopticeval.checks.findings import Reporter, fatal, refuse
 from panopticeval.formats.source import Source, top_level_extras
 from panopticeval.io.files import collector_paused, read_json
 from panopticeval.schema.categories import Categories, read_categories
-from panopticeval.schema.coco import CategoryId, ImageEntry, problems
-from panopticeval.text import counted, place, some
+from panopticeval.schema.coco import CategoryId, ImageEntry, report_problems
+from panopticeval.text import counted, some
 from panopticeval.typedefs import Record
 
 
@@ -44,8 +44,7 @@ def validated(
             valid = adapter.validate_python(record)
             placed.append((f"{name}[{at}]", {**record, **valid}))
         except ValidationError as error:
-            for path, problem in problems(error):
-                report(rules.WRONG_STRUCTURE, f"{place(name, at, *path)} {problem}")
+            report_problems(error, report, name, at)
     refuse(report.findings)
     return placed
 
@@ -60,11 +59,8 @@ def read_instance_file(path: Path, about_source: Reporter) -> Source:
     if not isinstance(records, list):
         raise fatal(report, rules.WRONG_STRUCTURE, "has no list of annotations.")
     if records and isinstance(records[0], dict) and "segments_info" in records[0]:
-        option = "--from" if report.side == "gt" else "--pred-from"
-        report(
-            rules.WRONG_STRUCTURE, "is panoptic JSON.", remedy=f"Read it with {option} panoptic."
-        )
-        raise Refused(report.findings)
+        remedy = f"Read it with {report.option('--from')} panoptic."
+        raise fatal(report, rules.WRONG_STRUCTURE, "is panoptic JSON.", remedy)
     categories = Categories.from_records(read_categories(document.get("categories") or [], report))
     images = read_images(document["images"], report) if document.get("images") else {}
     # detectron2's semantic results name the photograph, and give no image id.
@@ -114,8 +110,7 @@ def read_images(values: Any, report: Reporter) -> dict[str, Record]:
     try:
         valid = TypeAdapter(list[ImageEntry]).validate_python(values)
     except ValidationError as error:
-        for path, problem in problems(error):
-            report(rules.WRONG_STRUCTURE, f"{place('images', *path)} {problem}")
+        report_problems(error, report, "images")
         refuse(report.findings)
     images = {str(v["id"]): {**given, **v} for given, v in zip(values, valid, strict=True)}
     if len(images) < len(valid):

@@ -52,7 +52,7 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
 def _check_options(reading: Reading, report: Reporter) -> None:
     chosen = [name for name in _NOT_WITH if getattr(reading, name) is not None]
     if len(chosen) != 1:
-        class_dir = "--class-dir" if report.side == "gt" else "--pred-class-dir"
+        class_dir = report.option("--class-dir")
         raise PanopticEvalError(
             "Say where the classes are, with one of --category NAME (every object is of that "
             f"category), {class_dir} DIR (class maps) or --divisor N (class × N + instance)."

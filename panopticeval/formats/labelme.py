@@ -30,9 +30,9 @@ from panopticeval.formats.plan import BACKGROUND, Plan
 from panopticeval.formats.source import Source, each_image
 from panopticeval.io.files import files_in, inside_folder, is_file, read_json
 from panopticeval.schema.categories import Categories
-from panopticeval.schema.coco import problems
+from panopticeval.schema.coco import report_problems
 from panopticeval.schema.reading import Overlap, Reading
-from panopticeval.text import counted, place, some
+from panopticeval.text import counted, some
 from panopticeval.typedefs import Array, Record
 
 _Coordinate = Annotated[float, Field(gt=-(2**25), lt=2**25)]
@@ -100,8 +100,7 @@ def _read_pages(folder: Path, report: Reporter) -> dict[str, Any]:
             else:
                 others.append(name)
         except ValidationError as error:
-            for within, problem in problems(error):
-                about(rules.WRONG_STRUCTURE, f"{place(*within)} {problem}")
+            report_problems(error, about)
         except Refused:
             continue  # so that one run lists every defective file
     refuse(faults.findings)

@@ -17,7 +17,7 @@ from panopticeval.formats.source import Source
 from panopticeval.io.files import files_in, inside_folder, is_file, open_binary
 from panopticeval.io.numpy_files import read_array
 from panopticeval.schema.reading import Reading
-from panopticeval.text import some
+from panopticeval.text import reason, some
 from panopticeval.typedefs import Array, Record
 
 # The truth's fine classes that make up each evaluated one. The others of its 32 are void.
@@ -116,7 +116,7 @@ def _rows(table: Path, report: Reporter) -> Iterator[_Row]:
         if rest.strip(b"[ \t\r\n") != b"]":
             raise ValueError("it is cut short, or not a list of records")
     except (OSError, ValueError, msgspec.DecodeError) as error:
-        message = f"cannot be read as a table: {getattr(error, 'strerror', None) or error}."
+        message = f"cannot be read as a table: {reason(error)}."
         raise fatal(report.about(table), rules.UNREADABLE_FILE, message) from None
 
 

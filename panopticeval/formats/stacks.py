@@ -32,7 +32,7 @@ from panopticeval.io.archives import in_archive
 from panopticeval.io.files import files_in, is_folder, open_binary
 from panopticeval.io.numpy_files import HEADER_BYTES, read_header
 from panopticeval.schema.categories import Categories
-from panopticeval.text import some
+from panopticeval.text import reason, some
 from panopticeval.typedefs import Array
 
 # An id is `class << CLASS_SHIFT | instance`, plus WHOLE on the last plane.
@@ -73,7 +73,7 @@ def open_stack(
     try:
         slots = _slots(file, channels)
     except (OSError, ValueError, EOFError) as error:
-        message = f"cannot be read as a stack: {getattr(error, 'strerror', None) or error}."
+        message = f"cannot be read as a stack: {reason(error)}."
         raise wrong(Journal(report.about(file)), message) from None
     numbers = range(len(slots))
     source = Source(file, reader(_load, label), [*numbers], slots, [f"{n}.png" for n in numbers])

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, fatal
+from panopticeval.checks.findings import PanopticEvalError, Reporter, fatal
 from panopticeval.io.archives import in_archive, stays_with
 from panopticeval.io.files import is_file, is_folder
 from panopticeval.io.yaml_files import load_yaml
@@ -25,8 +25,7 @@ def read_data_yaml(path: StrPath, report: Reporter, *, is_yolo: bool = False) ->
     if not isinstance(document, dict):
         raise fatal(report, rules.WRONG_STRUCTURE, "should hold the keys annotations and names.")
     if not is_yolo and "annotations" not in document:
-        report(rules.WRONG_STRUCTURE, "annotations is missing.", remedy=_YOLO)
-        raise Refused(report.findings[-1:])
+        raise fatal(report, rules.WRONG_STRUCTURE, "annotations is missing.", _YOLO)
     try:
         config = DataYaml.model_validate(document | {"annotations": {}} if is_yolo else document)
     except ValidationError as error:

@@ -17,6 +17,7 @@ from panopticeval.calls import note_document
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter, fatal
 from panopticeval.io.archives import in_archive
+from panopticeval.text import reason
 from panopticeval.typedefs import StrPath
 
 MAX_JSON_BYTES = 2 << 30  # COCO's train2017 panoptic JSON is under a tenth of this
@@ -37,7 +38,7 @@ def read_limited(path: StrPath, limit: int, report: Reporter) -> bytes:
     except PanopticEvalError:
         raise
     except (OSError, ValueError) as error:
-        problem = f"cannot be read: {getattr(error, 'strerror', None) or error}."
+        problem = f"cannot be read: {reason(error)}."
     raise fatal(report, rules.UNREADABLE_FILE, problem)
 
 

@@ -22,7 +22,7 @@ from panopticeval.io.files import is_file, open_binary
 from panopticeval.report.colours import Colour, category_styles, instance_colour, named_colour
 from panopticeval.report.drawing import BACKGROUND, VOID, Region, Style, draw
 from panopticeval.schema.categories import Categories
-from panopticeval.text import printable
+from panopticeval.text import printable, reason
 from panopticeval.typedefs import Array
 
 log = logging.getLogger("panopticeval")
@@ -114,8 +114,9 @@ def as_photograph(image: Any, mask_shape: tuple[int, ...]) -> Image.Image:
         else:
             photograph = _as_rgb(image)
     except (OSError, ValueError, TypeError, SyntaxError, Image.DecompressionBombError) as error:
-        problem = getattr(error, "strerror", None) or error
-        raise PanopticEvalError(f"{name} cannot be read as a photograph: {problem}.") from None
+        raise PanopticEvalError(
+            f"{name} cannot be read as a photograph: {reason(error)}."
+        ) from None
     if not _is_proportional(photograph, mask_shape):
         sizes = "{}x{}, but its mask is {}x{}".format(*photograph.size, *mask_shape[::-1])
         raise PanopticEvalError(f"{name} is {sizes}.")

@@ -18,8 +18,14 @@ from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
 from panopticeval.core.counting import places_of
 from panopticeval.core.tables import Ragged
 from panopticeval.schema import deferred
-from panopticeval.schema.coco import CATEGORIES, CATEGORY, UNREADABLE_CATEGORY, problems
-from panopticeval.text import fold, place, shown, some
+from panopticeval.schema.coco import (
+    CATEGORIES,
+    CATEGORY,
+    UNREADABLE_CATEGORY,
+    problems,
+    report_problems,
+)
+from panopticeval.text import fold, shown, some
 from panopticeval.typedefs import Array, ImageId, Record
 
 BACKGROUND_KEY = "isbackground"  # marks the stuff category that stays out of every mean
@@ -108,6 +114,15 @@ class Categories:
     @cached_property
     def name_by_id(self) -> dict[int, str]:
         return dict(zip(self.ids, self.names, strict=True))
+
+    @property
+    def name_by_memory_id(self) -> dict[int, str]:
+        return dict(zip(self.memory_ids, self.names, strict=True))
+
+    @property
+    def name_by_index(self) -> dict[int, str]:
+        """As a data.yaml has them, with any of its names that no category uses."""
+        return {**self.yaml_names, **dict(zip(self.indices, self.names, strict=True))}
 
     @cached_property
     def index_by_id(self) -> dict[int, int]:
@@ -204,13 +219,12 @@ def read_categories(values: Any, report: Reporter) -> list[dict[str, Any]]:
         try:
             record = dict(CATEGORY.validate_python(value))
         except deferred.ValidationError as error:
-            faults = list(problems(error))
-            for path, problem in faults:
-                report(rules.WRONG_STRUCTURE, f"{place('categories', at, *path)} {problem}")
-            if any(path in ((), ("id",)) for path, _ in faults):
+            report_problems(error, report, "categories", at)
+            paths = {path for path, _ in problems(error)}
+            if paths & {(), ("id",)}:
                 continue
             # Its id still stands, so that its segments are not reported as well.
-            bad = {path[0] for path, _ in faults}
+            bad = {path[0] for path in paths}
             record = dict(CATEGORY.validate_python({k: value[k] for k in value.keys() - bad}))
         first = records.setdefault(record["id"], record)  # type: ignore[arg-type]
         if first is not record:

@@ -7,9 +7,11 @@ from typing import Annotated
 
 from typing_extensions import NotRequired, TypedDict
 
+from panopticeval.checks import rules
+from panopticeval.checks.findings import Reporter
 from panopticeval.schema import deferred
 from panopticeval.schema.deferred import Adapter, Limits
-from panopticeval.text import shown
+from panopticeval.text import place, shown
 
 _INT64 = 2**63 - 1
 SegmentId = Annotated[int, Limits(ge=0, lt=_INT64)]
@@ -68,3 +70,9 @@ def problems(error: deferred.ValidationError) -> Iterator[tuple[tuple[int | str,
         else:
             wanted = detail["msg"].split(",")[0].removeprefix("Input ")
             yield path, f"{wanted}, not {shown(detail['input'])}."
+
+
+def report_problems(error: deferred.ValidationError, report: Reporter, *within: int | str) -> None:
+    """`within` is the path of the value that was validated."""
+    for path, problem in problems(error):
+        report(rules.WRONG_STRUCTURE, f"{place(*within, *path)} {problem}")

@@ -17,7 +17,7 @@ from pydantic import (
 from typing_extensions import NotRequired, TypedDict
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Finding, Protocol, Refused, Reporter
+from panopticeval.checks.findings import Finding, Protocol, Reporter, fatal
 from panopticeval.schema.coco import problems
 from panopticeval.text import place
 
@@ -95,5 +95,4 @@ def validate_result(document: Any, report: Reporter) -> dict[str, Any]:
         path, problem = next(problems(error))
         message = f"is not a result that this version can open: {place(*path)} {problem}"
         remedy = "Save one with panopticeval score GT PRED -o FILE.json, or upgrade to open it."
-        report(rules.WRONG_STRUCTURE, message, remedy=remedy)
-        raise Refused(report.findings) from None
+        raise fatal(report, rules.WRONG_STRUCTURE, message, remedy) from None

@@ -77,8 +77,7 @@ def resolve_labels(
 def labels_by_name(
     id2label: Mapping[int, str], categories: Categories, report: Reporter
 ) -> dict[int, int]:
-    names = dict(zip(categories.memory_ids, categories.names, strict=True))
-    found = match_names(id2label.values(), names, report)
+    found = match_names(id2label.values(), categories.name_by_memory_id, report)
     return {int(label): found[name] for label, name in id2label.items() if name in found}
 
 

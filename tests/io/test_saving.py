@@ -17,6 +17,8 @@ MAKERS = {
     "Stats": lambda _: pe.stats(GT),
     "Repair": lambda folder: pe.repair(GT, folder / "copy.json"),
     "Conversion": lambda folder: pe.convert(GT, folder / "copy.json"),
+    "Merge": lambda folder: pe.merge([GT], folder / "copy.json"),
+    "Split": lambda folder: pe.split(GT, folder / "splits"),
 }
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Refused, Reporter, Rule, fatal
+from panopticeval.checks.findings import Reporter, Rule, fatal
 from panopticeval.core.tables import SEGMENT, Ragged, offsets_of, pack_segments
 from panopticeval.formats.coco_panoptic.details import DETAIL, pack_details
 from panopticeval.formats.coco_panoptic.regular import read_regular, regular_categories
@@ -172,10 +172,8 @@ def image_id_of(record: Any, key: str) -> ImageId | None:
 
 def _annotation_list(document: Any, report: Reporter) -> list[Any]:
     if isinstance(document, dict) and "shapes" in document:
-        option = "--from" if report.side == "gt" else "--pred-from"
-        remedy = f"Name its folder, and pass {option} labelme."
-        report(rules.WRONG_STRUCTURE, "is a LabelMe file.", remedy=remedy)
-        raise Refused(report.findings[-1:])
+        remedy = f"Name its folder, and pass {report.option('--from')} labelme."
+        raise fatal(report, rules.WRONG_STRUCTURE, "is a LabelMe file.", remedy)
     if not isinstance(document, dict) or "annotations" not in document:
         raise fatal(report, rules.WRONG_STRUCTURE, "has no annotations; it is not panoptic JSON.")
     annotations = document["annotations"]
@@ -187,8 +185,7 @@ def _annotation_list(document: Any, report: Reporter) -> list[Any]:
         if first.keys().isdisjoint(("segmentation", "image_id", "file_name")):
             remedy = 'Write {"annotations": [{"image_id", "file_name", "segments_info"}, ...]}.'
             message = "is one image's segments_info, without the image or its mask."
-            report(rules.WRONG_STRUCTURE, message, remedy=remedy)
-            raise Refused(report.findings[-1:])
+            raise fatal(report, rules.WRONG_STRUCTURE, message, remedy)
         message = "has one annotation for each object, with no segments_info."
         raise fatal(report, rules.INSTANCES_JSON, message)
     return annotations

@@ -14,6 +14,7 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import Rule
 from panopticeval.core.runs import MAX_PIXELS
 from panopticeval.io.archives import in_archive
+from panopticeval.text import reason
 from panopticeval.typedefs import StrPath
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -125,10 +126,9 @@ def _read(path: StrPath) -> bytes:
         finally:
             os.close(descriptor)
     except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
         is_png = os.fspath(path).lower().endswith(".png")
         hint = "" if is_png else " An annotation's file_name is that of its PNG mask."
-        raise PngError(f"cannot be opened: {reason}.{hint}", rules.PNG_ABSENT) from None
+        raise PngError(f"cannot be opened: {reason(error)}.{hint}", rules.PNG_ABSENT) from None
 
 
 def _read_large(descriptor: int, start: bytes) -> bytes:

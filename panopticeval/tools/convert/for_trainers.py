@@ -69,7 +69,7 @@ def _ordered_categories(
     known, ids = unite(sources)
     by_id = {record["id"]: record for record in known.coco_records()}
     if trainer == "libreyolo":  # a checkpoint goes by `names`, so their order stays
-        names = dict(known.yaml_names) | dict(zip(known.indices, known.names, strict=True))
+        names = known.name_by_index
         rank = {index: at for at, index in enumerate(sorted(names))}
         indices = {raw: rank[index] for raw, index in known.index_by_id.items()}
         names = {rank[index]: name for index, name in names.items()}

@@ -68,10 +68,7 @@ def write_splits_yaml(
 
 
 def _names(categories: Categories) -> dict[int, str]:
-    names = {
-        **categories.yaml_names,
-        **dict(zip(categories.indices, categories.names, strict=True)),
-    }
+    names = categories.name_by_index
     if repeated := [name for name, count in Counter(names.values()).items() if count > 1]:
         raise PanopticEvalError(
             f"A data.yaml finds categories by name, but several are named {some(repeated)}. "

@@ -14,6 +14,7 @@ from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.counting import measure
 from panopticeval.core.linking import pieces
 from panopticeval.core.runs import Runs
+from panopticeval.core.tables import unused_id
 from panopticeval.data.panoptic import Panoptic, check_shape, one_image, runs_of
 from panopticeval.io.arrays import as_array, as_integers
 from panopticeval.schema.categories import BACKGROUND_KEY, Categories, check_known
@@ -219,8 +220,7 @@ def _on_background(runs: Runs, entries: list[Record], background: int | None) ->
         return Panoptic.from_runs(runs, entries)
     own = (entry["id"] for entry in entries if entry["category_id"] == background)
     if (segment_id := next(own, None)) is None:
-        taken = {entry["id"] for entry in entries}
-        segment_id = next(i for i in range(1, len(taken) + 2) if i not in taken)
+        segment_id = unused_id({entry["id"] for entry in entries})
         entries = [*entries, {"id": segment_id, "category_id": background}]
     return Panoptic.from_runs(runs.remap({0: segment_id}), entries)
 

@@ -28,6 +28,9 @@ class Measures(NamedTuple):
     areas: Array
     boxes: Array  # (n, 4): x, y, width, height
 
+    def area_by_id(self) -> dict[int, int]:
+        return dict(zip(self.ids.tolist(), self.areas.tolist(), strict=True))
+
 
 def count_pairs(gt: Runs, pred: Runs) -> Array:
     """(n, 3) int64 rows of truth id, predicted id and shared pixels, for masks of one shape."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from panopticeval.core.counting import VOID
+from panopticeval.core.counting import UNLISTED, VOID
 from panopticeval.core.jit import kernel
 from panopticeval.core.tables import Overlaps
 from panopticeval.typedefs import Array
@@ -19,6 +20,12 @@ class Matches(NamedTuple):
     missed: Array  # for each truth row: is it a false negative
     spurious: Array  # for each predicted row: is it a false positive
     on_void: Array  # for each predicted row: its pixels on void truth
+
+
+def without_void(overlaps: Overlaps) -> Overlaps:
+    """Unlabelled truth stays in the union, and excuses nothing."""
+    rows = np.where(overlaps.pairs.gt == VOID, UNLISTED, overlaps.pairs.gt)
+    return replace(overlaps, pairs=overlaps.pairs._replace(gt=rows))
 
 
 def match(

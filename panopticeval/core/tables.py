@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -77,6 +77,10 @@ class Listing(NamedTuple):
     runs: Runs
     segments: Array
     entries: list[Record] | None = None  # beside the rows, where their other keys are wanted
+
+
+def unused_id(taken: Container[int], lowest: int = 1) -> int:
+    return next(i for i in itertools.count(lowest) if i not in taken)
 
 
 def offsets_of(counts: Iterable[int]) -> Array:

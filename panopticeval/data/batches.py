@@ -151,7 +151,7 @@ def as_checked_panoptic(
     except Refused:
         panoptic = None
     if panoptic is not None and panoptic.is_regular:
-        areas = dict(zip(*(column.tolist() for column in panoptic.measures[:2]), strict=True))
+        areas = panoptic.measures.area_by_id()
         if source.side == "pred" or all(e.get("area", a := areas[e["id"]]) == a for e in entries):
             return panoptic
     # Something is amiss: let the scoring rules say what, and whether it matters.

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import ntpath
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.formats.folders import PHOTOGRAPH_SUFFIXES
+from panopticeval.formats.folders import photograph_stem
 from panopticeval.formats.source import Source
 from panopticeval.io.files import read_lines
 from panopticeval.text import some
@@ -27,7 +26,7 @@ def keep_images(source: Source, given: Path | Sequence[int | str]) -> Array:
     for at in range(len(source)):
         if source.videos:
             by_video.setdefault(str(source.videos[at]), set()).add(at)
-        photograph = _without_suffix(source.entry(at, (0, 0))["file_name"])
+        photograph = photograph_stem(source.entry(at, (0, 0))["file_name"])
         for name in (source.stem(at), photograph):
             by_name.setdefault(name, set()).add(at)
             for tail in _tails(name):
@@ -38,7 +37,7 @@ def keep_images(source: Source, given: Path | Sequence[int | str]) -> Array:
         found = by_id.get(word) or by_video.get(word)
         if found is None:
             # The list may give more of the path than the dataset does, or less.
-            stem = _without_suffix(word)
+            stem = photograph_stem(word)
             longer = (by_name[tail] for tail in _tails(stem) if tail in by_name)
             found = next(longer, by_tail.get(stem))
             if found is not None and len(found) > 1:
@@ -54,11 +53,6 @@ def keep_images(source: Source, given: Path | Sequence[int | str]) -> Array:
         advice = " List one id or file name on each line." * isinstance(given, Path)
         raise PanopticEvalError(f"{where}: {problem}.{advice}")
     return np.array(sorted(kept))
-
-
-def _without_suffix(name: str) -> str:
-    stem, suffix = ntpath.splitext(name)
-    return (stem if suffix.lower() in PHOTOGRAPH_SUFFIXES else name).replace("\\", "/")
 
 
 def _tails(name: str) -> Iterator[str]:

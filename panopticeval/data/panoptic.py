@@ -15,7 +15,7 @@ from panopticeval.checks.segments import report_unlisted
 from panopticeval.core.counting import Measures, lists_exactly, measure, places_of
 from panopticeval.core.painting import paint_planes
 from panopticeval.core.runs import MAX_PIXELS, Runs, runs_from_array
-from panopticeval.core.tables import SEGMENT, Listing, pack_plain_segments, pack_segments
+from panopticeval.core.tables import SEGMENT, Listing, pack_plain_segments, pack_segments, unused_id
 from panopticeval.core.transposing import transpose
 from panopticeval.io.arrays import as_integers
 from panopticeval.schema import deferred
@@ -97,7 +97,7 @@ class Panoptic:
         return self.listing.segments if self.is_regular else _validated(self._given)[1]
 
     def _regularise(self, entries: list[dict[str, Any]], listed: set[int]) -> list[dict[str, Any]]:
-        present = dict(zip(self.measures.ids.tolist(), self.measures.areas.tolist(), strict=True))
+        present = self.measures.area_by_id()
         if min(present) < 0:
             raise PanopticEvalError(
                 f"The id map holds {min(present)}, but ids are positive and void is 0. "
@@ -114,7 +114,7 @@ class Panoptic:
         if report.findings:
             raise Refused(report.findings)
         if 0 in unique and 0 in present:
-            free = next(i for i in range(1, len(listed) + 1) if i not in listed)
+            free = unused_id(listed)
             self.runs = self.runs.remap({0: free})
             del self.measures
             unique[0] = {**unique[0], "id": free}
@@ -223,6 +223,12 @@ def as_panoptic(result: Any) -> Panoptic:
             "model outputs from panopticeval.adapters."
         )
     return Panoptic(result.data, result.segments_info)
+
+
+def with_only(panoptic: Panoptic, entries: list[dict[str, Any]]) -> Panoptic:
+    """With these of its entries. The pixels of the others become void."""
+    kept = {entry["id"]: entry["id"] for entry in entries}
+    return Panoptic.from_runs(panoptic.runs.remap(kept, 0), entries)
 
 
 def is_libreyolo_item(value: Any) -> bool:

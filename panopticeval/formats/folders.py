@@ -155,6 +155,12 @@ def photographs_in(folder: Path) -> list[str]:
     return [name for name in names if name.lower().endswith(PHOTOGRAPH_SUFFIXES)]
 
 
+def photograph_stem(name: str) -> str:
+    """With forward slashes, and without the extension if that is a photograph's."""
+    name = name.replace("\\", "/")
+    return name.rpartition(".")[0] if name.lower().endswith(PHOTOGRAPH_SUFFIXES) else name
+
+
 def first_folder(folder: Path, *relatives: str) -> list[Path]:
     """The first of these that exists, if any. None lies outside a ZIP that `folder` is in."""
     places = (Path(os.path.normpath(folder / relative)) for relative in relatives)
@@ -256,8 +262,7 @@ def _read_plane(path: str, journal: Journal) -> Runs:
 
 def areas_of(runs: Runs) -> dict[int, int]:
     """The pixels of each value, by rising value."""
-    measures = measure(runs)
-    return dict(sorted(zip(measures.ids.tolist(), measures.areas.tolist(), strict=True)))
+    return dict(sorted(measure(runs).area_by_id().items()))
 
 
 def segments_of(runs: Runs, entries: Mapping[int, Record]) -> tuple[Runs, list[Record]]:

@@ -13,6 +13,7 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import Refused, Reporter
 from panopticeval.core.linking import pieces
 from panopticeval.core.runs import Runs
+from panopticeval.core.tables import unused_id
 from panopticeval.formats import folders
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.plan import BACKGROUND, Plan
@@ -47,7 +48,7 @@ class NumberedObjects:
         entries = [{"id": value, "category_id": 1} for value in values]
         new_ids = {void: 0} if void is not None and void in present else {}
         if 0 in present and BACKGROUND in plan.targets:
-            new_ids[0] = next(i for i in range(1, len(present) + 1) if i not in present)
+            new_ids[0] = unused_id(present)
             entries.append({"id": new_ids[0], "category_id": BACKGROUND})
         return runs.remap(new_ids) if new_ids else runs, entries
 

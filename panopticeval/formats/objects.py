@@ -11,7 +11,7 @@ from panopticeval.core.painting import paint, span_areas
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import Ragged
 from panopticeval.core.transposing import transpose
-from panopticeval.formats.coco_masks import Shape, image_shape, read_spans
+from panopticeval.formats.coco_masks import Mask, Shape, image_shape, read_spans
 from panopticeval.formats.instance_files import Placed
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.plan import BACKGROUND, Plan
@@ -36,8 +36,12 @@ def scores_of(annotations: Sequence[Placed], journal: Journal) -> Array:
     return np.array([record["score"] for _, record in annotations], np.float64)
 
 
+def masks_of(annotations: Sequence[Placed]) -> list[Mask]:
+    return [(name, record.get("segmentation")) for name, record in annotations]
+
+
 def coco_spans(annotations: list[Placed], image: Record, journal: Journal) -> tuple[Shape, Ragged]:
-    given = [(name, record.get("segmentation")) for name, record in annotations]
+    given = masks_of(annotations)
     shape = image_shape(image, given, journal)
     return shape, read_spans(given, shape, journal)
 

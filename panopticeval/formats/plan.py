@@ -12,7 +12,7 @@ import numpy as np
 from panopticeval.checks import rules
 from panopticeval.core.counting import measure
 from panopticeval.core.runs import Runs
-from panopticeval.core.tables import SEGMENT, Listing, pack_segments
+from panopticeval.core.tables import SEGMENT, Listing, pack_segments, unused_id
 from panopticeval.formats.journal import PLAIN_KEYS, Journal
 from panopticeval.schema.categories import Categories, positions
 from panopticeval.text import counted, some
@@ -141,5 +141,4 @@ class Plan:
 
 
 def _spare_id(segments: Array) -> int:
-    taken = set(segments["id"].tolist())
-    return next(i for i in itertools.count(1) if i not in taken)
+    return unused_id(set(segments["id"].tolist()))

@@ -10,8 +10,8 @@ import numpy as np
 from typing_extensions import Self
 
 from panopticeval.checks.findings import Reporter
-from panopticeval.core.counting import UNLISTED, VOID
-from panopticeval.core.matching import Matches, match
+from panopticeval.core.counting import UNLISTED
+from panopticeval.core.matching import Matches, match, without_void
 from panopticeval.core.tables import Overlaps, Pairs, lookup
 from panopticeval.formats.source import Source
 from panopticeval.metrics.averaging import POOLED, Averaging, Terms
@@ -131,9 +131,3 @@ def only(overlaps: Overlaps, gt_kept: Array, pred_kept: Array) -> Overlaps:
     pairs = Pairs(gt[real], pred[real], overlaps.pairs.pixels[real])
     sides = overlaps.gt.keep(gt_kept), overlaps.pred.keep(pred_kept)
     return Overlaps(overlaps.image_ids, *sides, pairs)
-
-
-def without_void(overlaps: Overlaps) -> Overlaps:
-    """Unlabelled truth stays in the union, and excuses nothing."""
-    rows = np.where(overlaps.pairs.gt == VOID, UNLISTED, overlaps.pairs.gt)
-    return replace(overlaps, pairs=overlaps.pairs._replace(gt=rows))

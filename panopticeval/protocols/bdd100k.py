@@ -10,11 +10,11 @@ from typing_extensions import Self
 
 from panopticeval.checks.findings import Reporter
 from panopticeval.core.counting import VOID
-from panopticeval.core.matching import Matches, match
+from panopticeval.core.matching import Matches, match, without_void
 from panopticeval.core.tables import Pairs, lookup
 from panopticeval.metrics.averaging import POOLED
 from panopticeval.metrics.evaluation import Evaluation, Figures
-from panopticeval.protocols.base import QUALITIES, Official, without_void
+from panopticeval.protocols.base import QUALITIES, Official
 
 _GROUPS = {"": "", "/STUFF": "_stuff", "/THING": "_things"}
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter, Side
 from panopticeval.core.counting import places_of
-from panopticeval.data.panoptic import Panoptic, as_panoptic
+from panopticeval.data.panoptic import Panoptic, as_panoptic, with_only
 from panopticeval.formats import FORMATS
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.label_arrays import Labelled
@@ -100,7 +100,7 @@ def _adapted(panoptic: Panoptic, side: Side, protocol: str, categories: Categori
         return Panoptic.from_runs(runs._replace(shape=(1, *runs.shape)), panoptic.segments_info)
     if protocol == "bdd100k" and side == "pred" and segments["crowd"].any():
         valid = list(itertools.compress(panoptic.segments_info, ~segments["crowd"]))
-        return Panoptic.from_runs(runs.remap({e["id"]: e["id"] for e in valid}, 0), valid)
+        return with_only(panoptic, valid)
     if not BENCHMARKS[protocol].is_layered:
         return panoptic
     check_known(segments["category"].tolist(), categories.memory_ids)

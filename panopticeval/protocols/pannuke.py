@@ -11,12 +11,12 @@ from typing_extensions import Self
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter, fatal
-from panopticeval.core.matching import Matches, match
+from panopticeval.core.matching import Matches, match, without_void
 from panopticeval.formats.source import Source
 from panopticeval.io.spreadsheet import nulls
 from panopticeval.metrics.averaging import Averaging, Terms
 from panopticeval.metrics.evaluation import Evaluation, Figures
-from panopticeval.protocols.base import QUALITIES, summed_by_part, without_void
+from panopticeval.protocols.base import QUALITIES, summed_by_part
 from panopticeval.protocols.nuclei import Layered, counts_by_image, damped, mean_scores
 from panopticeval.schema.options import Options
 from panopticeval.text import some

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
-from panopticeval.core.matching import Matches, match
+from panopticeval.core.matching import Matches, match, without_void
 from panopticeval.metrics.evaluation import Figures
-from panopticeval.protocols.base import ZERO_IF_ABSENT, summed_by_part, without_void
+from panopticeval.protocols.base import ZERO_IF_ABSENT, summed_by_part
 from panopticeval.protocols.nuclei import Classless
 
 

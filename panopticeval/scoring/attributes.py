@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.formats.folders import PHOTOGRAPH_SUFFIXES, photograph_stem
 from panopticeval.io.spreadsheet import read_rows, spelled_alike
 from panopticeval.metrics.evaluation import UNNAMED
 from panopticeval.schema.options import Options
@@ -21,7 +22,6 @@ _KEY_COLUMNS = ("image_id", *_FILE_COLUMNS, "image", "image_name", "name", "id")
 _ROW_NUMBERS = ("", "#", "index", "unnamed:_0")  # as pandas and others head them
 _AS_FILE = "./"  # starts a key that is a file's name, whatever it looks like
 _WHOLE_NUMBER = re.compile(r"0*([0-9]+)(?:\.0*)?")
-_PICTURE_SUFFIX = re.compile(r"\.(jpe?g|png|tiff?|bmp|webp)$", re.IGNORECASE)
 _ABSENT = object()
 
 Rows = dict[str, dict[str, str]]  # by image id or file name, then by field
@@ -100,7 +100,9 @@ def _matched_rows(
         (ids, _stem),
     ]
     # A number in a file's name need not be its image's id.
-    if not all(key.startswith(_AS_FILE) or _PICTURE_SUFFIX.search(key) for key in rows):
+    if not all(
+        key.startswith(_AS_FILE) or key.lower().endswith(PHOTOGRAPH_SUFFIXES) for key in rows
+    ):
         ways = [(ids, str), (ids, _bare), *ways]
     fewest = ids
     for names, spell in ways:
@@ -119,7 +121,7 @@ def _matched_rows(
 
 
 def _stem(name: str) -> str:
-    return _PICTURE_SUFFIX.sub("", name.removeprefix(_AS_FILE).replace("\\", "/"))
+    return photograph_stem(name.removeprefix(_AS_FILE))
 
 
 def _bare(name: str) -> str:

@@ -109,8 +109,7 @@ def _band_pairs(sides: Sequence[Ragged], found: Ragged) -> Pairs:
 
 def _kept(pred: Listed, categories: Categories, options: Options) -> Listing:
     """Without the entries that the thresholds will drop, which must not join the others."""
-    measured, segments = measure(pred.runs), pred.segments.copy()
-    areas = dict(zip(measured.ids.tolist(), measured.areas.tolist(), strict=True))
+    areas, segments = measure(pred.runs).area_by_id(), pred.segments.copy()
     segments["area"] = [areas.get(segment_id, 0) for segment_id in segments["id"].tolist()]
     dropped = is_dropped(segments, categories, options.min_score, options.min_area)
     return Listing(pred.runs, segments[~dropped])

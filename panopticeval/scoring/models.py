@@ -9,7 +9,7 @@ from typing import Any
 from PIL.Image import Image
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.data.panoptic import Panoptic, as_panoptic
+from panopticeval.data.panoptic import Panoptic, as_panoptic, with_only
 from panopticeval.schema.categories import Categories, check_known
 from panopticeval.scoring.model_labels import resolve_labels
 from panopticeval.typedefs import Record, StrPath
@@ -81,6 +81,4 @@ class _LibreYolo(Model):
         check_known((entry["category_id"] for entry in entries), self._labels, advice)
         for entry in entries:
             entry["category_id"] = self._labels[entry["category_id"]]
-        void = {entry["id"]: 0 for entry in entries if entry["category_id"] is None}
-        kept = [entry for entry in entries if entry["id"] not in void]
-        return Panoptic.from_runs(panoptic.runs.remap(void), kept)
+        return with_only(panoptic, [entry for entry in entries if entry["category_id"] is not None])

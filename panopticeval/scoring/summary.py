@@ -14,8 +14,7 @@ from panopticeval.checks import hints
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse, settle
 from panopticeval.checks.segments import check_declared_areas, check_groups
 from panopticeval.checks.tracks import check_stuff_ids, check_tracks
-from panopticeval.core.counting import UNLISTED, VOID
-from panopticeval.core.matching import match
+from panopticeval.core.matching import match, without_void
 from panopticeval.formats.source import Source
 from panopticeval.io.spreadsheet import nulls
 from panopticeval.metrics.evaluation import Evaluation, Figures, slices_of
@@ -126,9 +125,7 @@ def _give_hints(
     hints.check_shifted_ids(overlaps, matches, categories.names, is_background, pred_report)
     if matches.on_void.any() and not categories.is_stuff[overlaps.gt.rows["category"]].any():
         # Unlisted pixels are what background would be: they excuse nothing, and match nothing.
-        gt_rows = np.where(overlaps.pairs.gt == VOID, UNLISTED, overlaps.pairs.gt)
-        strict = replace(overlaps, pairs=overlaps.pairs._replace(gt=gt_rows))
-        scored = groups(categories)[""]
+        strict, scored = without_void(overlaps), groups(categories)[""]
         strict_pq = tally(strict, match(strict), len(categories)).pq
         scores = mean(counts.pq[scored]), mean(strict_pq[scored])
         hints.check_void_background(overlaps.pairs, *scores, gt_report)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,10 +24,10 @@ from panopticeval.data.pairing import pair, unpaired
 from panopticeval.data.panoptic import Panoptic, runs_of
 from panopticeval.data.references import read_references
 from panopticeval.formats import folders, instance_files
-from panopticeval.formats.coco_masks import Mask, Shape, image_shape, read_spans
+from panopticeval.formats.coco_masks import Shape, image_shape, read_spans
 from panopticeval.formats.instance_files import INSTANCE, Placed
 from panopticeval.formats.journal import Journal
-from panopticeval.formats.objects import scores_of, segment_of
+from panopticeval.formats.objects import masks_of, scores_of, segment_of
 from panopticeval.formats.plan import Plan
 from panopticeval.formats.source import Source, each_image
 from panopticeval.io.files import is_folder
@@ -185,15 +185,11 @@ def _read(
         return _fuse(instances, _from_map(runs, plan, void), plan, limits, journal)
     about_file = Journal(journal.report.about(semantic_path), journal.image_id)
     plan.check_known([record["category_id"] for _, record in semantic], about_file)
-    shape = image_shape(image, _masks(semantic) + _masks(instances), about_file)
+    shape = image_shape(image, masks_of(semantic) + masks_of(instances), about_file)
     stuff = [placed for placed in semantic if not plan.is_thing(placed[1]["category_id"])]
     classes = [record["category_id"] for _, record in stuff]
-    masks = _Semantic(shape, classes, read_spans(_masks(stuff), shape, about_file))
+    masks = _Semantic(shape, classes, read_spans(masks_of(stuff), shape, about_file))
     return _fuse(instances, masks, plan, limits, journal)
-
-
-def _masks(placed: Sequence[Placed]) -> list[Mask]:
-    return [(name, record.get("segmentation")) for name, record in placed]
 
 
 def _from_map(runs: Runs, plan: Plan, void: int | None) -> _Semantic:
@@ -213,7 +209,7 @@ def _fuse(
     ranks = np.argsort(-scores, kind="stable")
     ranked = [instances[at] for at in ranks[scores[ranks] >= limits.confidence_threshold].tolist()]
     journal.lose("low_score", len(instances) - len(ranked))
-    masks = Ragged.join([read_spans(_masks(ranked), semantic.shape, journal), semantic.masks])
+    masks = Ragged.join([read_spans(masks_of(ranked), semantic.shape, journal), semantic.masks])
     is_instance = np.arange(len(masks.offsets) - 1) < len(ranked)
     takes_part = np.array(
         [True] * len(ranked) + [not plan.is_thing(c) for c in semantic.classes], bool

@@ -16,7 +16,7 @@ def without_dropped(
     panoptic: Panoptic, categories: Categories, writing: Writing, journal: Journal
 ) -> Panoptic:
     rows, position_of = panoptic.segments.copy(), positions(categories.ids)
-    areas = dict(zip(*(column.tolist() for column in panoptic.measures[:2]), strict=True))
+    areas = panoptic.measures.area_by_id()
     rows["area"] = [areas[segment_id] for segment_id in rows["id"].tolist()]
     rows["category"] = [position_of[raw] for raw in rows["category"].tolist()]
     if writing.min_score is not None:

@@ -13,7 +13,7 @@ from typing import Any
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.data import panoptic_sink
-from panopticeval.data.panoptic import Panoptic
+from panopticeval.data.panoptic import Panoptic, with_only
 from panopticeval.formats import instances
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.png_folders import png_folder
@@ -183,8 +183,7 @@ def _open_sink(
             runs = mask.runs.remap({e["id"]: own[e["category_id"]] for e in entries}, VOID)
             save(needed.stem(place), encode(runs, "grey8"))
         kept = [entry for entry in entries if not stuff[entry["category_id"]]]
-        runs = mask.runs.remap({entry["id"]: entry["id"] for entry in kept}, 0)
         # What the instances leave out is in the panoptic JSON, so it is no loss.
-        return objects.write(needed, place, Panoptic.from_runs(runs, kept), Journal(Reporter([])))
+        return objects.write(needed, place, with_only(mask, kept), Journal(Reporter([])))
 
     return Sink(write, objects.collect)

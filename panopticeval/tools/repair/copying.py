@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 from collections import Counter
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, Reporter, Rule
-from panopticeval.core.tables import Listing
+from panopticeval.core.tables import Listing, unused_id
 from panopticeval.data.batches import read_batch
 from panopticeval.formats.coco_panoptic.json_file import image_id_of, image_lists, usable_images
 from panopticeval.formats.journal import Journal
@@ -33,7 +32,7 @@ class Copy:
         assert truth.file is not None
         self.file, self.folder = truth.file, folder
         listed = set(self.file.segments.rows["id"].tolist()) if truth.videos else set()
-        lowest = next(i for i in itertools.count(1) if i not in listed)
+        lowest = unused_id(listed)
         self.choices = choices._replace(is_video=bool(truth.videos), lowest_new_id=lowest)
         self._is_stuff = truth.categories.is_stuff
         self._faulty = {str(f.image_id) for f in findings if f.code == rules.WRONG_STRUCTURE.code}

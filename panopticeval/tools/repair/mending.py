@@ -13,6 +13,7 @@ from panopticeval.checks.findings import Rule
 from panopticeval.checks.segments import cause_of_unlisted, repeat_fault, swap_red_blue
 from panopticeval.core.counting import measure
 from panopticeval.core.runs import Runs
+from panopticeval.core.tables import unused_id
 from panopticeval.schema.coco import SEGMENTS
 from panopticeval.text import some
 from panopticeval.typedefs import Array, ImageId, Record
@@ -162,8 +163,7 @@ class Mender:
     def _renumber_zero(self, lowest: int) -> None:
         if len(self._places.get(0, ())) != 1 or 0 not in self._areas:
             return
-        taken = {*self._places, *self._areas}
-        free = next(i for i in itertools.count(lowest) if i not in taken)
+        free = unused_id({*self._places, *self._areas}, lowest)
         self._places[free] = self._places.pop(0)
         self.entries[self._places[free][0]]["id"] = free
         self.note(rules.TRUTH_LISTS_VOID, 0, f"id 0 renumbered to {free}.")

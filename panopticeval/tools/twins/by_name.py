@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from panopticeval.formats.folders import PHOTOGRAPH_SUFFIXES
+from panopticeval.formats.folders import photograph_stem
 
 # Roboflow writes NAME.jpg as NAME_jpg.rf.HASH.jpg, and does so again each time it is uploaded.
 _ROBOFLOW = re.compile(r"(_(jpe?g|png|tiff?|bmp|webp))*[._-]rf[._-][0-9a-f]{32}.*")
@@ -19,7 +19,7 @@ _LONGEST_NAME = 1000
 
 def original_names(file_names: Sequence[str | None]) -> list[str | None]:
     """For each file that is named as a copy or has one, what the original was called."""
-    stems = [_stem(name or "") for name in file_names]
+    stems = [photograph_stem((name or "")[-_LONGEST_NAME:].casefold()) for name in file_names]
     uploads = [_ROBOFLOW.sub("", stem) for stem in stems]
     bases = [_DERIVED.sub("", upload) for upload in uploads]
     present = dict(zip(uploads, bases, strict=True))
@@ -32,8 +32,3 @@ def original_names(file_names: Sequence[str | None]) -> list[str | None]:
         return f"{upload}.rf" if upload != stem else None
 
     return list(map(original, stems, uploads, bases))
-
-
-def _stem(name: str) -> str:
-    name = name[-_LONGEST_NAME:].replace("\\", "/").casefold()
-    return name.rpartition(".")[0] if name.endswith(PHOTOGRAPH_SUFFIXES) else name

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -106,6 +106,30 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
         yield advance
     finally:
         click.echo("\r\033[K\033[?25h", err=True, nl=False)  # clear the line, show the cursor
+
+
+def check_output(output: str | None, suffixes: Iterable[str], force: bool) -> None:
+    """Refuse, before the work is done, a file that could not be saved after it."""
+    from panopticeval.io.outputs import check_free
+    from panopticeval.io.saving import output_suffix
+
+    if output is not None:
+        output_suffix(output, list(suffixes))
+        check_free([output], overwrite=force)
+
+
+def present(
+    result: Any,
+    text_of: Callable[[Any], str],
+    as_json: bool,
+    output: str | None = None,
+    force: bool = False,
+) -> None:
+    """Save a result if that was asked for, and print it after its notices."""
+    if output is not None:
+        result.save(output, overwrite=force)
+    echo_notices(result.notices)
+    click.echo(result.to_json() if as_json else text_of(result))
 
 
 def echo_notices(notices: Sequence[Finding]) -> None:

@@ -6,7 +6,7 @@ import click
 from click.core import ParameterSource
 
 from panopticeval.cli import FAILED, _reading, _shared
-from panopticeval.cli.score import check_request, view_options
+from panopticeval.cli.score import view_options
 
 resampling_options = _shared.combined(
     click.option("--resamples", type=int, metavar="N", help="Of the bootstrap.  [default: 1000]"),
@@ -49,15 +49,12 @@ def command(
     from panopticeval.report.comparison_text import comparison_text
     from panopticeval.scoring.compare import compare
 
-    check_request(output, force, None)
+    _shared.check_output(output, [".json", ".csv"], force)
     source_of, default = click.get_current_context().get_parameter_source, ParameterSource.DEFAULT
     keywords = {name: value for name, value in keywords.items() if source_of(name) != default}
     with _shared.progress_bar("Scoring") as progress:
         comparison = compare(gt, a, b, progress=progress, **_shared.given(keywords))
-    if output is not None:
-        comparison.save(output, overwrite=force)
-    _shared.echo_notices(comparison.notices)
-    click.echo(comparison.to_json() if as_json else comparison_text(comparison))
+    _shared.present(comparison, comparison_text, as_json, output, force)
     if fail_if_worse and comparison.is_worse:
         click.echo(f"B fails --fail-if-worse. {comparison.verdict}", err=True)
         raise click.exceptions.Exit(FAILED)

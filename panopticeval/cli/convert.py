@@ -7,7 +7,7 @@ import click
 from panopticeval.cli import _reading, _shared
 from panopticeval.cli.score import threshold_options
 from panopticeval.formats import WRITABLE
-from panopticeval.text import counted
+from panopticeval.text import counted, printable
 
 if TYPE_CHECKING:
     from panopticeval.tools.convert.conversion import Conversion
@@ -71,8 +71,6 @@ def command(src: str, dst: str, as_json: bool, force: bool, **keywords: Any) -> 
 
 
 def show(result: Conversion, as_json: bool) -> None:
-    from panopticeval.text import printable
-
     _shared.echo_notices(result.notices)
     if as_json:
         click.echo(result.to_json())

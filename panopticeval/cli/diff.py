@@ -38,17 +38,10 @@ def command(
     OLD and NEW are each a panoptic JSON, a ZIP, what --from says, or a data.yaml with all its
     splits unless --split names one. Segments pair by their pixels, so ids do not matter.
     """
-    from panopticeval.io.outputs import check_free
-    from panopticeval.io.saving import output_suffix
     from panopticeval.report.diff_text import diff_text
     from panopticeval.tools.diff.diffing import Diff, diff
 
-    if output is not None:
-        output_suffix(output, list(Diff.forms))
-        check_free([output], overwrite=force)
+    _shared.check_output(output, Diff.forms, force)
     with _shared.progress_bar("Comparing") as progress:
         result = diff(old, new, progress=progress, **_shared.given(keywords))
-    if output is not None:
-        result.save(output, overwrite=force)
-    _shared.echo_notices(result.notices)
-    click.echo(result.to_json() if as_json else diff_text(result))
+    _shared.present(result, diff_text, as_json, output, force)

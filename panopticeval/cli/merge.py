@@ -36,8 +36,7 @@ def command(
     options.update(image_dirs=image_dir, overwrite=force)
     with _shared.progress_bar("Merging") as progress:
         result = merge(datasets, output, progress=progress, **options)
-    _shared.echo_notices(result.notices)
-    click.echo(result.to_json() if as_json else merge_text(result))
+    _shared.present(result, merge_text, as_json)
 
 
 _photographs: Any = next(option for option in command.params if option.name == "image_dir")

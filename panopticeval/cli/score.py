@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import math
 import os
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -103,10 +104,9 @@ def command(
     from panopticeval.scoring.score import score
 
     check_request(output, force, min_pq)
-    if segments is not None:
-        check_output(segments, [".csv"], force)
-        if output is not None and os.path.realpath(output) == os.path.realpath(segments):
-            raise click.UsageError("--segments and --output name the same file.")
+    _shared.check_output(segments, [".csv"], force)
+    if segments and output and os.path.realpath(output) == os.path.realpath(segments):
+        raise click.UsageError("--segments and --output name the same file.")
     with _shared.progress_bar("Scoring") as progress:
         result = score(gt, pred, progress=progress, **_shared.given(keywords))
     with together():
@@ -121,16 +121,7 @@ def check_request(output: str | None, force: bool, min_pq: float | None) -> None
     """Refuse, before the work is done, what would fail after it."""
     if min_pq is not None and not 0 <= min_pq <= 1:
         raise click.BadParameter("give a fraction, such as 0.45 for PQ 45.", param_hint="--min-pq")
-    if output is not None:
-        check_output(output, [".json", ".csv"], force)
-
-
-def check_output(output: str, suffixes: list[str], force: bool) -> None:
-    from panopticeval.io.outputs import check_free
-    from panopticeval.io.saving import output_suffix
-
-    output_suffix(output, suffixes)
-    check_free([output], overwrite=force)
+    _shared.check_output(output, [".json", ".csv"], force)
 
 
 def show(
@@ -143,10 +134,7 @@ def show(
 ) -> None:
     from panopticeval.report.terminal import result_text
 
-    if output is not None:
-        result.save(output, overwrite=force)
-    _shared.echo_notices(result.notices)
-    click.echo(result.to_json() if as_json else result_text(result, per_class=per_class))
+    _shared.present(result, partial(result_text, per_class=per_class), as_json, output, force)
     if min_pq is not None and not result.pq >= min_pq:
         found = "undefined" if math.isnan(result.pq) else f"{result.pq:.6f}"
         click.echo(f"PQ is {found}, which fails --min-pq {min_pq}.", err=True)

@@ -37,5 +37,4 @@ def command(dataset: str, output: str, force: bool, as_json: bool, **keywords: A
         result = split(
             dataset, output, overwrite=force, progress=progress, **_shared.given(keywords)
         )
-    _shared.echo_notices(result.notices)
-    click.echo(result.to_json() if as_json else split_text(result))
+    _shared.present(result, split_text, as_json)

@@ -5,7 +5,6 @@ from typing import Any
 import click
 
 from panopticeval.cli import _reading, _shared
-from panopticeval.cli.score import check_output
 
 
 @click.command("tune", cls=_shared.Command)
@@ -30,11 +29,7 @@ def command(
     from panopticeval.report.terminal import tuning_text
     from panopticeval.scoring.tune import tune
 
-    if output is not None:
-        check_output(output, [".json"], force)
+    _shared.check_output(output, [".json"], force)
     with _shared.progress_bar("Scoring") as progress:
         tuning = tune(gt, pred, progress=progress, **_shared.given(keywords))
-    if output is not None:
-        tuning.save(output, overwrite=force)
-    _shared.echo_notices(tuning.notices)
-    click.echo(tuning.to_json() if as_json else tuning_text(tuning))
+    _shared.present(tuning, tuning_text, as_json, output, force)

@@ -160,7 +160,7 @@ def _within_archive(archive: Path, *, is_json: bool) -> Path:
 
 
 def _looks_like(folder: Path, report: Reporter) -> str:
-    names, option = files_in(folder), "--from" if report.side == "gt" else "--pred-from"
+    names, option = files_in(folder), report.option("--from")
     if is_file(beside := folder.absolute().with_name(f"{folder.absolute().name}.json")):
         return f"If it holds the masks of {beside}, name that file."
     fitting = next((name for name in FOLDERS if _has_sign(folder, names, FORMATS[name])), None)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from typing_extensions import Unpack
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
@@ -21,6 +22,7 @@ from panopticeval.io.arrays import as_integers
 from panopticeval.schema import deferred
 from panopticeval.schema.categories import Categories, check_known
 from panopticeval.schema.coco import SEGMENTS, report_problems
+from panopticeval.schema.options import StyleKeywords
 from panopticeval.typedefs import Array
 
 if TYPE_CHECKING:
@@ -188,12 +190,14 @@ class Panoptic:
             for entry, i, category, crowd, area, box in zip(self._given, *values, strict=True)
         ]
 
-    def render(self, categories: Any = None, image: Any = None, **style: Any) -> Image:
+    def render(
+        self, categories: Any = None, image: Any = None, **style: Unpack[StyleKeywords]
+    ) -> Image:
         """A picture of the segments, over the photograph `image` if given. `categories` (COCO
         dicts, a dataset or {id: name}) supplies names and colours."""
         from panopticeval.report.pictures import render_panoptic
 
-        return render_panoptic(self, categories, image, **style)
+        return render_panoptic(self, categories, image, style)
 
     def _repr_png_(self) -> bytes | None:
         return self.render()._repr_png_() if len(self.shape) == 2 else None

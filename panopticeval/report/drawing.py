@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
-from typing_extensions import TypedDict
 
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.runs import Runs
@@ -34,14 +33,6 @@ class Region(NamedTuple):
 
 VOID = Region((38, 40, 44), stripes=(88, 91, 98))
 BACKGROUND = Region((24, 25, 28), edge=(24, 25, 28), strength=0)
-
-
-class StyleKeywords(TypedDict, total=False):
-    opacity: float
-    labels: bool
-    outlines: bool
-    font: StrPath | None
-    font_size: int | None
 
 
 @dataclass(frozen=True)

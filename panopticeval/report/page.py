@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -29,18 +28,17 @@ from panopticeval.schema.reading import PairKeywords
 from panopticeval.scoring.compare import score_each
 from panopticeval.scoring.comparison import RESAMPLES, Comparison, check_resampling, compare_results
 from panopticeval.scoring.result import Result
+from panopticeval.scoring.score import WorkerKeywords
 from panopticeval.text import counted
-from panopticeval.typedefs import ImageId, Progress, StrPath
+from panopticeval.typedefs import ImageId, StrPath
 
 _IMAGES = 12
 _PAGE_BYTES = 9_500_000
 _ROW_BYTES = 1_100  # of a category or a slice, for each model
 
 
-class ReportKeywords(PairKeywords, ScoringKeywords, total=False):
-    workers: int | None
-    executor: Executor | None
-    progress: Progress | None
+class ReportKeywords(PairKeywords, ScoringKeywords, WorkerKeywords, total=False):
+    pass
 
 
 @public

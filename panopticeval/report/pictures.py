@@ -31,7 +31,7 @@ Styles = Mapping[int, tuple[str, Colour | None]]  # see `category_styles`
 
 
 def render_panoptic(
-    panoptic: Panoptic, categories: Any = None, image: Any = None, **style: Any
+    panoptic: Panoptic, categories: Any, image: Any, style: Mapping[str, Any]
 ) -> Image.Image:
     """See `Panoptic.render`. `image` is a path, a Pillow image, or an (H, W[, 3]) array."""
     if len(panoptic.shape) != 2:

@@ -25,7 +25,7 @@ from panopticeval.io.guard import Folder
 from panopticeval.io.outputs import save_mask, staged
 from panopticeval.io.png.encoding import encode_picture
 from panopticeval.report import pictures
-from panopticeval.report.drawing import StyleKeywords
+from panopticeval.schema.options import StyleKeywords
 from panopticeval.schema.reading import ImagesKeyword, PairKeywords, Reading
 from panopticeval.text import counted, printable, some
 from panopticeval.typedefs import ImageId, Progress, StrPath

@@ -38,6 +38,16 @@ class ScoringKeywords(TypedDict, total=False):
     min_area: int
 
 
+class StyleKeywords(TypedDict, total=False):
+    """How masks are drawn; the fields of `report.drawing.Style`."""
+
+    opacity: float
+    labels: bool
+    outlines: bool
+    font: StrPath | None
+    font_size: int | None
+
+
 def require_scipy(purpose: str) -> None:
     if importlib.util.find_spec("scipy") is None:
         raise PanopticEvalError(f'{purpose} needs SciPy: pip install "panopticeval[scipy]"')

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,14 +18,12 @@ from panopticeval.schema.options import Options
 from panopticeval.schema.reading import Reading, flag
 from panopticeval.scoring.comparison import RESAMPLES, Comparison, check_resampling, compare_results
 from panopticeval.scoring.result import Result
-from panopticeval.scoring.score import ScoreKeywords, score_opened
-from panopticeval.typedefs import Progress, StrPath
+from panopticeval.scoring.score import ScoreKeywords, WorkerKeywords, score_opened
+from panopticeval.typedefs import StrPath
 
 
-class CompareKeywords(ScoreKeywords, total=False):
-    workers: int | None
-    executor: Executor | None
-    progress: Progress | None
+class CompareKeywords(ScoreKeywords, WorkerKeywords, total=False):
+    pass
 
 
 @public

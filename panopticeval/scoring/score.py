@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from typing_extensions import Unpack
+from typing_extensions import TypedDict, Unpack
 
 from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse
@@ -28,6 +28,14 @@ from panopticeval.scoring.counts import NO_PAIRS, Counts, count_image, link, rep
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.summary import image_attributes, prepare_options, summarise
 from panopticeval.typedefs import Array, Progress, StrPath
+
+
+class WorkerKeywords(TypedDict, total=False):
+    """For the functions that pass these on to `score`."""
+
+    workers: int | None
+    executor: Executor | None
+    progress: Progress | None
 
 
 class ScoreKeywords(PairKeywords, ImagesKeyword, ScoringKeywords, total=False):

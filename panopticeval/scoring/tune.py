@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -21,8 +20,8 @@ from panopticeval.metrics.thresholds import erased, is_dropped, require_scores
 from panopticeval.schema.options import Missing
 from panopticeval.schema.reading import ImagesKeyword, PairKeywords
 from panopticeval.scoring.result import Result
-from panopticeval.scoring.score import score
-from panopticeval.typedefs import Array, Progress, StrPath
+from panopticeval.scoring.score import WorkerKeywords, score
+from panopticeval.typedefs import Array, StrPath
 
 FOLDS = 5
 
@@ -62,12 +61,9 @@ class Tuning(Savable):
         return with_notices(tuning_text(self), self.notices)
 
 
-class TuneKeywords(PairKeywords, ImagesKeyword, total=False):
+class TuneKeywords(PairKeywords, ImagesKeyword, WorkerKeywords, total=False):
     protocol: Literal["default", "panopticapi"]
     missing: Missing
-    workers: int | None
-    executor: Executor | None
-    progress: Progress | None
 
 
 @public

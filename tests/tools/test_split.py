@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import panopticeval as pe
-from panopticeval.tools.split.balancing import Group, deal, quotas
+from panopticeval.tools.split.balancing import ImageGroup, deal, quotas
 from tests.sample import Sample, codes, contents
 from tests.support import CAT, CATEGORIES, DEMO, SKY, edit_json, read_images, run, seg, write_json
 
@@ -72,7 +72,7 @@ def test_the_seed_alone_decides(tmp_path):
     st.integers(0, 9),
 )
 def test_no_split_is_empty_and_the_first_lacks_only_what_kept_another_from_it(drawn, shares, seed):
-    groups = [Group(size, Counter(categories)) for size, categories in drawn]
+    groups = [ImageGroup(size, Counter(categories)) for size, categories in drawn]
     splits = deal(groups, shares, seed)
     assert set(splits) == set(range(len(shares)))
     trained = {c for group, at in zip(groups, splits, strict=True) if not at for c in group[1]}
@@ -84,7 +84,7 @@ def test_no_split_is_empty_and_the_first_lacks_only_what_kept_another_from_it(dr
 def test_sizes_are_exact_and_each_category_is_spread_like_the_images(seed):
     rng, shares = np.random.default_rng(seed), [0.7, 0.2, 0.1]
     shown = rng.random((1003, 40)) < 0.5 / np.arange(1, 41) ** 1.3
-    groups = [Group(1, Counter(np.flatnonzero(row).tolist())) for row in shown]
+    groups = [ImageGroup(1, Counter(np.flatnonzero(row).tolist())) for row in shown]
     splits = np.array(deal(groups, shares, seed))
     assert np.bincount(splits).tolist() == quotas(1003, shares) == [702, 201, 100]
     held, totals = np.array([shown[splits == at].sum(axis=0) for at in range(3)]), shown.sum(axis=0)

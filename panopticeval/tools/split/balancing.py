@@ -13,12 +13,12 @@ _CANDIDATES = 50  # groups that are weighed for one trade
 _PASSES = 4  # of trading; later ones gain next to nothing
 
 
-class Group(NamedTuple):
+class ImageGroup(NamedTuple):
     size: int
     categories: Counter[int]  # the number of its images that show each
 
 
-def deal(groups: Sequence[Group], shares: Sequence[float], seed: int) -> list[int]:
+def deal(groups: Sequence[ImageGroup], shares: Sequence[float], seed: int) -> list[int]:
     """The split of each group. There are at least as many groups as splits, and none stays empty.
 
     Split 0 gets every category, even beyond its share. The others get each where they can.
@@ -64,7 +64,7 @@ def quotas(count: int, shares: Sequence[float]) -> list[int]:
 
 
 class _Dealer:
-    def __init__(self, groups: Sequence[Group], shares: Sequence[float]) -> None:
+    def __init__(self, groups: Sequence[ImageGroup], shares: Sequence[float]) -> None:
         self.groups, self.shares, self.splits = groups, shares, [-1] * len(groups)
         self.quotas = quotas(sum(group.size for group in groups), shares)
         self.room, self.held = list(self.quotas), [Counter[int]() for _ in shares]

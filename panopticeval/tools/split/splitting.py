@@ -21,7 +21,7 @@ from panopticeval.tools.all_splits import distinct, open_all_splits, yaml_of_out
 from panopticeval.tools.merge.filling import fill, staged_splits
 from panopticeval.tools.merge.pooling import Pool
 from panopticeval.tools.merge.renaming import Renamed
-from panopticeval.tools.split.balancing import Group, deal
+from panopticeval.tools.split.balancing import ImageGroup, deal
 from panopticeval.tools.split.grouping import grouped, matches
 from panopticeval.tools.split.ratios import read_ratios
 from panopticeval.tools.twins.by_look import picture_keys
@@ -131,7 +131,7 @@ def _members(
     """Each split's images, in the pool's order."""
     # The first is dealt every category, which the model must have seen.
     names = sorted(shares, key=lambda name: (name != "train", -shares[name], name))
-    described = [Group(len(own), seen.count(own)) for own in groups]
+    described = [ImageGroup(len(own), seen.count(own)) for own in groups]
     members: dict[str, list[int]] = {name: [] for name in names}
     for own, place in zip(groups, deal(described, [shares[n] for n in names], seed), strict=True):
         members[names[place]] += own

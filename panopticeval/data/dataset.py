@@ -27,6 +27,8 @@ class _Keywords(FormatKeywords, ImagesKeyword, total=False):
 
 @dataclass(frozen=True)
 class Item:
+    """One image of a `PanopticDataset`."""
+
     image_id: ImageId
     image_path: Path | None  # the photograph, where its folder is known
     panoptic: Panoptic

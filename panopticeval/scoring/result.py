@@ -59,6 +59,8 @@ class Slice(NamedTuple):
 
 @dataclass(frozen=True)
 class ClassResult:
+    """One category's scores and counts: a row of `Result.per_class`."""
+
     id: int  # raw id in the truth JSON
     index: int  # place in `names`, or among the sorted ids
     name: str

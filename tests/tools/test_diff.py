@@ -179,9 +179,18 @@ def test_a_defective_mask_is_refused_and_named(tmp_path):
         pe.diff(old, new)
 
 
+def test_a_remedy_names_the_option_of_its_side(tmp_path):
+    old, new = both(tmp_path, [OLD], [NEW])
+    (tmp_path / "new").rename(tmp_path / "masks")
+    assert "--new-dir DIR" in run("diff", old, new).stderr
+    assert "--gt-dir DIR" in run("diff", new, old).stderr
+    assert run("diff", old, new, "--new-dir", tmp_path / "masks").exit_code == 0
+
+
 @pytest.mark.parametrize(("kind", "name"), [("instances", "new.json"), ("two-channel", "new")])
 def test_another_format_holds_the_same(tmp_path, kind, name):
     old = write_json(tmp_path / "old.json", [OLD, NEW], CATEGORIES)
+    name_images(old, "a.jpg", "b.jpg")
     pe.convert(old, tmp_path / name, to_format=kind)
     there = pe.diff(old, tmp_path / name, new_from=kind, categories=old)
     back = pe.diff(tmp_path / name, old, from_format=kind, new_from="panoptic", categories=old)

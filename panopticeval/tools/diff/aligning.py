@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -75,7 +75,10 @@ def _pair_images(old: Sequence[Source], new: Sequence[Source], by: PairBy | None
     files = [s.file for s in (*old, *new) if s.file is not None and not s.images]
     if by is None and files and len(old) == len(new) == 1:  # no photograph is named
         return {at: to for at, to in enumerate(pair(old[0], new[0]).tolist()) if to >= 0}
-    found = _paired([names, splits, ids], [names, splits], [names, ids], [names])
+    keys: list[Any] = [[names, splits, ids], [names, splits], [names, ids], [names]]
+    if not all(source.images for source in (*old, *new)):  # a folder may be named after the masks
+        keys.append([[[s.stem(at) for s in side for at in range(len(s))] for side in (old, new)]])
+    found = _paired(*keys)
     # One tool writes batch/a.jpg and another a.jpg; but x/a.jpg is not y/a.jpg.
     tails = [list(map(posixpath.basename, side)) for side in names]
     for at, to in _paired([tails]).items():

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,7 +17,7 @@ from typing_extensions import Unpack
 
 from panopticeval.calls import public
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Finding, PanopticEvalError, refuse, settle
+from panopticeval.checks.findings import Finding, PanopticEvalError, Refused, refuse, settle
 from panopticeval.data.batches import map_batches
 from panopticeval.formats.source import Source
 from panopticeval.io.files import is_yaml
@@ -28,6 +29,7 @@ from panopticeval.text import natural_order
 from panopticeval.tools.all_splits import distinct, open_all_splits
 from panopticeval.tools.diff.aligning import PairBy, Stretch, align
 from panopticeval.tools.diff.fates import FATE, KINDS, RELABELLED, UNCHANGED, fates_of_batch
+from panopticeval.tools.validate.every_split import collected
 from panopticeval.typedefs import Array, ImageId, Progress, StrPath
 
 
@@ -213,12 +215,21 @@ def _open_both(
     paths: Sequence[StrPath], readings: Sequence[Reading]
 ) -> tuple[list[Source], list[Source], list[Finding]]:
     found: list[list[Finding]] = [[], []]
-    sides = [open_all_splits(paths[n], readings[n], found[n]) for n in (0, 1)]
+
+    def opened(n: int, reading: Reading) -> list[Source]:
+        found[n] = []
+        with collected(found[n]):
+            return open_all_splits(paths[n], reading, found[n])
+        return []
+
+    sides = [opened(n, reading) for n, reading in enumerate(readings)]
     for n in (0, 1):  # a file without categories, as predictions are, has those of the other
-        if not len(sides[n][0].categories) and len(known := sides[1 - n][0].categories):
-            found[n] = []
-            sides[n] = open_all_splits(paths[n], readings[n].but(categories=known), found[n])
-    refuse(findings := found[0] + found[1])
+        if all(sides) and not sides[n][0].categories and (known := sides[1 - n][0].categories):
+            sides[n] = opened(n, readings[n].but(categories=known))
+    for_new = partial(re.sub, "(?<=--)(?:gt-(?=dir)|(?=from |suffix |class-dir ))", "new-")
+    refuse(findings := found[0] + [replace(f, remedy=for_new(f.remedy)) for f in found[1]])
+    if not all(sides):
+        raise Refused(findings)
     return distinct(sides[0]), distinct(sides[1]), findings
 
 

@@ -26,7 +26,7 @@ def keep_images(source: Source, given: Path | Sequence[int | str]) -> Array:
     for at in range(len(source)):
         if source.videos:
             by_video.setdefault(str(source.videos[at]), set()).add(at)
-        photograph = photograph_stem(source.entry(at, (0, 0))["file_name"])
+        photograph = photograph_stem(source.file_name(at))
         for name in (source.stem(at), photograph):
             by_name.setdefault(name, set()).add(at)
             for tail in _tails(name):

@@ -18,7 +18,7 @@ from panopticeval.core.runs import Runs
 from panopticeval.core.tables import Listing, Ragged
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.plan import Plan
-from panopticeval.io.files import inside_folder
+from panopticeval.io.files import inside_folder, is_file
 from panopticeval.schema.categories import Categories
 from panopticeval.typedefs import Array, ImageId, Record, StrPath
 
@@ -117,6 +117,18 @@ class Source:
         """Where the photograph is, or should be; None where nothing says."""
         return None if self.photographs is None else self.photographs.path(self, at)
 
+    def photograph(self, at: int) -> Path | None:
+        """Where the photograph is; None where it is absent."""
+        path = self.image_path(at)
+        return path if path is not None and is_file(path) else None
+
+    def photograph_name(self, at: int) -> str | None:
+        """The name under which the photograph was found in its folder, if it was."""
+        if (path := self.photograph(at)) is None:
+            return None
+        folder = next(folder for folder in self.image_folders if path.is_relative_to(folder))
+        return path.relative_to(folder).as_posix()
+
     def names(self, at: int) -> list[str]:
         """The names of its mask and its photograph, as far as they are known, without extension."""
         given = (self.mask_names[at], self.image(at).get("file_name"))
@@ -128,15 +140,17 @@ class Source:
         own = str(self.image_ids[at])
         return (self.names(at) or [inside_folder(own) or ntpath.basename(own)])[0]
 
-    def entry(self, at: int, shape: Sequence[int]) -> Record:
-        """Its whole `images` entry, in a layout without videos."""
+    def file_name(self, at: int) -> str:
+        """The photograph's, as listed or else made up, in a layout without videos."""
         name = self.image(at).get("file_name")
         if not isinstance(name, str):
-            name = f"{self.stem(at)}.jpg"
-        elif self.videos:
-            name = f"{self.videos[at]}/{name}"
-        size = {"height": shape[0], "width": shape[1]}
-        return {**self.image(at), "id": self.image_ids[at], "file_name": name, **size}
+            return f"{self.stem(at)}.jpg"
+        return f"{self.videos[at]}/{name}" if self.videos else name
+
+    def entry(self, at: int, shape: Sequence[int]) -> Record:
+        """Its whole `images` entry, in a layout without videos."""
+        known = {"id": self.image_ids[at], "file_name": self.file_name(at)}
+        return {**self.image(at), **known, "height": shape[0], "width": shape[1]}
 
     def annotation_keys(self, at: int) -> Record:
         """Further keys of its annotation."""

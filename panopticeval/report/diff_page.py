@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from panopticeval.data.batches import read_image
-from panopticeval.io.files import is_file
 from panopticeval.report import pictures
 from panopticeval.report.colours import CAUSE_COLOURS, NEUTRAL, category_styles
 from panopticeval.report.drawing import Region
@@ -132,8 +131,7 @@ def _picture(
         ]
         return Note(title, lines, [], round(float(1 - fate["iou"] if kind <= RESHAPED else 1), 3))
 
-    paths = (side.image_path(at) for side in stretch.sides[::-1])
-    path = next((path for path in paths if path is not None and is_file(path)), None)
+    path = stretch.sides[-1].photograph(at) or stretch.sides[0].photograph(at)
     return picture_of(masks, panels, note, pictures.photograph_at(path, masks[0].shape)), ""
 
 

@@ -19,7 +19,7 @@ from panopticeval.formats.journal import Journal
 from panopticeval.formats.png_folders import png_folder
 from panopticeval.formats.source import Sink, Source
 from panopticeval.io.archives import in_archive
-from panopticeval.io.files import inside_folder, is_file
+from panopticeval.io.files import inside_folder
 from panopticeval.io.png.encoding import encode
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.reading import Writing
@@ -128,8 +128,8 @@ def _photograph_names(trainer: Trainer, old: list[str]) -> list[str]:
 def _photographs(
     source: Source, old: list[str], names: list[str], copies: Path, report: Reporter
 ) -> Path:
-    paths, folders = [source.image_path(at) for at in range(len(source))], source.image_folders
-    found = {name: p for name, p in zip(names, paths, strict=True) if p and is_file(p)}
+    paths, folders = map(source.photograph, range(len(source))), source.image_folders
+    found = {name: p for name, p in zip(names, paths, strict=True) if p}
     if not found and names != old:
         raise PanopticEvalError(
             "The photographs must be copied under other names, but none was found. "

@@ -7,7 +7,7 @@ from dataclasses import replace
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.formats.source import Source
-from panopticeval.io.files import is_file, is_folder
+from panopticeval.io.files import is_folder
 from panopticeval.text import counted, some
 
 
@@ -39,10 +39,7 @@ def name_photographs(source: Source, report: Reporter) -> Source:
         return source
     images, absent = dict(source.images), []
     for at, image_id in enumerate(source.image_ids):
-        path = source.image_path(at)
-        if path is not None and is_file(path):
-            folder = next(folder for folder in source.image_folders if path.is_relative_to(folder))
-            name = path.relative_to(folder).as_posix()
+        if (name := source.photograph_name(at)) is not None:
             images[str(image_id)] = source.image(at) | {"file_name": name}
         elif "file_name" not in source.image(at):
             absent.append(source.stem(at))

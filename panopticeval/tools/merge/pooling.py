@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ import numpy as np
 from panopticeval.checks.findings import Finding, PanopticEvalError, refuse
 from panopticeval.data.video_layout import clips_of
 from panopticeval.formats.source import Source, other_keys
-from panopticeval.io.files import is_file
 from panopticeval.tools.convert.naming import name_masks_apart, name_photographs
 from panopticeval.tools.merge.renaming import Kind, Namer, Renamed
 from panopticeval.tools.merge.uniting import unite
@@ -38,7 +36,7 @@ class Pool:
                     "cannot hold both videos and single images."
                 )
         self.parts = [name_masks_apart(name_photographs(s, s.reporter(findings))) for s in sources]
-        self.photographs = [path for part in self.parts for path in _photographs(part)]
+        self.photographs = [part.photograph(at) for part in self.parts for at in range(len(part))]
         self.old_names = [name for part in self.parts for name in _file_names(part)]
         self.renamed: list[Renamed] = []
         self._displaced: list[Record] = [{} for _ in sources]
@@ -158,13 +156,8 @@ class Pool:
         return list(_file_names(self.whole))
 
 
-def _photographs(source: Source) -> Iterator[Path | None]:
-    paths = map(source.image_path, range(len(source)))
-    return (path if path and is_file(path) else None for path in paths)
-
-
 def _file_names(source: Source) -> Iterator[str]:
-    return (source.entry(at, (0, 0))["file_name"] for at in range(len(source)))
+    return (source.file_name(at) for at in range(len(source)))
 
 
 def _as_png(name: str) -> str:

@@ -13,7 +13,7 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter, Rule
 from panopticeval.formats.source import Source
 from panopticeval.io.archives import in_archive
-from panopticeval.io.files import is_file, read_bytes
+from panopticeval.io.files import read_bytes
 from panopticeval.schema.data_yaml import DataYaml
 from panopticeval.text import some
 from panopticeval.tools.twins.by_name import original_names
@@ -106,22 +106,20 @@ def compare_images(
     add(fingerprints, rules.MASK_IN_TWO_SPLITS, "with the same mask as")
     if pictures is not None and any(paths := [path for own in photographs for path in own]):
         add(by_split(pictures(paths)), rules.TWIN_IN_TWO_SPLITS, "and looks like a copy of")
-    names = [truth.entry(at, (0, 0))["file_name"] for truth in truths for at in range(len(truth))]
+    names = [truth.file_name(at) for truth in truths for at in range(len(truth))]
     add(by_split(original_names(names)), rules.TWIN_BY_NAME, "and is named as a twin of")
     for (split, at), (rule, what, (other_split, other_at)) in same.items():
         truth, other = truths[split], truths[other_split]
         message = f"is in {truth.split}, {what} image {other.image_ids[other_at]} in {other.split}."
         if rule in (rules.TWIN_IN_TWO_SPLITS, rules.TWIN_BY_NAME):
-            files = [t.entry(i, (0, 0))["file_name"] for t, i in ((truth, at), (other, other_at))]
+            files = [t.file_name(i) for t, i in ((truth, at), (other, other_at))]
             message += " They are {!r} and {!r}.".format(*files)
         report.about(truth.path)(rule, message, truth.image_ids[at])
 
 
 def _photographs(truth: Source) -> list[Path | None]:
-    paths = map(truth.image_path, range(len(truth.image_ids)))
-    return [
-        p if p and is_file(p) and (in_archive(p) or os.access(p, os.R_OK)) else None for p in paths
-    ]
+    paths = map(truth.photograph, range(len(truth)))
+    return [p if p and (in_archive(p) or os.access(p, os.R_OK)) else None for p in paths]
 
 
 def _length(path: Path) -> int:

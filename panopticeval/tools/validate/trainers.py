@@ -17,7 +17,7 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, Reporter
 from panopticeval.formats.source import Source
 from panopticeval.io.archives import in_archive
-from panopticeval.io.files import is_file, is_yaml, read_bytes
+from panopticeval.io.files import is_yaml, read_bytes
 from panopticeval.text import some
 from panopticeval.typedefs import Trainer
 
@@ -60,10 +60,8 @@ def check_trainer(
 
 def photograph_name(truth: Source, at: int) -> str | None:
     """Within its folder, where it was found; or else as `images` has it."""
-    if (path := truth.image_path(at)) is not None and is_file(path):
-        folder = next(folder for folder in truth.image_folders if path.is_relative_to(folder))
-        return path.relative_to(folder).as_posix()
-    return name if isinstance(name := truth.image(at).get("file_name"), str) else None
+    name = truth.photograph_name(at) or truth.image(at).get("file_name")
+    return name if isinstance(name, str) else None
 
 
 def _check_images(trainer: Trainer, truth: Source, report: Reporter) -> None:

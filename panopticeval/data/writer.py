@@ -25,6 +25,7 @@ from panopticeval.io.guard import Folder
 from panopticeval.io.json_text import json_list, json_text, plain
 from panopticeval.io.outputs import save_mask, staged, write_durably
 from panopticeval.io.png.encoding import encode
+from panopticeval.io.saving import output_suffix
 from panopticeval.schema.categories import Categories, positions
 from panopticeval.typedefs import ImageId, Record, StrPath
 
@@ -61,8 +62,7 @@ class PanopticWriter:
         inputs: Iterable[StrPath | None] = (),
     ) -> None:
         self.path = Path(path)
-        if self.path.suffix.lower() not in (".json", ".zip"):
-            raise PanopticEvalError(f"The output {self.path} must end in .json or .zip.")
+        output_suffix(self.path, [".json", ".zip"])
         report = Reporter([])
         known = Categories.of(categories)
         known.check_isthing(report)

@@ -21,6 +21,7 @@ from panopticeval.formats.source import Sink, Source, each_image, other_keys
 from panopticeval.io.arrays import MAX_RGB_ID
 from panopticeval.io.json_text import json_list, json_text
 from panopticeval.io.outputs import staged
+from panopticeval.io.saving import output_suffix
 from panopticeval.schema.reading import Overlap, Reading, Writing
 from panopticeval.typedefs import Record
 
@@ -88,8 +89,7 @@ def _read(
 
 @contextlib.contextmanager
 def open_sink(path: Path, source: Source, writing: Writing, report: Reporter) -> Iterator[Sink]:
-    if path.suffix.lower() != ".json":
-        raise PanopticEvalError(f"The output {path} must end in .json.")
+    output_suffix(path, [".json"])
     # pycocotools gives a result that has a box the box's area, which would skew AP by size.
     omitted = ("id", "bbox", "area") if writing.results else ("id",)
     images: list[str] = []

@@ -53,7 +53,7 @@ def root_of(config: DataYaml, path: Path) -> Path:
     root = folder if names_own_folder and not is_folder(folder / given) else folder / given
     if given.is_absolute() or in_archive(path) is not None:
         return root
-    other = Path(os.environ.get("LIBREYOLO_DATASETS_DIR") or "~/datasets").expanduser() / given
+    other = libreyolo_datasets() / given
     if not _holds_files(config, other) or other.resolve() == root.resolve():
         return root
     if _holds_files(config, root):
@@ -62,6 +62,10 @@ def root_of(config: DataYaml, path: Path) -> Path:
             "Make its path absolute, or leave that key out."
         )
     return other
+
+
+def libreyolo_datasets() -> Path:
+    return Path(os.environ.get("LIBREYOLO_DATASETS_DIR") or "~/datasets").expanduser()
 
 
 def _holds_files(config: DataYaml, root: Path) -> bool:

@@ -21,7 +21,8 @@ from panopticeval.formats.objects import coco_spans, paint_objects
 from panopticeval.formats.plan import Plan
 from panopticeval.formats.source import Source, each_image
 from panopticeval.formats.yaml_config import path_in, read_data_yaml, root_of
-from panopticeval.io.files import files_in, is_file, is_folder, is_yaml, open_binary, read_lines
+from panopticeval.io.exif import photograph_size
+from panopticeval.io.files import files_in, is_file, is_folder, is_yaml, read_lines
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.data_yaml import DataYaml
 from panopticeval.schema.reading import Overlap, Reading
@@ -29,7 +30,6 @@ from panopticeval.text import counted, shown, some
 from panopticeval.typedefs import Record
 
 _NAMES = "classes.txt"
-_ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
 _REMEDY = "Write a class index and then x y pairs between 0 and 1, with spaces between them."
 
 
@@ -184,15 +184,11 @@ def _size(path: Path) -> Record:
     from PIL import Image
 
     try:
-        with open_binary(path) as file, Image.open(file) as photograph:
-            width, height = photograph.size
-            orientation = "exif" in photograph.info and photograph.getexif().get(_ORIENTATION)
+        height, width = photograph_size(path).shown
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         raise PanopticEvalError(
             f"{path} is absent or no image, so its labels have no size."
         ) from None
-    if orientation in _QUARTER_TURNS:
-        width, height = height, width
     return {"height": height, "width": width}
 
 

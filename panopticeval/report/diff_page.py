@@ -12,7 +12,7 @@ import numpy as np
 from panopticeval.data.batches import read_image
 from panopticeval.report import pictures
 from panopticeval.report.colours import CAUSE_COLOURS, NEUTRAL, category_styles
-from panopticeval.report.drawing import Region
+from panopticeval.report.drawing import AGREED, NOTHING, Region
 from panopticeval.report.panels import Cell, Note, Panel, Picture, picture_of
 from panopticeval.report.templating import render
 from panopticeval.schema.categories import name_of
@@ -24,8 +24,6 @@ from panopticeval.typedefs import Array
 _MOST_CHANGED, _MOST_ADDED, _MOST_BYTES = 60, 12, 12_000_000
 _CAUSES = ("outline", "wrong_class", "merged", "spurious")  # lend their colours to the changes
 _COLOURS = dict(zip(KINDS, (NEUTRAL, *(CAUSE_COLOURS[c] for c in _CAUSES)), strict=True))
-_SAME = Region(NEUTRAL, edge=(160, 165, 173), strength=0.5)
-_NOTHING = Region((250, 250, 250), strength=0)
 
 
 class _Shown(NamedTuple):
@@ -145,6 +143,6 @@ def _change(kinds: list[int], areas: list[int], cell: Cell) -> tuple[Region, int
         number = min(whole)[1]
         return Region(_COLOURS[KINDS[kinds[number]]], KINDS[kinds[number]], strength=1.5), number
     if cell[0] == cell[1]:
-        return _SAME if cell[0] else _NOTHING, cell[0]
+        return AGREED if cell[0] else NOTHING, cell[0]
     number = min((areas[number], number) for number in cell if number)[1]
     return Region(_COLOURS["reshaped"], edge=_COLOURS["reshaped"], strength=1.5), number

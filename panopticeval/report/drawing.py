@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw
 
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.runs import Runs
-from panopticeval.report.colours import Colour
+from panopticeval.report.colours import NEUTRAL, Colour
 from panopticeval.report.fonts import font_for
 from panopticeval.text import printable
 from panopticeval.typedefs import Array, StrPath
@@ -33,6 +33,9 @@ class Region(NamedTuple):
 
 VOID = Region((38, 40, 44), stripes=(88, 91, 98))
 BACKGROUND = Region((24, 25, 28), edge=(24, 25, 28), strength=0)
+# In a panel of errors or changes: where the two masks agree, and where neither has anything.
+AGREED = Region(NEUTRAL, edge=(160, 165, 173), strength=0.5)
+NOTHING = Region((250, 250, 250), strength=0)
 
 
 @dataclass(frozen=True)

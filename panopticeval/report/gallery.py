@@ -21,14 +21,14 @@ from panopticeval.formats.journal import Journal
 from panopticeval.formats.source import Source
 from panopticeval.metrics.causes import CAUSES, MISSED, OUTLINE, UNSCORED
 from panopticeval.metrics.errors import OUTCOMES
-from panopticeval.metrics.thresholds import is_dropped
 from panopticeval.report import pictures
-from panopticeval.report.colours import CAUSE_COLOURS, NEUTRAL
-from panopticeval.report.drawing import VOID, Region
+from panopticeval.report.colours import CAUSE_COLOURS
+from panopticeval.report.drawing import AGREED, NOTHING, VOID, Region
 from panopticeval.report.faults import Verdict
 from panopticeval.report.panels import LONGEST_SIDE, Cell, Note, Panel, Picture, Window, picture_of
 from panopticeval.report.plain_text import cost as cost_text
 from panopticeval.schema.options import Options
+from panopticeval.scoring.counts import above_thresholds
 from panopticeval.typedefs import Array
 
 WORDS = [cause.replace("_", " ") for cause in CAUSES]
@@ -41,9 +41,7 @@ OUTCOME_WORDS = {
     "background": "background, not scored",
 }
 _BACKGROUND = OUTCOMES.index("background")
-_AGREED = Region(NEUTRAL, edge=(160, 165, 173), strength=0.5)
-_CROWD = _AGREED._replace(stripes=(178, 182, 190))
-_NOTHING = Region((250, 250, 250), strength=0)
+_CROWD = AGREED._replace(stripes=(178, 182, 190))
 _OFF_OUTLINE = Region(CAUSE_COLOURS["outline"], edge=CAUSE_COLOURS["outline"], strength=1.5)
 _FAULTY = [Region(CAUSE_COLOURS[c], WORDS[at], strength=1.5) for at, c in enumerate(CAUSES)]
 
@@ -92,11 +90,8 @@ def _as_scored(
     if not options.merge_stuff:
         return pictures.numbered(listing.runs, rows["id"])
     # Merging leaves one row for all of a stuff category's pieces that thresholds did not drop.
-    listed, place_of = listing.segments.copy(), {i: at for at, i in enumerate(rows["id"].tolist())}
-    if is_pred:
-        areas = dict(zip(*(column.tolist() for column in measure(listing.runs)[:2]), strict=True))
-        listed["area"] = [areas.get(i, 0) for i in listed["id"].tolist()]
-        listed = listed[~is_dropped(listed, truth.categories, options.min_score, options.min_area)]
+    place_of = {i: at for at, i in enumerate(rows["id"].tolist())}
+    listed = (above_thresholds(listing, truth.categories, options) if is_pred else listing).segments
     is_stuff = truth.categories.is_stuff[rows["category"]] & (rows["crowd"] == 0)
     merged = dict(zip(rows["category"][is_stuff].tolist(), np.flatnonzero(is_stuff), strict=True))
     places = [place_of.get(i, merged.get(c, -1)) for i, c in listed[["id", "category"]].tolist()]
@@ -113,9 +108,8 @@ class _Case:
             pictures.segment_regions(rows["area"], rows["category"], rows["crowd"], styles)
             for rows in tables
         ]
-        if (
-            sum(colour is not None for _, colour in styles.values()) == 1
-        ):  # a name would say nothing
+        # With one category, a name would say nothing.
+        if sum(colour is not None for _, colour in styles.values()) == 1:
             self.regions = [[r._replace(label="") for r in regions] for regions in self.regions]
         # Under each model, by note.
         self.verdicts: list[dict[int, Verdict]] = []
@@ -183,8 +177,8 @@ class _Case:
         if matches and not (here[gt].cause == OUTLINE and here[gt].partner == pred):
             return _OFF_OUTLINE, matches[0]
         if here[gt].outcome == _BACKGROUND:
-            return _NOTHING, 0
-        return _CROWD if here[gt].crowd else _AGREED, gt
+            return NOTHING, 0
+        return _CROWD if here[gt].crowd else AGREED, gt
 
     def _note(self, note: int) -> Note:
         under = [(model, own[note]) for model, own in enumerate(self.verdicts) if note in own]

@@ -56,13 +56,23 @@ def count_image(
     if options.merge_stuff:
         gt_runs = _stuff_joined(gt, categories.is_stuff, crowds_apart=True)
         pred_runs = _stuff_joined(
-            _kept(pred, categories, options), categories.is_stuff, crowds_apart=False
+            above_thresholds(pred, categories, options), categories.is_stuff, crowds_apart=False
         )
     reach = band_width(gt_runs.shape, options.dilation_ratio)
     return pairs, count_pairs(
         bands(gt_runs, reach, keep_void=True, slot="gt band"),
         bands(pred_runs, reach, keep_void=False, slot="pred band"),
     )
+
+
+def count_apart(gt: Listed | None, pred: Listed | None) -> Array:
+    """The `count_pairs` rows of masks that cannot be laid over each other: each against void."""
+    rows = [NO_PAIRS]
+    if gt is not None:
+        rows.append(count_pairs(gt.runs, Runs.filled(gt.runs.shape)))
+    if pred is not None:
+        rows.append(count_pairs(Runs.filled(pred.runs.shape), pred.runs))
+    return np.concatenate(rows)
 
 
 def report_sizes(gt: Runs, pred: Runs, image_id: ImageId | None, report: Reporter) -> None:
@@ -107,7 +117,7 @@ def _band_pairs(sides: Sequence[Ragged], found: Ragged) -> Pairs:
     return Pairs(gt, pred, found.rows[:, 2].copy())
 
 
-def _kept(pred: Listed, categories: Categories, options: Options) -> Listing:
+def above_thresholds(pred: Listed, categories: Categories, options: Options) -> Listing:
     """Without the entries that the thresholds will drop, which must not join the others."""
     areas, segments = measure(pred.runs).area_by_id(), pred.segments.copy()
     segments["area"] = [areas.get(segment_id, 0) for segment_id in segments["id"].tolist()]

@@ -13,7 +13,6 @@ from typing_extensions import TypedDict, Unpack
 
 from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse
-from panopticeval.core.counting import count_pairs
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import Listing, Overlaps, Ragged
 from panopticeval.data.batches import listed_rows, map_batches, read_batch
@@ -24,7 +23,14 @@ from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.protocols import rules_of
 from panopticeval.schema.options import Options, ScoringKeywords
 from panopticeval.schema.reading import ImagesKeyword, PairKeywords, Reading
-from panopticeval.scoring.counts import NO_PAIRS, Counts, count_image, link, report_sizes
+from panopticeval.scoring.counts import (
+    NO_PAIRS,
+    Counts,
+    count_apart,
+    count_image,
+    link,
+    report_sizes,
+)
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.summary import image_attributes, prepare_options, summarise
 from panopticeval.typedefs import Array, Progress, StrPath
@@ -147,9 +153,4 @@ def _count(
         about_mask = pred_report.about(batch.mask_path(at) or batch.path)
         report_sizes(gt.runs, pred.runs, batch.image_ids[at], about_mask)
     # The image is refused, but each mask's ids can still be checked on their own.
-    alone = [NO_PAIRS]
-    if gt is not None:
-        alone.append(count_pairs(gt.runs, Runs.filled(gt.runs.shape)))
-    if pred is not None:
-        alone.append(count_pairs(Runs.filled(pred.runs.shape), pred.runs))
-    return np.concatenate(alone), NO_PAIRS
+    return count_apart(gt, pred), NO_PAIRS

@@ -55,9 +55,8 @@ def write_images(
     """`category_ids` are the output's, for each of the source's categories."""
     work = partial(_write, sink, category_ids, writing)
     parts = map_batches(work, source, workers=workers, progress=progress, forkable=sink.forkable)
-    with contextlib.closing(
-        parts
-    ):  # so that no worker still writes when a failed output is removed
+    # Closed, so that no worker still writes when a failed output is removed.
+    with contextlib.closing(parts):
         for part, outcomes in parts:
             total.journal.add(part.journal)
             total.found += part.found

@@ -10,12 +10,11 @@ import numpy as np
 from panopticeval.checks.findings import Finding
 from panopticeval.checks.segments import reconcile
 from panopticeval.core.counting import count_pairs
-from panopticeval.core.runs import Runs
 from panopticeval.core.tables import SEGMENT, Listing, Ragged
 from panopticeval.data.batches import listed_rows, read_batch
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.source import Source
-from panopticeval.scoring.counts import NO_PAIRS
+from panopticeval.scoring.counts import count_apart
 from panopticeval.typedefs import Array
 
 KINDS = ("unchanged", "reshaped", "relabelled", "added", "removed")
@@ -60,9 +59,7 @@ def fates_of_batch(
             counted.append(count_pairs(old.runs, new.runs))
             continue
         resized += [batches[0].start + at] if old and new else []
-        alone = [count_pairs(old.runs, Runs.filled(old.runs.shape))] if old else []
-        alone += [count_pairs(Runs.filled(new.runs.shape), new.runs)] if new else []
-        counted.append(np.concatenate([NO_PAIRS, *alone]))
+        counted.append(count_apart(old, new))
     pairs = Ragged.of(counted)
     tables = [Ragged(np.empty(0, SEGMENT), np.zeros(len(counted) + 1, np.int64))] * 2
     rows = [np.full(len(pairs.rows), -1)] * 2

@@ -14,6 +14,7 @@ from panopticeval.checks.segments import cause_of_unlisted, repeat_fault, swap_r
 from panopticeval.core.counting import measure
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import unused_id
+from panopticeval.formats.journal import PLAIN_KEYS
 from panopticeval.schema.coco import SEGMENTS
 from panopticeval.text import some
 from panopticeval.typedefs import Array, ImageId, Record
@@ -209,5 +210,5 @@ def _absorb(kept: Record, dropped: list[Record]) -> str:
     lost: set[str] = set()
     for entry in dropped:
         lost.update(key for key, value in entry.items() if kept.setdefault(key, value) != value)
-    lost -= {"id", "category_id", "iscrowd", "area", "bbox"}  # these follow from the joined pixels
+    lost -= PLAIN_KEYS  # these follow from the joined pixels
     return f" Only the first value of {some(sorted(lost))} is kept." if lost else ""

@@ -19,7 +19,7 @@ from panopticeval.formats.source import Source
 from panopticeval.io.files import is_yaml
 from panopticeval.io.json_text import json_text
 from panopticeval.io.outputs import together, together_in, write_durably
-from panopticeval.io.saving import Savable
+from panopticeval.io.saving import Savable, output_suffix
 from panopticeval.io.workers import progress_parts
 from panopticeval.schema.reading import (
     DatasetKeywords,
@@ -92,8 +92,8 @@ def repair(
     """
     output, reading = Path(output), Reading.parse(options, keep_document=True)
     is_all = writes_all(dataset, reading, output)
-    if not is_all and output.suffix.lower() != ".json":
-        raise PanopticEvalError(f"The output {output} must end in .json.")
+    if not is_all:
+        output_suffix(output, [".json"])
     is_copy = reading.from_format == "panoptic" and not reading.alters_categories
     is_copy &= reading.keep_images is None
     if not is_copy:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
-from panopticeval.io.files import is_file, open_binary
+from panopticeval.io.exif import photograph_size
+from panopticeval.io.files import is_file
 from panopticeval.typedefs import ImageId
-
-_ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
 
 
 def size_against(shape: tuple[int, ...], other: tuple[int, ...], source: str) -> str:
@@ -27,17 +26,13 @@ def check_photograph(
         report(rules.PHOTOGRAPH_UNREADABLE, "is absent.", image_id)
         return
     try:
-        with open_binary(path) as file, Image.open(file) as photograph:
-            stored = (photograph.height, photograph.width)
-            # Asked for a tag that its header lacks, a PNG would decode all its pixels.
-            orientation = "exif" in photograph.info and photograph.getexif().get(_ORIENTATION)
+        stored, shown, orientation = photograph_size(path)
     except Image.DecompressionBombError:
         report(rules.PHOTOGRAPH_UNREADABLE, "is past Pillow's pixel limit.", image_id)
         return
     except (OSError, ValueError, SyntaxError):
         report(rules.PHOTOGRAPH_UNREADABLE, "is not an image that Pillow can open.", image_id)
         return
-    shown = stored[::-1] if orientation in _QUARTER_TURNS else stored
     if shape is None or shape == stored == shown:
         return
     if shape in (stored, shown):

@@ -16,6 +16,7 @@ import yaml
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, Reporter
 from panopticeval.formats.source import Source
+from panopticeval.formats.yaml_config import libreyolo_datasets
 from panopticeval.io.archives import in_archive
 from panopticeval.io.files import is_yaml, read_bytes
 from panopticeval.text import some
@@ -141,6 +142,5 @@ def _check_yaml(path: Path, truths: Sequence[Source], report: Reporter) -> None:
 def _root(config: dict[str, Any], path: Path) -> Path:
     if "path" not in config:
         return path.parent
-    given = str(config["path"])
-    datasets = Path(os.environ.get("LIBREYOLO_DATASETS_DIR") or "~/datasets").expanduser()
+    given, datasets = str(config["path"]), libreyolo_datasets()
     return next(filter(os.path.exists, (datasets / given, path.parent / given)), datasets / given)

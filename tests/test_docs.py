@@ -64,6 +64,20 @@ def test_links_between_pages_lead_somewhere():
     assert broken == []
 
 
+def test_links_to_sections_lead_to_a_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text("utf-8").lower(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings}
+
+    broken = [
+        (page.name, name, anchor)
+        for page in PAGES
+        for name, anchor in re.findall(r"\]\(([\w./]*)#([^)]+)", page.read_text("utf-8"))
+        if anchor not in anchors(page.parent / (name or page.name))
+    ]
+    assert broken == []
+
+
 def test_the_reference_is_current():
     """If not: python docs/make_reference.py"""
     maker = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))

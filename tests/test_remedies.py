@@ -120,6 +120,9 @@ REMEDIES = [
     ),
     ("lacks 'dog'", "stats gt.json --categories cat.txt", "--mapping only_cats.yaml"),
     ("is a folder", "stats bitmasks", "--from bdd100k"),
+    ("Cellpose's", "score cellpose cellpose", f"{CELLS} --suffix _masks --pred-suffix _cp_masks"),
+    ("Cellpose's", "stats cellpose", f"{CELLS} --suffix _masks"),
+    ("has no photographs", "convert gt.json out --for detectron2", "--image-dir photographs"),
     ("annotations is missing", "stats yolo/data.yaml --things all", "--from yolo"),
     ("Choose one", "stats splits --from bdd100k", "--split val"),
     (
@@ -192,6 +195,9 @@ def inputs(tmp_path_factory):
         "crowd/1": [[CAT * 1000, CAT * 1000 + 1]],
         "small/1": [[1, 0, 0, 0]],
         "wide_maps/1": [[1] * 4],
+        "cellpose/a": [[7, 9]],
+        "cellpose/a_masks": [[0, 1]],
+        "cellpose/a_cp_masks": [[1, 1]],
         "wells/a": [[7, 9]],
         "wells/a_masks": [[0, 1]],
     }
@@ -201,6 +207,7 @@ def inputs(tmp_path_factory):
     pictures = dict.fromkeys(("bitmasks/1", "splits/val/1", "splits/train/1"), bitmask)
     pictures |= {
         "mot/0002/000001": [[[4, 0, 1]]],
+        "photographs/1": [[[9, 9, 9]] * 2],
         "video/v/1": [[[1, 0, 0]]],
         "video/v/2": [[[2, 0, 0]]],
     }
@@ -283,6 +290,19 @@ def test_following_a_remedy_mends_the_case(inputs, tmp_path, monkeypatch, caplog
 def test_every_rule_that_advises_an_option_or_repair_has_a_case():
     advising = {r.code for r in every_rule() if re.search("--|panopticeval repair", r.remedy)}
     assert advising - NOTHING_TO_MEND <= {row[0] for row in REMEDIES}
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["validate D", "diff D D", "merge D D -o out.json", "split D out", "stats D", "score D D"],
+)
+def test_help_names_the_split_that_is_read_by_default(tmp_path, monkeypatch, line):
+    monkeypatch.chdir(tmp_path)
+    write_json(tmp_path / "val.json", [([[1]], [seg(1, CAT)])], CATEGORIES)
+    write(tmp_path / "data.yaml", "annotations: {train: absent.json, val: val.json}")
+    name, *words = line.replace("D", "data.yaml").split()
+    reads_all = "absent.json" in run(name, *words).output
+    assert f"[default: {'all' if reads_all else 'val'}" in flags_of(name)["--split"].help
 
 
 def test_every_flag_in_any_message_exists():

@@ -9,8 +9,14 @@ from panopticeval.formats import READABLE
 
 IDS = click.Choice(["raw", "contiguous"])
 _FORMAT = click.Choice(READABLE)
+ALL_FOR_A_FOLDER = "val; all if the output is a folder of splits"
 
-split = click.option("--split", metavar="NAME", help="Split of a data.yaml.  [default: val]")
+
+def split(default: str = "val") -> Decorator:
+    text = f"Split of a data.yaml.  [default: {default}]"
+    return click.option("--split", metavar="NAME", help=text)
+
+
 images = click.option(
     "--images", metavar="FILE", help="JSON or data.yaml with the images' ids and sizes."
 )
@@ -18,7 +24,7 @@ categories = combined(
     click.option("--categories", metavar="FILE", help="JSON, YAML or a text list of names."),
     click.option("--things", multiple=True, metavar="LIST", help="Names or ids of things, or all."),
     click.option(
-        "--stuff", multiple=True, metavar="LIST", help="Or of stuff; the rest are things."
+        "--stuff", multiple=True, metavar="LIST", help="Names or ids of stuff; the rest are things."
     ),
     click.option("--from-ids", type=IDS, help="Whether the files hold category ids or indices."),
     click.option(
@@ -28,7 +34,7 @@ categories = combined(
 _choosing = combined(
     click.option("--mapping", metavar="FILE", help="YAML of 'old: new', or 'old: null' to drop."),
     click.option("--background", metavar="NAME", help="Make all void pixels this stuff category."),
-    click.option("--keep-images", metavar="FILE", help="Text with an id or file name a line."),
+    click.option("--keep-images", metavar="FILE", help="Read only the images that this lists."),
 )
 _particular = section(
     "Particular formats",
@@ -42,7 +48,7 @@ _particular = section(
         type=click.Choice(["keep", "objects"]),
         help="Whether masks marked iscrowd are crowds, or single objects as in CVAT's export.",
     ),
-    click.option("--suffix", metavar="TEXT", help="Read only files named so, such as _masks."),
+    click.option("--suffix", metavar="TEXT", help="How the masks' names end, such as _masks."),
     click.option("--category", metavar="NAME", help="label-maps: the category of every object."),
     click.option("--class-dir", metavar="DIR", help="label-maps: class maps, named alike."),
     click.option("--divisor", type=int, metavar="N", help="label-maps: class*N + instance."),
@@ -69,27 +75,37 @@ _particular = section(
 )
 _predictions = section(
     "Reading predictions",
-    click.option("--pred-from", type=_FORMAT, metavar="FORMAT", help="[default: as --from]"),
+    click.option(
+        "--pred-from", type=_FORMAT, metavar="FORMAT", help="Their format.  [default: as --from]"
+    ),
     click.option("--pred-dir", metavar="DIR", help="Their PNGs.  [default: X/ for X.json]"),
     click.option(
         "--pred-ids",
         type=click.Choice(["raw", "names"]),
         help="Whether their category ids are the truth's raw ids or indices of names.",
     ),
-    click.option("--pred-suffix", metavar="TEXT", help="[default: as --suffix]"),
+    click.option(
+        "--pred-suffix",
+        metavar="TEXT",
+        help="How their names end, such as _cp_masks.  [default: as --suffix]",
+    ),
     click.option("--pred-class-dir", metavar="DIR", help="label-maps: their class maps."),
 )
 
 
 def options(
-    *, predictions: bool = False, masks: str = "--gt-dir", with_images: bool = True
+    *,
+    predictions: bool = False,
+    masks: str = "--gt-dir",
+    with_images: bool = True,
+    default_split: str = "val",
 ) -> Decorator:
     formats = f"One of {', '.join(READABLE)}.  [default: panoptic]"
     return combined(
         section(
             "Reading",
             click.option("--from", "from_format", type=_FORMAT, metavar="FORMAT", help=formats),
-            split,
+            split(default_split),
             click.option(masks, metavar="DIR", help="The PNGs.  [default: X/ for X.json]"),
             click.option("--image-dir", metavar="DIR", help="The photographs."),
             *[images] * with_images,

@@ -55,7 +55,7 @@ output_options = _shared.combined(_shared.json_option, _shared.force_option, _sh
 )
 @threshold_options
 @output_options
-@_reading.options(masks="--mask-dir")
+@_reading.options(masks="--mask-dir", default_split=_reading.ALL_FOR_A_FOLDER)
 def command(src: str, dst: str, as_json: bool, force: bool, **keywords: Any) -> None:
     """Convert to or from panoptic data.
 

@@ -29,7 +29,7 @@ from panopticeval.formats import READABLE
     click.option("--new-suffix", metavar="TEXT", help="[default: as --suffix]"),
     click.option("--new-class-dir", metavar="DIR", help="label-maps: its class maps."),
 )
-@_reading.options()
+@_reading.options(default_split="all")
 def command(
     old: str, new: str, output: str | None, force: bool, as_json: bool, **keywords: Any
 ) -> None:

@@ -13,7 +13,7 @@ from panopticeval.cli import _reading, _shared, convert
 @click.argument("dst")
 @_reading.images
 @_reading.categories
-@_reading.split
+@_reading.split()
 @convert.to_ids_option
 @click.option(
     "--confidence-threshold", type=float, help="Drop instances that score less.  [default: 0.5]"

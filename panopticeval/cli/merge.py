@@ -14,7 +14,7 @@ from panopticeval.cli import _reading, _shared
 @_shared.force_option
 @_shared.json_option
 @_shared.workers_option
-@_reading.options()
+@_reading.options(default_split="all")
 def command(
     datasets: tuple[str, ...],
     output: str,

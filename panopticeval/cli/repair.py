@@ -17,7 +17,7 @@ from panopticeval.cli import FAILED, _reading, _shared
 @_shared.force_option
 @_shared.json_option
 @_shared.workers_option
-@_reading.options()
+@_reading.options(default_split=_reading.ALL_FOR_A_FOLDER)
 def command(dataset: str, output: str, force: bool, as_json: bool, **keywords: Any) -> None:
     """Write a corrected copy of a dataset.
 

@@ -15,7 +15,7 @@ from panopticeval.cli import _reading, _shared
 )
 @click.option("--seed", type=int, metavar="N", help="Chooses among fair splits.  [default: 0]")
 @click.option(
-    "--group", metavar="REGEX", help="Keep together the file names in which this finds the same."
+    "--group", metavar="REGEX", help="Keep together images whose file names give the same match."
 )
 @click.option(
     "--twins/--no-twins", default=True, help="Keep copies of a photograph together.  [default: on]"
@@ -23,7 +23,7 @@ from panopticeval.cli import _reading, _shared
 @_shared.force_option
 @_shared.json_option
 @_shared.workers_option
-@_reading.options()
+@_reading.options(default_split="all")
 def command(dataset: str, output: str, force: bool, as_json: bool, **keywords: Any) -> None:
     """Divide a dataset into balanced splits.
 

@@ -13,7 +13,7 @@ from panopticeval.cli import _reading, _shared
 @click.option("-o", "--output", metavar="FILE", help="Save as .json, or as an .html page.")
 @_shared.force_option
 @_shared.workers_option
-@_reading.options()
+@_reading.options(default_split="val; all for a page")
 def command(dataset: str, as_json: bool, output: str | None, force: bool, **keywords: Any) -> None:
     """Count a dataset's images, segments and sizes.
 

@@ -41,7 +41,7 @@ def _print_rules(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     callback=_print_rules,
     help="Print every rule as Markdown, and exit.",
 )
-@_reading.options(predictions=True)
+@_reading.options(predictions=True, default_split="all; predictions are of val")
 def command(dataset: str, strict: bool, form: str | None, as_json: bool, **keywords: Any) -> None:
     """Find every defect of a dataset or a submission.
 

@@ -167,6 +167,11 @@ def _looks_like(folder: Path, report: Reporter) -> str:
     files = [name for name in names if name.count("/") < 2 and re.search(r"\.(json|ya?ml)$", name)]
     if files and fitting in (None, "two-channel", "label-maps"):  # any masks or photographs fit
         return f"Name a file in it, such as {folder / files[0]}. It holds {some(files)}."
+    if report.side == "gt" and any(Path(name).stem.endswith("_cp_masks") for name in names):
+        return (
+            "It looks like Cellpose's. For its truth, pass --from label-maps --category cell "
+            "--suffix _masks. For its predictions, add --pred-suffix _cp_masks."
+        )
     advice = f"It looks like {fitting}, which {option} {fitting} reads. " if fitting else ""
     if fitting in BENCHMARKS and report.side == "gt":
         advice += f"For its official score, pass --protocol {fitting}. "

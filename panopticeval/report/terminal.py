@@ -20,7 +20,7 @@ LISTED = 5
 _READINGS = {
     "raw": "raw category ids",
     "names": "indices of names",
-    "categories": "its own categories, by name",
+    "categories": "their own categories, matched by name",
 }
 _VARIANTS = ("small", "medium", "large", "boundary", "agnostic")
 

@@ -160,7 +160,7 @@ NO_PHOTOGRAPHS = Rule(
     "no-photographs",
     "info",
     "The folder of photographs is absent, so masks were not compared with them.",
-    "Nothing to do for scoring; training needs the photographs.",
+    "To train, put the photographs there or correct the path. Scoring does not need them.",
 )
 ORPHAN_PNG = Rule(
     "PE222",

@@ -137,7 +137,9 @@ def _photographs(
         )
     if not found:
         folder = folders[0] if folders else copies
-        report(rules.INPUT_UNUSED, f"has no photographs. The trainer will seek them in {folder}.")
+        message = f"has no photographs. The trainer will seek them in {folder}."
+        remedy = "Put them there. Or convert again with --image-dir DIR."
+        report(rules.INPUT_UNUSED, message, remedy=remedy)
         return folder
     if absent := [(i, n) for i, n in zip(source.image_ids, names, strict=True) if n not in found]:
         raise PanopticEvalError(

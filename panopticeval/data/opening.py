@@ -169,7 +169,7 @@ def _looks_like(folder: Path, report: Reporter) -> str:
         return f"Name a file in it, such as {folder / files[0]}. It holds {some(files)}."
     if report.side == "gt" and any(Path(name).stem.endswith("_cp_masks") for name in names):
         return (
-            "It looks like Cellpose's. For its truth, pass --from label-maps --category cell "
+            "It looks like Cellpose's. For its truth, pass --from label-maps, --category NAME and "
             "--suffix _masks. For its predictions, add --pred-suffix _cp_masks."
         )
     advice = f"It looks like {fitting}, which {option} {fitting} reads. " if fitting else ""

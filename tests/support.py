@@ -1,9 +1,11 @@
 """Builders that tests share. Files are written with Pillow, never with the code under test."""
 
+import contextlib
 import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 from click.testing import CliRunner
 from hypothesis import strategies as st
 from PIL import Image
@@ -117,3 +119,11 @@ def image_pairs(draw, crowds=True, void=True, largest=14):
     for entry in sides[0][1]:
         entry["iscrowd"] = int(crowds and entry["category_id"] in (CAT, DOG) and rng.random() < 0.3)
     return tuple(sides)
+
+
+def link(path, target):
+    """A symbolic link; Windows grants those only to some users."""
+    with contextlib.suppress(OSError):
+        path.symlink_to(target, target_is_directory=target.is_dir())
+    if not path.is_symlink():
+        pytest.skip("needs symbolic links")

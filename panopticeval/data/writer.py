@@ -182,6 +182,8 @@ class PanopticWriter:
                 os.rmdir(folder)
 
     def _safe(self, name: str, image_id: ImageId) -> str:
+        if _is_zip(self.path) and not _is_unicode(name):
+            raise PanopticEvalError(f"A ZIP cannot hold the file name {name!r}.")
         if safe := inside_folder(name):
             return safe
         report = Reporter([], file=self.path)
@@ -228,8 +230,6 @@ class PanopticWriter:
         with zipfile.ZipFile(self._main, "w") as archive:
             archive.writestr(f"{self.path.stem}.json", text, zipfile.ZIP_DEFLATED)
             for name in names:
-                if not _is_unicode(name):
-                    raise PanopticEvalError(f"A ZIP cannot hold the file name {name!r}.")
                 archive.write(f"{self._masks}/{name}", f"{self.path.stem}/{name}")
 
 

@@ -6,6 +6,7 @@ import contextlib
 import errno
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
@@ -27,6 +28,7 @@ from panopticeval.io.png.marks import marked
 from panopticeval.io.signals import ending_cleanly
 from panopticeval.typedefs import StrPath
 
+_NO_NAME = re.compile("[\0\ud800-\udc7f\udd00-\udfff]|[^/]{256}")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -129,23 +131,20 @@ def write_durably(path: Path, data: bytes) -> None:
 
 def save_mask(folder: Path, name: str, png: bytes, kind: Kind = "mask") -> None:
     """As `save_file`, with the mark that lets a later output replace it."""
-    try:
-        data = marked(png, kind, name)
-    except ValueError:  # a name that `save_file` refuses
-        data = png
-    save_file(folder, name, data)
+    save_file(folder, name, marked(png, kind, name))
 
 
 def save_file(folder: Path, name: str, data: bytes) -> None:
     """Write a file at a relative name in a Folder's stand-in, whole or not at all."""
+    # Windows would take half a surrogate pair, and its error for a long name does not say so.
+    if _NO_NAME.search(name):
+        raise PanopticEvalError(f"No file can have the name {name!r}: it is too long, or no text.")
     path = f"{folder}/{name}"
     try:
         if "/" in name:
             os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "wb", buffering=1 << 16) as file:
             file.write(data)
-    except ValueError:  # a null character, or half a surrogate pair
-        raise PanopticEvalError(f"No file can have the name {name!r}.") from None
     except BaseException:
         with contextlib.suppress(OSError):
             os.unlink(path)

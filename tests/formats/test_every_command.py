@@ -111,6 +111,8 @@ def test_render_and_report(case, tmp_path):
 
 @pytest.mark.parametrize("name", ["pannuke", "conic", "hovernet", "semantickitti"])
 def test_benchmarks_files_score_as_converted(shared, tmp_path, name):
+    if name == "hovernet":
+        pytest.importorskip("scipy")
     sides = [next((shared / "benchmarks" / name).glob(f"{side}*")) for side in ("gt", "pred")]
     first = [pe.convert(path, tmp_path / f"{path.stem}.json", name).path for path in sides]
     np.testing.assert_equal(pe.score(*sides, from_format=name).metrics, pe.score(*first).metrics)

@@ -15,8 +15,9 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
 
 # Runs the CLI, and signals itself just before the given file operation.
 SIGNALLED = """
-import os, sys
+import os, signal, sys
 from panopticeval.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 number, event, skip = int(sys.argv.pop(1)), sys.argv.pop(1), [int(sys.argv.pop(1))]
 def hook(name, arguments):
     if name == event and ".partial-" in str(arguments):

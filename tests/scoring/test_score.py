@@ -13,7 +13,19 @@ import pytest
 
 import panopticeval as pe
 from panopticeval.io.workers import cgroup_quota, usable_cpus
-from tests.support import CASES, CAT, CATEGORIES, DEMO, ROOT, SKY, edit_json, run, seg, write_pair
+from tests.support import (
+    CASES,
+    CAT,
+    CATEGORIES,
+    DEMO,
+    ROOT,
+    SKY,
+    edit_json,
+    link,
+    run,
+    seg,
+    write_pair,
+)
 
 GT, PRED = DEMO / "gt.json", DEMO / "pred.json"
 IMAGE = ([[1, 2]], [seg(1, CAT), seg(2, SKY)])
@@ -67,7 +79,7 @@ def test_masks_beside_the_json_elsewhere_or_linked(tmp_path):
     (tmp_path / "pred").rename(tmp_path / "other")
     assert pe.score(inside, pred, pred_dir=tmp_path / "other").pq == 1
     (tmp_path / "pred").mkdir()
-    (tmp_path / "pred" / "1.png").symlink_to(tmp_path / "other" / "1.png")
+    link(tmp_path / "pred" / "1.png", tmp_path / "other" / "1.png")
     assert pe.score(inside, pred).pq == 1
 
 

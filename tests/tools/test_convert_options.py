@@ -16,6 +16,7 @@ from tests.support import (
     ROAD,
     SKY,
     edit_json,
+    link,
     read_images,
     run,
     seg,
@@ -289,13 +290,13 @@ def test_the_command_reports_losses_as_text_or_json(source, tmp_path):
 
 
 @pytest.mark.parametrize("command", [pe.convert, pe.repair])
-@pytest.mark.parametrize("link", ["gt/city", "gt/city/1.png"])
-def test_masks_behind_links_are_never_replaced(tmp_path, command, link):
+@pytest.mark.parametrize("linked", ["gt/city", "gt/city/1.png"])
+def test_masks_behind_links_are_never_replaced(tmp_path, command, linked):
     source = write_json(tmp_path / "gt.json", [IMAGE], CATEGORIES)
     edit_json(source, lambda d: d["annotations"][0].update(file_name="city/1.png"))
     (tmp_path / "gt").rename(tmp_path / "out")
-    (tmp_path / link).parent.mkdir(parents=True)
-    (tmp_path / link).symlink_to(tmp_path / link.replace("gt/city", "out"))
+    (tmp_path / linked).parent.mkdir(parents=True)
+    link(tmp_path / linked, tmp_path / linked.replace("gt/city", "out"))
     with pytest.raises(pe.PanopticEvalError, match="is an input"):
         command(source, tmp_path / "out.json", overwrite=True)
 

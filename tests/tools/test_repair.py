@@ -15,6 +15,7 @@ from tests.support import (
     SKY,
     edit_json,
     image_pairs,
+    link,
     read_ids,
     read_images,
     run,
@@ -226,7 +227,7 @@ def test_no_input_is_replaced_even_by_force(sample, out):
     sample.add_train()
     linked = write_json(out, {1: (SECOND, [])}, CATEGORIES)
     shutil.move(sample.mask(), out.with_suffix("") / "1.png")
-    sample.mask().symlink_to(out.with_suffix("") / "1.png")
+    link(sample.mask(), out.with_suffix("") / "1.png")
     before = contents(out.parent)
     for target in (sample.gt, sample.folder / "train.json", out.with_name("in.json"), linked):
         done = run("repair", sample.dataset, target, "--force")

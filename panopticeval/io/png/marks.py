@@ -22,7 +22,7 @@ def marked(png: bytes, kind: str, name: str) -> bytes:
     if not png.startswith(_START) or len(png) < _AT:
         return png
     head, rest = png[:_AT], png[_AT + _LENGTH * png.startswith(_OPENING, _AT) :]
-    digest = zlib.crc32(rest, zlib.crc32(head + os.fsencode(f"{kind}/{name}")))
+    digest = zlib.crc32(rest, zlib.crc32(head + f"{kind}/{name}".encode(errors="surrogatepass")))
     chunk = _OPENING + struct.pack(">I", digest)
     return b"".join([head, chunk, struct.pack(">I", zlib.crc32(chunk[4:])), rest])
 

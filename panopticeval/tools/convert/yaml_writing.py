@@ -97,6 +97,8 @@ def _folders(folders: list[Path], root: Path) -> Any:
 
 def relative_path(target: Path, root: Path) -> str:
     real = target.parent.resolve() / target.name
+    if real.drive != root.resolve().drive:  # on Windows, no relative path leads there
+        return real.as_posix()
     return Path(os.path.relpath(real, root.resolve())).as_posix()
 
 

@@ -226,14 +226,15 @@ class Overlaps:
         image_ids: list[ImageId] = []
         gt, pred = Spool(SEGMENT), Spool(SEGMENT)
         gt_counts, pred_counts, sizes = (Spool(np.int64) for _ in range(3))
-        pairs, bands = ([Spool(np.int64) for _ in Pairs._fields] for _ in range(2))
+        # Rows wait in half the room, since whatever makes the parts needs memory too.
+        pairs, bands = ([Spool(np.int32), Spool(np.int32), Spool(np.int64)] for _ in range(2))
         has_bands = False
         for part in parts:
             has_bands = part.bands is not None
             for columns, table in ((pairs, part.pairs), (bands, part.bands)):
                 if table is not None:
-                    columns[0].add(table.gt + len(gt) * (table.gt >= 0))
-                    columns[1].add(table.pred + len(pred) * (table.pred >= 0))
+                    columns[0].add((table.gt + len(gt) * (table.gt >= 0)).astype(np.int32))
+                    columns[1].add((table.pred + len(pred) * (table.pred >= 0)).astype(np.int32))
                     columns[2].add(table.pixels)
             image_ids += part.image_ids
             if part.sizes is not None:
@@ -241,12 +242,18 @@ class Overlaps:
             for rows, counts, side in ((gt, gt_counts, part.gt), (pred, pred_counts, part.pred)):
                 rows.add(side.rows)
                 counts.add(np.diff(side.offsets))
+                if len(rows) >> 31:
+                    raise MemoryError("An evaluation holds fewer than 2**31 segments a side.")
+
+        def widened(columns: list[Spool]) -> Pairs:
+            return Pairs(*(columns.pop(0).finish().astype(np.int64, copy=False) for _ in range(3)))
+
         return cls(
             image_ids,
             Ragged(gt.finish(), _offsets(gt_counts.finish())),
             Ragged(pred.finish(), _offsets(pred_counts.finish())),
-            Pairs(*map(Spool.finish, pairs)),
-            Pairs(*map(Spool.finish, bands)) if has_bands else None,
+            widened(pairs),
+            widened(bands) if has_bands else None,
             sizes.finish() if len(sizes) else None,
         )
 

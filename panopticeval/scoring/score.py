@@ -105,6 +105,8 @@ def score_opened(
         for part, found in parts:
             findings.extend(found)
             yield part
+        if last_use:
+            truth.segments = pred.segments = None
 
     if last_use and truth.file and pred.file and truth.photographs is None:
         truth.images.clear()  # only other formats need them to read a mask
@@ -114,8 +116,6 @@ def score_opened(
     )
     with contextlib.closing(parts):  # also where Ctrl-C falls between two parts
         overlaps = Overlaps.join(gathered(parts))
-    if last_use:
-        truth.segments = pred.segments = None
     evaluation = Evaluation(overlaps, truth.categories, options, truth.videos, attributes)
     details = {"pred_ids": pred.id_reading}
     return summarise(evaluation, truth.reporter(findings), pred.reporter(findings), details)

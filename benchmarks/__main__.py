@@ -4,6 +4,7 @@ import compileall
 import contextlib
 import importlib
 import importlib.metadata
+import logging
 import pkgutil
 import platform
 import tempfile
@@ -40,6 +41,7 @@ def main(
     scale: float,
 ) -> None:
     """Run benchmark suites (all by default) and print Markdown tables."""
+    logging.getLogger("panopticeval").setLevel(logging.ERROR)  # no notices among the rows
     # As pip did for the peers; an editable install may have no bytecode.
     compileall.compile_dir(Path(panopticeval.__file__).parent, quiet=1)
     versions = []

@@ -100,7 +100,7 @@ def _on_files(bench: Bench, folder: Path) -> Iterator[Row]:
             "label-maps",
             5000,
             repeated("{:012}.png", _label_map, with_images=True),
-            ("--divisor", 256),
+            ("--divisor", 256, "--zero", "void"),
         ),
         (
             "cityscapes",

@@ -33,12 +33,15 @@ def run(bench: Bench) -> Iterator[Row]:
         return adapters.from_transformers(output, labels, fuse=stuff)
 
     def nearly_equal(ours: list[pe.Panoptic], others: list[pe.Panoptic]) -> bool:
-        """transformers resizes by way of 384 × 384, so that edges differ."""
-        same = [a.to_semantic() == b.to_semantic() for a, b in zip(ours, others, strict=True)]
-        return bool(np.mean([image.mean() for image in same]) > 0.95)
+        """transformers resizes by way of 384 × 384, so edges differ; and it fills in void."""
+        same = [
+            (a.to_semantic() == b.to_semantic())[gt.data > 0].mean()
+            for a, b, (gt, _) in zip(ours, others, pairs, strict=True)
+        ]
+        return bool(np.mean(same) > 0.99)
 
     yield bench.compare(
-        "Logits of 100 queries to segments (95% of pixels agree)",
+        "Logits of 100 queries to segments (99% of labelled pixels agree)",
         lambda: [adapters.from_queries(*output, categories)[0] for output in outputs],
         "transformers",
         lambda: [theirs(*output) for output in outputs],

@@ -32,6 +32,7 @@ def is_public(value):
 
 
 def test_annotations_resolve_and_a_mistyped_keyword_lists_the_real_ones():
+    pytest.importorskip("mmengine")  # every module is imported, the adapters too
     functions = [f for f in public_functions() if f.__module__ != calls.__name__]
     assert {pe.score, pe.split, pe.PanopticQuality.update} <= set(functions)
     for function in functions:

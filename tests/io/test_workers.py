@@ -95,6 +95,7 @@ def test_default_scoring_leaves_slow_imports_alone():
     )
     pe.score(DEMO / "gt.json", DEMO / "pred.json")  # compiling would import them
     loaded = set(python(script, "score", DEMO / "gt.json", DEMO / "pred.json").stdout.split())
+    loaded -= set(python("import numpy, sys; print(*sys.modules)").stdout.split())  # 1.26 loads ma
     assert "msgspec" in loaded and not loaded & {"pydantic", "numpy.ma", "PIL", "yaml", "jinja2"}
 
 

@@ -43,7 +43,11 @@ def choose_images(
     if wanted is not None:
         from panopticeval.data.image_lists import keep_images
 
-        source = source.take(keep_images(source, wanted), is_part=True)
+        kept = keep_images(source, wanted)
+        chosen = set(kept.tolist())
+        others = (n for at, names in enumerate(_names(source)) if at not in chosen for n in names)
+        left_out = frozenset(map(posixpath.basename, others))
+        source = source.take(kept, is_part=True, names_left_out=left_out)
     for at in np.flatnonzero(source.places < 0).tolist():
         report(rules.MASK_ABSENT, f"has no file {source.stem(at)}.png.", source.image_ids[at])
     return source
@@ -164,10 +168,26 @@ def _pair_names(lead: Source, other: Source) -> Array:
         fits += [tails.get(name) for name in names]
         if found := next((fit for fit in fits if fit and len(fit) == 1), None):
             places[at] = place = min(found)
+            if lead.names_left_out:
+                _check_folder(lead, at, other, place)
             if (owner := owners.setdefault(place, at)) != at:
                 both = f"{lead.image_ids[owner]} and {lead.image_ids[at]}"
                 raise PanopticEvalError(f"The file {other.stem(place)!r} fits images {both}.")
     return places
+
+
+def _check_folder(lead: Source, at: int, other: Source, place: int) -> None:
+    """Leaving out B/1 does not make the file "1" that of A/1; lying in a folder A does."""
+    own, given = lead.names(at), other.names(place)
+    shared = lead.names_left_out.intersection(given)
+    nested = [name for name in own if "/" in name and posixpath.basename(name) in shared]
+    paths = [Path(other.path, name).absolute().as_posix() for name in given]
+    if nested and not any(path.endswith(f"/{name}") for path in paths for name in nested):
+        raise PanopticEvalError(
+            f"The file {other.stem(place)!r} in {other.path} fits image {lead.image_ids[at]}, and "
+            f"also one that was left out. If it is the former's, put it in a folder named "
+            f"{posixpath.dirname(nested[0])}."
+        )
 
 
 def unpaired(source: Source, places: Array) -> list[ImageId]:

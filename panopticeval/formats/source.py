@@ -72,6 +72,7 @@ class Source:
     plan: Plan = None  # type: ignore[assignment]
     places: Array = None  # type: ignore[assignment]  # of each image in the files; -1 if absent
     is_part: bool = False  # only some of its images were asked for
+    names_left_out: frozenset[str] = frozenset()  # by `keep_images`, without their folders
     photographs: Photographs | None = None
     id_reading: str | None = None  # of predictions: raw, names or categories
     start: int = 0  # of a batch: its first image's position

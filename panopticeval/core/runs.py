@@ -74,7 +74,7 @@ def collect_runs(
 ) -> Runs:
     """Call `fill(ends, ids)` with ever larger buffers until it returns a count, not -1.
 
-    The result lies in this thread's buffers for `slot`; `copy()` it to keep it.
+    The result is the caller's own: it never shares memory with another mask.
     """
     ends, ids = _buffers.__dict__.get(slot) or _grown(slot, _FIRST_CAPACITY)
     while (count := fill(ends, ids)) < 0:
@@ -85,7 +85,9 @@ def collect_runs(
         ends, ids = _grown(slot, min(8 * len(ends) + 2 * shape[-1], enough))
     if not 0 <= count <= most:
         raise TooManyRunsError
-    return Runs(shape, ends[:count], ids[:count])
+    runs = Runs(shape, ends[:count], ids[:count])
+    is_lent = ids.nbytes <= LARGEST_KEPT
+    return runs.copy() if is_lent else runs
 
 
 def _grown(slot: str, capacity: int) -> tuple[Array, Array]:
@@ -118,7 +120,7 @@ def _flat(array: Array) -> Array:
 
 
 def _scanned(flat: Array, shape: tuple[int, ...], shift: int) -> Runs:
-    return collect_runs(shape, "array", partial(_scan, flat, shape[-1], shift)).copy()
+    return collect_runs(shape, "array", partial(_scan, flat, shape[-1], shift))
 
 
 @kernel

@@ -86,6 +86,7 @@ REMEDIES = [
     ("PE629", f"stats blobs {CELLS}", "--binary connected", "--binary whole"),
     ("PE629", f"stats outlined {CELLS}", "--void 255", "--void 254"),
     ("PE629", f"stats bare {DIVIDED}", "--bare-stuff", "--no-bare-stuff"),
+    ("PE629", "score gt.json tracked --pred-from yolo", "--track-ids", "--no-track-ids"),
     ("PE629", "stats mot --from step", "--categories mot.txt --things person"),
     (
         "PE608",
@@ -214,7 +215,8 @@ def inputs(tmp_path_factory):
     for name, values in pictures.items():
         save(root / f"{name}.png", values)
     texts = {"keep.txt": "1", "cat.txt": "cat", "mot.txt": "a\nb\nc\nd\nperson"}
-    texts |= {"raw/1.txt": f"{CAT} 0 0 0.5 0 0.5 1 0 1", "only_cats.yaml": "dog: null"}
+    texts |= {"raw/1.txt": f"{CAT} 0 1 0 0 0.5 0 0.5 1 0.4 0.99", "only_cats.yaml": "dog: null"}
+    texts |= {"tracked/1.txt": "0 0 0 0.5 0 0.5 0.9 0.4 1"}
     for name, text in texts.items():
         write(root / name, text)
     write(root / "tissues.csv", "image_id,tissue\n0,Liver\n")

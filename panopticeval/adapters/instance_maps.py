@@ -16,6 +16,7 @@ from panopticeval.core.linking import pieces
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import unused_id
 from panopticeval.data.panoptic import Panoptic, check_shape, one_image, runs_of
+from panopticeval.formats.numbered_objects import white_doubt
 from panopticeval.io.arrays import as_array, as_integers
 from panopticeval.schema.categories import BACKGROUND_KEY, Categories, check_known
 from panopticeval.schema.options import ScoringKeywords
@@ -41,6 +42,7 @@ def from_label_map(
     *,
     classes: Any = None,
     zero: Zero = "background",
+    void: int | None = None,
     binary: Binary | None = None,
     axes: int = 2,
 ) -> Panoptic:
@@ -50,7 +52,7 @@ def from_label_map(
     is unlabelled, and such an object is excused. `categories` are by default those of
     `label_map_categories()`. With several things, `classes` is a map of category ids, in which
     0 is outside the objects; a thing's pixels that have no number are a crowd. A volume
-    needs `axes=3`.
+    needs `axes=3`. `void` is the value, or the class, of unlabelled pixels.
 
     A map with one value in separate blobs needs `binary`: "connected" makes each blob an object,
     and "whole" makes them one.
@@ -64,10 +66,16 @@ def from_label_map(
         maps = as_integers(classes, "classes"), as_integers(label_map, "A label map")
         if maps[0].shape != maps[1].shape:
             raise PanopticEvalError(f"classes has shape {maps[0].shape}, not {maps[1].shape}.")
-        void = [] if 0 in isthing and 0 not in _backgrounds(known) else [0]
+        outside = [] if 0 in isthing and 0 not in _backgrounds(known) else [0]
         pairs = np.stack(maps, -1, dtype=np.int64)
-        read = from_pairs(pairs, known, void=void, zero_is_crowd=True, axes=axes)
-        return _on_background(read.runs, read.segments_info, background)
+        if void is not None:
+            outside.append(void)
+        read = from_pairs(pairs, known, void=outside, zero_is_crowd=True, axes=axes)
+        filled = _on_background(read.runs, read.segments_info, background)
+        if void is None:
+            return filled
+        ids = np.where(maps[0].reshape(filled.shape) == void, 0, filled.data)
+        return Panoptic(ids, filled.segments_info, axes=axes)
     things = [category for category, flag in isthing.items() if flag]
     if len(things) != 1:
         raise PanopticEvalError(
@@ -77,9 +85,19 @@ def from_label_map(
     runs, objects = _values(label_map, axes)
     if objects and objects[0] < 0:
         raise PanopticEvalError(f"The label map holds {objects[0]}, but objects count up from 1.")
+    if void is None and (doubt := white_doubt(objects)):
+        raise PanopticEvalError("In the label map, {} {}".format(*doubt))
+    is_void = runs.ids == void
+    objects = [value for value in objects if value != void]
     if len(objects) == 1 and binary != "whole":
-        runs, objects = _blobs(runs, binary)
-    return _on_background(runs, [{"id": i, "category_id": things[0]} for i in objects], background)
+        runs, objects = _blobs(runs._replace(ids=np.where(is_void, 0, runs.ids)), binary)
+    entries = [{"id": i, "category_id": things[0]} for i in objects]
+    ids = np.where(is_void, 0, runs.ids)
+    is_outside = (ids == 0) & ~is_void
+    if background is not None and is_outside.any():
+        ids[is_outside] = unused_id(objects)
+        entries.append({"id": unused_id(objects), "category_id": background})
+    return Panoptic.from_runs(runs.relabel(ids), entries)
 
 
 @public
@@ -89,6 +107,7 @@ def score_label_maps(
     pred: Any,
     category: str = "object",
     zero: Zero = "background",
+    void: int | None = None,
     binary: Binary | None = None,
     axes: int = 2,
     **options: Unpack[ScoringKeywords],
@@ -106,8 +125,10 @@ def score_label_maps(
 
     def read(maps: Sequence[Any]) -> Iterator[Panoptic]:
         # As in a folder: where some maps number their objects, a lone value is one object.
-        rule = "whole" if any(len(_values(m, axes)[1]) > 1 for m in maps) else binary
-        return (from_label_map(m, categories, zero=zero, binary=rule, axes=axes) for m in maps)
+        is_numbered = any(len(set(_values(m, axes)[1]) - {void}) > 1 for m in maps)
+        rule = "whole" if is_numbered else binary
+        for one in maps:
+            yield from_label_map(one, categories, zero=zero, void=void, binary=rule, axes=axes)
 
     for image_id, (truth, guess) in enumerate(zip(read(gts), read(preds), strict=True)):
         metric.update(pred=guess, gt=truth, image_id=image_id)

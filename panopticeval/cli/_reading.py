@@ -58,6 +58,11 @@ _particular = section(
         help="With --divisor: stuff is stored as its bare class.",
     ),
     click.option(
+        "--track-ids/--no-track-ids",
+        default=None,
+        help="yolo: whether a last 1 is a track id, where no file shows it.",
+    ),
+    click.option(
         "--binary",
         type=click.Choice(["connected", "whole"]),
         help="With --category: whether each blob of a foreground mask is an object.",
@@ -81,8 +86,8 @@ _predictions = section(
     click.option("--pred-dir", metavar="DIR", help="Their PNGs.  [default: X/ for X.json]"),
     click.option(
         "--pred-ids",
-        type=click.Choice(["raw", "names"]),
-        help="Whether their category ids are the truth's raw ids or indices of names.",
+        type=click.Choice(["raw", "names", "from-one"]),
+        help="Whether their classes are the truth's raw ids, indices of names, or indices plus 1.",
     ),
     click.option(
         "--pred-suffix",

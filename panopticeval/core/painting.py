@@ -65,6 +65,23 @@ def paint(
     return Runs(shape, bounds[1:], owners), won
 
 
+def erase(masks: Ragged, shape: tuple[int, int], erasers: Array) -> Ragged:
+    """Each mask without the pixels that a later one of the `erasers` covers."""
+    latest, _ = paint(masks, shape, erasers[::-1].copy())
+    starts, stops = masks.rows.T
+    first = latest.ends.searchsorted(starts, "right")
+    counts = latest.ends.searchsorted(stops, "left") - first + 1
+    # Cut each span into the runs of `latest` that it crosses.
+    spans = np.repeat(np.arange(len(starts)), counts)
+    runs = first[spans] + np.arange(len(spans)) - (counts.cumsum() - counts)[spans]
+    piece_starts = np.maximum(starts[spans], (latest.ends - latest.lengths)[runs])
+    piece_stops = np.minimum(stops[spans], latest.ends[runs])
+    owners = masks.images[spans]
+    is_kept = latest.ids[runs] - 1 <= owners
+    rows = np.stack([piece_starts, piece_stops], axis=1)[is_kept]
+    return Ragged(rows, owners[is_kept].searchsorted(np.arange(len(masks.offsets))))
+
+
 def paint_planes(runs: Runs, planes: Array, count: int) -> Array:
     """`count` boolean masks, each true on the runs that `planes` sends to it."""
     masks = np.zeros((count, int(runs.ends[-1])), np.uint8)

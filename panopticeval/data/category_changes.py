@@ -9,8 +9,14 @@ from typing import Any
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter, refuse
 from panopticeval.data.category_names import chosen_ids, read_mapping
-from panopticeval.formats.plan import Targets
-from panopticeval.schema.categories import BACKGROUND_KEY, Categories, match_names, positions
+from panopticeval.formats.plan import BACKGROUND, Targets
+from panopticeval.schema.categories import (
+    BACKGROUND_KEY,
+    Categories,
+    is_background_name,
+    match_names,
+    positions,
+)
 from panopticeval.schema.reading import Reading
 from panopticeval.text import some
 from panopticeval.typedefs import Record
@@ -24,6 +30,7 @@ class Changing:
     targets: Targets
     retired: dict[int, tuple[str, int | None]] = field(default_factory=dict)
     unmapped: Categories | None = None
+    added: set[int] = field(default_factory=set)
 
     def map(self, mapping: Path | Mapping[Any, Any]) -> None:
         """Categories that end up with one name merge into the one that had it, or the lowest id."""
@@ -71,7 +78,8 @@ class Changing:
         flags = dict(zip(self.categories.ids, self.categories.isthing, strict=True))
         own = {name: flags[i] for i, name in names.items()}
         known = {new: flags[old] for old, new in step.items()}
-        self.categories, self.retired, self.unmapped = given, {}, None
+        self.retired = self._retired_among(given)
+        self.categories, self.unmapped = given, None
         self._keep(
             [
                 {**r, "isthing": r.get("isthing", known.get(r["id"], own.get(r["name"])))}
@@ -79,6 +87,36 @@ class Changing:
             ]
         )
         self._then(step | {i: self.add_background(names[i], True) for i in added})
+
+    def _retired_among(self, given: Categories) -> dict[int, tuple[str, int | None]]:
+        """What the mapping does to predictions, whose ids are now those of `given`."""
+        names, offered = self.categories.name_by_id, given.name_by_id
+        everywhere = match_names(names.values(), offered, Reporter([]))
+        former = match_names([name for name, _ in self.retired.values()], offered, Reporter([]))
+        ids_agree = all(everywhere.get(name, i) == i for i, name in names.items())
+        unreachable = iter(range(BACKGROUND + 2, 0))  # for a name that no id stands for
+        retired: dict[int, tuple[str, int | None]] = {}
+        for old_id, (name, target) in self.retired.items():
+            if target is not None and names[target] not in everywhere:
+                continue
+            new_target = None if target is None else everywhere[names[target]]
+            if name in former:
+                retired[former[name]] = (name, new_target)
+            elif ids_agree and offered.get(old_id) is None:
+                retired[old_id] = (name, new_target)
+            else:
+                retired[next(unreachable)] = (name, new_target)
+        return retired
+
+    def mark_background(self, *, even_stuff: bool, things: Collection[int]) -> None:
+        """A class that is spelled as the background, and not called a thing, is the background."""
+        records = self.categories.coco_records()
+        for record in records:
+            is_open = "isthing" not in record or (even_stuff and not record["isthing"])
+            is_named = is_background_name(record["name"], record["id"])
+            if is_open and is_named and record["id"] not in things:
+                record |= {"isthing": 0, BACKGROUND_KEY: 1}
+        self._keep(records)
 
     def find_things(self, reading: Reading, *, is_needed: bool) -> None:
         if reading.things is not None and reading.stuff is not None:
@@ -103,13 +141,16 @@ class Changing:
     def add_background(self, name: str, always_marked: bool) -> int:
         """The id of the stuff category of this name, added after the others if there is none."""
         known, report = self.categories, Reporter([])
-        if always_marked and known.backgrounds:
+        if known.backgrounds and (always_marked or is_background_name(name)):
             return known.backgrounds[0]
         found = match_names([name], known.name_by_id, report).get(name)
         refuse(report.findings)
         records, indices, yaml_names = known.coco_records(), known.index_by_id, known.yaml_names
         if found is None:
-            found, index = max(known.ids) + 1, max([*known.indices, *yaml_names]) + 1
+            # Above the ids that a mapping took away too, which predictions may still use.
+            found = max([*known.ids, *self.retired]) + 1
+            index = max([*known.indices, *yaml_names]) + 1
+            self.added.add(found)
             records.append({"id": found, "name": name, "isthing": 0, BACKGROUND_KEY: 1})
             indices, yaml_names = (
                 indices | {found: index},

@@ -39,7 +39,9 @@ def require_all(words: list[Word], names: Mapping[int, str], where: object) -> l
     return [found[word] for word in words]
 
 
-def chosen_ids(given: Names, names: Mapping[int, str], option: str) -> set[int]:
+def chosen_ids(
+    given: Names, names: Mapping[int, str], option: str, *, with_all: bool = True
+) -> set[int]:
     """Names or ids, as a list or between commas; or "all", or "none"."""
     items: list[Word] = [given] if isinstance(given, str) else list(given)
     whole = find_all(items, names)  # a name may hold commas
@@ -48,7 +50,7 @@ def chosen_ids(given: Names, names: Mapping[int, str], option: str) -> set[int]:
         if isinstance(item, int) or item in whole:
             words.append(item)
         elif item == "all":
-            words += names
+            words += names if with_all else []
         elif item != "none":
             words += [word for word in item.split(",") if word.strip()]
     return set(require_all(words, names, option))

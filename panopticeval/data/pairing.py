@@ -117,6 +117,8 @@ def pair(lead: Source, other: Source) -> Array:
     if lead.file is not None and other.file is not None and other.file.has_image_ids:
         return by_id
     by_name = _pair_names(lead, other)
+    if other.by_ultralytics and (by_name >= 0).any():  # its ids are only its photographs' stems
+        return by_name
     named = by_name >= 0
     gain, differing = (by_id >= 0).sum() - named.sum(), np.flatnonzero(named & (by_id != by_name))
     if not len(differing):

@@ -12,14 +12,21 @@ from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.formats import FORMATS
 from panopticeval.formats.plan import BACKGROUND, Plan, Targets
 from panopticeval.formats.source import Source
-from panopticeval.schema.categories import Categories, category_ids, match_names, place_categories
-from panopticeval.schema.reading import Reading
+from panopticeval.schema.categories import (
+    Categories,
+    category_ids,
+    is_background_name,
+    match_names,
+    place_categories,
+)
+from panopticeval.schema.reading import PredIds, Reading
 from panopticeval.text import fold
 
 if TYPE_CHECKING:
     from panopticeval.data.references import References
 
 _DETECTORS = ("instances", "yolo")
+_COCO_CLASSES = 80
 _NO_CATEGORIES = (
     "Give the truth here: a panoptic JSON with categories, or a data.yaml. "
     "Or name the categories with --categories FILE."
@@ -64,7 +71,8 @@ def plan_predictions(pred: Source, truth: Source, reading: Reading, report: Repo
     categories, retired, used = truth.categories, truth.plan.retired, _used(pred)
     own = {r["id"]: r["name"] for r in pred.categories.records if r.get("name") is not None}
     known = {i: name for i, (name, _) in retired.items()} | categories.name_by_id
-    raw: Targets = {i: new for i, (_, new) in retired.items()} | {i: i for i in categories.ids}
+    raw: Targets = {i: i for i in categories.ids}
+    raw |= {i: new for i, (_, new) in retired.items()}
     labels: Mapping[int, str] | None = None
     if pred.assumes_categories and not _covers(known, own):
         own = {}
@@ -87,14 +95,22 @@ def plan_predictions(pred: Source, truth: Source, reading: Reading, report: Repo
         if asked is None and (reading.from_ids or pred.has_indices):
             asked = "raw" if reading.from_ids == "raw" else "names"
         counted = truth.plan.unmapped or categories
-        by_index = asked == "names" if asked else _are_indices(used, counted, report)
+        if asked is None and reading.from_format == "instances":
+            asked = _ultralytics_ids(pred, truth, counted)
+        by_index = asked != "raw" if asked else _are_indices(used, counted, report)
         pred.id_reading, labels = ("names", counted.yaml_names) if by_index else ("raw", None)
         targets = (
             {n: raw[i] for n, i in _by_index(counted).items() if i in raw} if by_index else raw
         )
-        if truth.has_background and pred.merges_stuff and reading.from_format in _DETECTORS:
-            # They know nothing of a background that we added: that is a class one too high.
-            targets = {n: i for n, i in targets.items() if i not in categories.backgrounds}
+        # A number that lands on a background that we added is a class one too high.
+        unreachable = set(truth.plan.added)
+        if pred.has_background or reading.from_format in _DETECTORS:
+            unreachable |= _last_background(categories)
+        unreachable -= set(pred.categories.backgrounds)  # it lists that category itself
+        targets = {n: i for n, i in targets.items() if i not in unreachable}
+        if asked == "from-one":
+            pred.id_reading, labels = asked, None
+            targets = {n + 1: i for n, i in targets.items()}
     if _has_background(pred, targets, reading) and (zero := _background(truth)) is not None:
         targets[BACKGROUND] = zero
     merged = truth.plan.joined & {new for _, new in retired.values()}
@@ -107,11 +123,39 @@ def plan_predictions(pred: Source, truth: Source, reading: Reading, report: Repo
     _adopt(pred, _with_tracks(plan, pred), report if len(categories) else Reporter([]), labels)
 
 
+def _last_background(categories: Categories) -> set[int]:
+    """A conversion adds its background after all other categories."""
+    return {i for i in categories.backgrounds if i == max(categories.ids)}
+
+
+def _ultralytics_ids(pred: Source, truth: Source, counted: Categories) -> PredIds | None:
+    """Ultralytics' predictions.json counts classes from 1, but from 0 up to version 8.3.47.
+    On COCO it gives COCO's ids."""
+    used = set(pred.used_categories or ())
+    classes = [i for i in counted.ids if i not in _last_background(counted)]
+    from_one = {index + 1: i for index, i in _by_index(counted).items()}
+    is_alike = all(from_one.get(i) == i for i in used)
+    if 0 in used or is_alike or not used <= from_one.keys():
+        return None
+    if pred.by_ultralytics and classes[0] == 0 and len(classes) != _COCO_CLASSES:
+        return "from-one"
+    fits_as_ids = used <= set(classes)
+    if pred.by_ultralytics and not fits_as_ids:
+        return "from-one" if len(classes) != _COCO_CLASSES else None
+    is_coco = counted.name_by_id.get(90) == "toothbrush"
+    if fits_as_ids and not is_coco and (pred.by_ultralytics or truth.has_indices):
+        raise PanopticEvalError(
+            f"{pred.path} has no class 0, so its classes may count from 1, as Ultralytics' do. "
+            "If so, pass --pred-ids from-one. If they are the truth's ids, pass --pred-ids raw."
+        )
+    return None
+
+
 def _background(truth: Source) -> int | None:
     """The category that is marked so, or else the stuff that is named so."""
     known = truth.categories
     stuff = (i for i, isthing in zip(known.ids, known.isthing, strict=True) if not isthing)
-    named = (i for i in stuff if fold(known.name_by_id[i]) == "background")
+    named = (i for i in stuff if is_background_name(known.name_by_id[i], i))
     return next(itertools.chain(known.backgrounds, named), None)
 
 
@@ -167,7 +211,7 @@ def _are_indices(used: Collection[int] | None, categories: Categories, report: R
 
 def _has_background(source: Source, targets: Targets, reading: Reading) -> bool:
     is_zero_free = 0 not in targets and reading.void != 0
-    return source.has_background and (is_zero_free or source.has_indices)
+    return source.has_background and (is_zero_free or source.empty is not None)
 
 
 def _covers(offered: Mapping[int, str], wanted: Mapping[int, str]) -> bool:
@@ -203,10 +247,16 @@ def _altered(source: Source, given: References | None, reading: Reading, report:
         state.targets |= dict.fromkeys(given.unevaluated)
         state.retired |= {i: (name, None) for i, name in given.unevaluated.items()}
     is_needed = source.file is None if reading.needs_isthing is None else reading.needs_isthing
+    if source.file is None:
+        names = state.categories.name_by_id
+        named = changes.chosen_ids(reading.things or (), names, "--things", with_all=False)
+        state.mark_background(even_stuff=source.has_background, things=named)
     state.find_things(reading, is_needed=is_needed or reading.from_format == "label-maps")
     background = None
     if _has_background(source, state.targets, reading) and not reading.things_only:
         state.targets[BACKGROUND] = state.add_background(reading.background or "background", True)
+    elif source.has_background and state.targets.get(0) in state.categories.backgrounds:
+        state.targets[BACKGROUND] = state.targets[0]
     if reading.background is not None:
         background = state.add_background(reading.background, False)
     if reading.to_ids == "contiguous":
@@ -217,7 +267,9 @@ def _altered(source: Source, given: References | None, reading: Reading, report:
     plan = Plan(
         state.categories, state.targets, joined, background, {}, None, redefines, state.retired
     )
-    return _with_tracks(replace(plan, unmapped=state.unmapped), source)
+    return _with_tracks(
+        replace(plan, unmapped=state.unmapped, added=frozenset(state.added)), source
+    )
 
 
 def _joined(targets: Targets, by_default: bool, asked: bool | None) -> frozenset[int]:

@@ -23,13 +23,13 @@ _RGB, _RGBA = rb"\A.PNG.{21}\x02", rb"\A.PNG.{21}\x06"
 # A folder is taken to look like the first format whose sign it has.
 FORMATS = {
     "panoptic": Format("coco_panoptic.reader", "data.panoptic_sink", (*_NUMBERED, "gt_dir")),
-    "instances": Format("instances", "formats.instances", (*_NUMBERED, "overlap")),
+    "instances": Format("instances", "formats.instances", (*_NUMBERED, "overlap", "zero")),
     "semantic": Format(None, "formats.semantic_maps"),
     "cityscapes": Format("cityscapes", None, ("split",), r"_instanceIds\.png$"),
     "step": Format("step", None, ("split", "from_ids"), r"/\d{4}/\d{6}\.png$", _RGB),
     "voc": Format("voc", None, (*_NUMBERED, *_MAPS, "split"), r"/SegmentationObject/"),
     "labelme": Format("labelme", None, _SHAPES, r"\.json$", rb'"shapes"'),
-    "yolo": Format("yolo", None, _SHAPES, r"\.txt$", rb"\d+ [01]\.\d+ "),
+    "yolo": Format("yolo", None, (*_SHAPES, "track_ids"), r"\.txt$", rb"\d+ [01]\.\d+ "),
     "bdd100k": Format("bdd100k", None, (*_FILES, "split", "zero"), r"/bitmasks/.*png$", _RGBA),
     "semantickitti": Format("semantickitti", None, ("split",), r"\.label$"),
     "nuscenes": Format("nuscenes", None, ("split",), r"_panoptic\.npz$"),

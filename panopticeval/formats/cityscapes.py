@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections.abc import Collection
 from pathlib import Path
@@ -16,6 +17,7 @@ from panopticeval.formats.source import Source, each_image
 from panopticeval.io.files import files_in, is_file, is_folder, read_lines
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.reading import Reading
+from panopticeval.text import fold
 from panopticeval.typedefs import ImageId, Record
 
 _SUFFIX = "_instanceIds.png"
@@ -64,9 +66,7 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
     if len(kinds) > 1:
         raise PanopticEvalError(f"{path} holds gtFine and gtCoarse. Name one of them as SRC.")
     folder = folders.split_folder(path.joinpath(*kinds), reading.split)
-    labels = folder.parent.parent / "label_colors.txt"  # of CVAT's and Datumaro's export
-    if is_file(labels) and not any(line.endswith(" car") for line in read_lines(labels)[26:27]):
-        raise PanopticEvalError(f"{labels} lists other classes than Cityscapes'. {_OTHER_CLASSES}")
+    _check_export_labels(folder)
     files, images = dict[ImageId, str](), dict[str, Record]()
     written: list[str | None] = []
     for name in (name for name in files_in(folder) if name.endswith(_SUFFIX)):
@@ -83,6 +83,19 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
     source.merges_stuff, source.split = False, folders.split_name(folder)
     source.image_folders = folders.first_folder(folder, f"../../leftImg8bit/{source.split}")
     return source
+
+
+def _check_export_labels(folder: Path) -> None:
+    """CVAT and Datumaro number a project's own labels by their lines in label_colors.txt."""
+    for above in (".", "..", "../.."):
+        listing = Path(os.path.normpath(folder / above / "label_colors.txt"))
+        if not is_file(listing):
+            continue
+        names = [fold(line).replace(" ", "").lstrip("0123456789\t") for line in read_lines(listing)]
+        for label, (name, _, _) in LABELS.items():
+            if names[label : label + 1] != [name.replace(" ", "")]:
+                message = f"{listing} lists other classes than Cityscapes'. {_OTHER_CLASSES}"
+                raise PanopticEvalError(message)
 
 
 def _read(file: str, image: Record, plan: Plan, journal: Journal) -> tuple[Runs, list[Record]]:

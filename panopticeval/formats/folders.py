@@ -34,7 +34,12 @@ from panopticeval.text import counted, some
 from panopticeval.typedefs import Array, ImageId, Record
 
 LABEL_SUFFIXES = (".png", ".tif", ".tiff", ".npy", ".npz")
-PHOTOGRAPH_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp")
+PHOTOGRAPH_SUFFIXES = (
+    *(".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"),
+    *(".avif", ".dng", ".heic", ".heif", ".jp2", ".jpeg2000", ".mpo", ".pfm"),
+)
+_OTHER_IMAGE_SUFFIXES = (".gif", ".jfif", ".jxl", ".ppm", ".pgm", ".pbm", ".tga", ".exr", ".dcm")
+_SIDE_FILE_SUFFIXES = (".txt", ".json", ".xml", ".npy", ".csv", ".cache", ".yaml")
 _SPLITS = ("train", "val", "test")
 _EVEN_GREY = 0x010101
 _MASK_ENDING = re.compile(r"(?i)(_cp)?[_.-](masks?|labels?|seg[a-z]*|inst[a-z]*|gt)$")
@@ -65,6 +70,7 @@ def label_files(
         message = f"{counted(len(others), 'file')} of another kind, not read: {some(others)}."
         report.about(folder)(rules.INPUT_UNUSED, message)
     stems = {name: posixpath.splitext(name)[0] for name in labels}
+    _check_skipped_masks(folder, [n for n in names if not n.startswith(outputs)], stems, ending)
     if ending and not (lenient and not any(stem.endswith(ending) for stem in stems.values())):
         # Cellpose's X_cp_masks is its output for X, and not the truth of an image X_cp.
         has_output = ending == "_masks" and any(s.endswith("_cp_masks") for s in stems.values())
@@ -89,6 +95,37 @@ def label_files(
         named = f" whose name ends in {ending}" if ending else ""
         raise PanopticEvalError(f"{folder} holds no {' or '.join(suffixes)} files{named}.")
     return found
+
+
+def _check_skipped_masks(
+    folder: Path, names: list[str], stems: dict[str, str], ending: str | None
+) -> None:
+    """An image of another type is a mask that would be skipped, unless it is a photograph."""
+    read = set(stems.values())
+    for name in names if stems else ():
+        stem, suffix = posixpath.splitext(name)
+        is_image = suffix.lower() in (*PHOTOGRAPH_SUFFIXES, *_OTHER_IMAGE_SUFFIXES)
+        is_photograph = suffix.lower() in (".jpg", ".jpeg") and not ending
+        if is_image and not is_photograph and stem not in read and stem.endswith(ending or ""):
+            raise PanopticEvalError(
+                f"{folder / name} is of a type that is not read as a mask. Save it as the others "
+                "are, or move it out of the folder."
+            )
+
+
+def check_no_other_images(
+    folder: Path, names: list[str], photographs: list[str], labelled: list[str]
+) -> None:
+    """Refuse a photograph of an unknown type, whose image would be left out."""
+    known, wanted = set(photographs), set(labelled)
+    for name in names:
+        stem, suffix = posixpath.splitext(name)
+        has_label = stem in wanted and suffix.lower() not in _SIDE_FILE_SUFFIXES
+        if name not in known and (has_label or suffix.lower() in _OTHER_IMAGE_SUFFIXES):
+            raise PanopticEvalError(
+                f"{folder / name} is of a type that YOLO does not read. Save it as JPEG or PNG, "
+                "or move it out of the folder."
+            )
 
 
 def _check_one_kind(folder: Path, stems: dict[str, str], report: Reporter) -> None:
@@ -210,6 +247,11 @@ def read_colours(path: str, journal: Journal, slot: str = "mask") -> tuple[Runs,
         palette = np.frombuffer(file.palette.ljust(768, b"\0"), np.uint8).reshape(-1, 3)
         runs = runs.relabel((palette @ np.array([1, 256, 65536]))[runs.ids])
     return runs, file.header.colour in (PALETTE, RGB, RGBA)
+
+
+def white_of(path: str) -> int:
+    """The value of white in a grey file."""
+    return (1 << load(path).header.depth) - 1 if _is_png(path) else 255
 
 
 def read_channels(path: str, journal: Journal, *, alpha: bool = False) -> Runs:

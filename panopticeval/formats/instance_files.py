@@ -61,6 +61,10 @@ def read_instance_file(path: Path, about_source: Reporter) -> Source:
     if records and isinstance(records[0], dict) and "segments_info" in records[0]:
         remedy = f"Read it with {report.option('--from')} panoptic."
         raise fatal(report, rules.WRONG_STRUCTURE, "is panoptic JSON.", remedy)
+    if records and not any(isinstance(r, dict) and r.get("segmentation") for r in records):
+        remedy = "Export masks or polygons. A box alone is not a mask."
+        if all(isinstance(record, dict) and "bbox" in record for record in records):
+            raise fatal(report, rules.WRONG_STRUCTURE, "holds only boxes, for detection.", remedy)
     categories = Categories.from_records(read_categories(document.get("categories") or [], report))
     images = read_images(document["images"], report) if document.get("images") else {}
     # detectron2's semantic results name the photograph, and give no image id.
@@ -75,6 +79,9 @@ def read_instance_file(path: Path, about_source: Reporter) -> Source:
         count = counted(sum(len(groups.pop(key)) for key in unlisted), "annotation")
         message = f"{count} left out, since the list of images lacks {some(unlisted)}."
         about_source(rules.INPUT_UNUSED, message)
+    names: list[str | None] = [*groups] if are_named else [None] * len(groups)
+    if not images and not are_named:
+        names = [_photograph_of(group) for group in groups.values()]
     used = {record["category_id"] for group in groups.values() for _, record in group}
     if 0 not in used and _has_project_category(categories.records):
         categories = Categories.from_records(categories.records[1:])
@@ -83,13 +90,25 @@ def read_instance_file(path: Path, about_source: Reporter) -> Source:
         None,
         [images[key]["id"] if images else group[0][1]["image_id"] for key, group in groups.items()],
         list(groups.values()),
-        [*groups] if are_named else [None] * len(groups),
+        names,
         images=images,
         categories=categories,
         used_categories=used,
         empty=[],
         extra=top_level_extras(document),
+        by_ultralytics=bool(groups) and all(map(_is_stem, groups, names)),
     )
+
+
+def _photograph_of(group: list[Placed]) -> str | None:
+    """Ultralytics names the photograph in each result."""
+    names = {str(record.get("file_name")) for _, record in group}
+    name = group[0][1].get("file_name")
+    return name if isinstance(name, str) and len(names) == 1 else None
+
+
+def _is_stem(image_id: str, photograph: str | None) -> bool:
+    return photograph is not None and Path(photograph).stem.lstrip("0") == image_id.lstrip("0")
 
 
 def _has_only_name(record: Any) -> bool:

@@ -15,8 +15,8 @@ from panopticeval.core.rle import encode_segments
 from panopticeval.core.runs import Runs
 from panopticeval.formats.instance_files import Placed, read_instance_file
 from panopticeval.formats.journal import Journal
-from panopticeval.formats.objects import coco_spans, paint_objects
-from panopticeval.formats.plan import Plan
+from panopticeval.formats.objects import UNLABELLED, coco_spans, paint_objects
+from panopticeval.formats.plan import BACKGROUND, Plan
 from panopticeval.formats.source import Sink, Source, each_image, other_keys
 from panopticeval.io.arrays import MAX_RGB_ID
 from panopticeval.io.json_text import json_list, json_text
@@ -28,6 +28,9 @@ from panopticeval.typedefs import Record
 if TYPE_CHECKING:
     from panopticeval.data.panoptic import Panoptic
 
+# A detector must not learn the background as a class, so it is no annotation. This top-level key
+# names it, and the second, in an image's entry, holds the pixels that are void all the same.
+_BACKGROUND_KEY, _VOID_KEY = "background", "unlabelled"
 _CROWDS_REMEDY = (
     "If each mask is one object, as in CVAT's export, pass --crowds objects. "
     "If they are crowds, pass --crowds keep."
@@ -42,6 +45,11 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
     source.merges_stuff = not were_segments
     if reading.crowds is None and not were_segments:
         source.check = _check_crowds
+        if "tag_categories" in source.extra:  # Darwin marks every mask with a hole as a crowd
+            for _, record in itertools.chain.from_iterable(source.contents):
+                record["iscrowd"] = 0
+    background = source.extra.pop(_BACKGROUND_KEY, None)
+    source.has_background = isinstance(background, str) and reading.zero != "void"
     return source
 
 
@@ -64,6 +72,8 @@ def _check_crowds(source: Source) -> None:
             things += not is_stuff[label]
             if record.get("iscrowd"):
                 crowds += not is_stuff[label]
+                if record.get("area") == 0:
+                    doubts.append(f"image {image_id} has a crowd of area 0")
                 if is_stuff[label] or label in seen:
                     name = plan.categories.names[plan.position_of[label]]
                     what = "a crowd of the stuff" if is_stuff[label] else "several crowds of"
@@ -82,8 +92,11 @@ def _read(
     plan: Plan,
     journal: Journal,
 ) -> tuple[Runs, list[Record]]:
-    shape, masks = coco_spans(annotations, image, journal)
     ids = [record["segment_id"] for _, record in annotations] if were_segments else None
+    if _VOID_KEY in image:
+        void = {"category_id": UNLABELLED, "segmentation": image[_VOID_KEY]}
+        annotations = [*annotations, (_VOID_KEY, void)]
+    shape, masks = coco_spans(annotations, image, journal)
     return paint_objects(annotations, shape, masks, policy, plan, journal, ids)
 
 
@@ -92,6 +105,7 @@ def open_sink(path: Path, source: Source, writing: Writing, report: Reporter) ->
     output_suffix(path, [".json"])
     # pycocotools gives a result that has a box the box's area, which would skew AP by size.
     omitted = ("id", "bbox", "area") if writing.results else ("id",)
+    background = source.plan.targets.get(BACKGROUND) if source.plan.background is None else None
     images: list[str] = []
     numbers = itertools.count(1)  # COCOeval takes id 0 for "unmatched"
 
@@ -108,8 +122,13 @@ def open_sink(path: Path, source: Source, writing: Writing, report: Reporter) ->
                 "segmentation": {"size": panoptic.shape, "counts": text},
             }
             for record, text in zip(panoptic.full_records(), texts, strict=True)
+            if record["category_id"] != background
         ]
-        return json_text(batch.entry(at, panoptic.shape)), list(map(json_text, annotations))
+        image = other_keys(batch.entry(at, panoptic.shape), (_VOID_KEY,))
+        if background is not None and not panoptic.runs.ids.all():
+            (counts,) = encode_segments(panoptic.runs.relabel(panoptic.runs.ids == 0), [1])
+            image[_VOID_KEY] = {"size": panoptic.shape, "counts": counts}
+        return json_text(image), list(map(json_text, annotations))
 
     def collect(written: Iterable[tuple[str, list[str]]]) -> None:
         lines = []
@@ -128,7 +147,9 @@ def open_sink(path: Path, source: Source, writing: Writing, report: Reporter) ->
         head = {"info": {}, **source.extra}
         if source.videos:
             head.pop("videos", None)  # its frames are among the images now
-        head["categories"] = source.categories.coco_records()
+        head["categories"] = [r for r in source.categories.coco_records() if r["id"] != background]
+        if background is not None:
+            head[_BACKGROUND_KEY] = source.categories.name_by_id[background]
         file.write("[" if writing.results else json_text(head)[:-1] + ',\n"annotations":[')
         yield Sink(write, collect, forkable=True)
         file.write("\n]\n" if writing.results else f'\n],\n"images":{json_list(images)}}}\n')

@@ -134,13 +134,32 @@ def _read_overlaid(
 def _classes_by_colour(file: str, colours: NameList, journal: Journal) -> Runs:
     runs, is_coloured = folders.read_colours(file, journal, "classes")
     table = {_VOC_OUTLINE: IGNORED_CLASS} | colours.by_colour
-    table = table if is_coloured else {255: IGNORED_CLASS} | colours.by_line
+    table = table if is_coloured else _grey_table(runs, file, colours, journal)
     if unknown := [value for value in folders.areas_of(runs) if value not in table]:
         shown = [tuple(v.to_bytes(3, "little")) for v in unknown] if is_coloured else unknown
         remedy = "Use the labelmap.txt of this export, and masks that were not smoothed or resized."
         message = f"holds {some(shown)}, which the label map lacks."
         raise journal.refusal(rules.UNKNOWN_LABEL, message, file, remedy)
     return runs.remap(table)
+
+
+def _grey_table(runs: Runs, file: str, colours: NameList, journal: Journal) -> dict[int, int]:
+    """A grey map holds line numbers, or colours that an optimiser stored as grey levels."""
+    values = folders.areas_of(runs)
+    by_number = {255: IGNORED_CLASS} | colours.by_line
+    white = folders.white_of(file)
+    levels = {value: value * 255 // white * 0x010101 for value in values}
+    by_colour = {v: colours.by_colour[c] for v, c in levels.items() if c in colours.by_colour}
+    if len(by_colour) < len(values):
+        return by_number
+    differing = [value for value in values if by_number.get(value) != by_colour[value]]
+    if differing and values.keys() <= by_number.keys():
+        name = colours.categories.name_by_id.get(by_colour[differing[0]], "background")
+        shade = "white" if differing[0] == white else "grey"
+        message = f"holds {differing[0]}: a number, or the labelmap's {shade} for {name!r}."
+        remedy = "Save the class maps in RGB colours."
+        raise journal.refusal(rules.AMBIGUOUS_LABELS, message, file, remedy)
+    return by_colour
 
 
 def _entries(

@@ -7,6 +7,7 @@ import io
 import math
 import ntpath
 import posixpath
+import unicodedata
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -29,10 +30,10 @@ from panopticeval.formats.objects import UNLABELLED, paint_objects
 from panopticeval.formats.plan import BACKGROUND, Plan
 from panopticeval.formats.source import Source, each_image
 from panopticeval.io.files import files_in, inside_folder, is_file, read_json
-from panopticeval.schema.categories import Categories
+from panopticeval.schema.categories import Categories, is_background_name
 from panopticeval.schema.coco import report_problems
 from panopticeval.schema.reading import Overlap, Reading
-from panopticeval.text import counted, some
+from panopticeval.text import counted, fold, some
 from panopticeval.typedefs import Array, Record
 
 _Coordinate = Annotated[float, Field(gt=-(2**25), lt=2**25)]
@@ -70,9 +71,13 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
     folder = folders.split_folder(path, reading.split)
     pages = _read_pages(folder, report)
     source = folders.source_of_names(folder, {name[:-5]: name for name in pages})
+    for shape in (shape for page in pages.values() for shape in page["shapes"]):
+        label = unicodedata.normalize("NFC", shape["label"]).strip()
+        shape["label"] = "_background_" if is_background_name(label) else label
     labels = {shape["label"] for page in pages.values() for shape in page["shapes"]}
     ids = {label: at for at, label in enumerate(sorted(labels - _SPECIAL.keys()), 1)}
     source.categories = Categories.from_records([{"id": i, "name": n} for n, i in ids.items()])
+    source.check = _check_spellings if reading.categories is None else None
     source.read = each_image(partial(_read, reading.overlap, ids | _SPECIAL))
     source.folder, source.contents = None, [page["shapes"] for page in pages.values()]
     source.inputs += [folder / name for name in pages]
@@ -87,6 +92,19 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
     places = [folder, *folders.first_folder(folder, "../images", "../JPEGImages")]
     source.image_folders = [p for p in places if any(is_file(p / name) for name in names)][:1]
     return source
+
+
+def _check_spellings(source: Source) -> None:
+    """Labels are typed, so two that differ only in case may or may not be one class."""
+    spellings: dict[str, str] = {}
+    for name in source.categories.names:
+        first = spellings.setdefault(fold(name), name)
+        if first != name:
+            raise PanopticEvalError(
+                f"{source.path}: the labels {first!r} and {name!r} differ only in case. To join "
+                f"them, write the line '{first}: {name}' in a file, and pass --mapping FILE. To "
+                "keep them apart, list both in --categories FILE."
+            )
 
 
 def _read_pages(folder: Path, report: Reporter) -> dict[str, Any]:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.io.files import read_lines
-from panopticeval.schema.categories import Categories
+from panopticeval.schema.categories import Categories, is_background_name
 from panopticeval.typedefs import Record
 
 IGNORED_CLASS = 65535
-_BACKGROUNDS, _IGNORED = ("background", "_background_"), ("ignored", "__ignore__")
+_IGNORED = ("ignored", "__ignore__")
 
 _COLOURED = re.compile(r"(.+?) *: *(\d{1,3}) *, *(\d{1,3}) *, *(\d{1,3}) *(?::[^:]*){0,2}")
 _UNCOLOURED = re.compile(r"(.+?)::[^:]*:[^:]*")  # the colours are then Pascal VOC's
@@ -38,7 +38,7 @@ def read_name_list(path: Path) -> NameList:
     # LabelMe's lists begin with these two, which are -1 and 0 in its maps.
     names = lines[lines[:1] == ["__ignore__"] :]
     records: list[Record] = [{"id": at, "name": name} for at, name in enumerate(names)]
-    if names and names[0].lower() in _BACKGROUNDS:
+    if names and is_background_name(names[0], 0):
         del records[0]
     return NameList(Categories.from_records(records, {r["id"]: r["id"] for r in records}), {}, {})
 
@@ -57,7 +57,7 @@ def _label_map(path: Path, lines: list[str]) -> NameList:
                 f"{path}: {name!r} has the colour of another label, so masks cannot tell them "
                 "apart. Give each label its own colour, and export again."
             )
-        if name in _IGNORED or name.lower() in _BACKGROUNDS:
+        if name in _IGNORED or is_background_name(name, at):
             label = IGNORED_CLASS if name in _IGNORED else 0
         else:
             records.append({"id": (label := len(records) + 1), "name": name, "color": colour})

@@ -91,13 +91,21 @@ def _check_numbered(
         message = f"its {len(values):,} values lie in scattered specks, like a picture's shades."
         remedy = "Export the labels themselves, without smoothing or lossy compression."
         raise journal.refusal(rules.WRONG_PIXELS, message, file, remedy)
-    if void is None and values[-1] in _WHITE and values[-2] == len(values) - 1 < values[-1] - 1:
-        message = f"its objects are numbered up to {values[-2]}, but it also holds {values[-1]}."
-        remedy = (
-            f"If that is unlabelled, as Pascal VOC's outlines are, pass --void {values[-1]}. "
-            f"If it is an object, name a value that no pixel has: --void {values[-1] - 1}."
-        )
-        raise journal.refusal(rules.AMBIGUOUS_LABELS, message, file, remedy)
+    if void is None and (doubt := white_doubt(values)):
+        raise journal.refusal(rules.AMBIGUOUS_LABELS, doubt[0], file, doubt[1])
+
+
+def white_doubt(values: Sequence[int]) -> tuple[str, str] | None:
+    """The question, and its remedy, where objects count up from 1 and there is also white."""
+    if len(values) < 2 or values[-1] not in _WHITE or values[-2] >= values[-1] // 2:
+        return None
+    message = f"its objects are numbered up to {values[-2]}, but it also holds {values[-1]}."
+    remedy = (
+        f"If that is unlabelled, as Pascal VOC's outlines are, pass --void {values[-1]}. "
+        f"If it is an object, name a value that no pixel has: --void {values[-1] - 1}."
+    )
+    is_counted = values[-2] <= 2 * len(values)  # a crop may have lost some
+    return (message, remedy) if is_counted else None
 
 
 def _are_shades(runs: Runs, areas: dict[int, int]) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from panopticeval.checks import rules
-from panopticeval.core.painting import paint, span_areas
+from panopticeval.core.painting import erase, paint, span_areas
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import Ragged
 from panopticeval.core.transposing import transpose
@@ -58,6 +58,13 @@ def paint_objects(
     """`masks` are column-major spans. Segments get `ids`, or are numbered in order."""
     labels = [record["category_id"] for _, record in annotations]
     plan.check_known(set(labels) - {BACKGROUND, UNLABELLED}, journal)
+    backgrounds = {
+        BACKGROUND,
+        *(i for i, new in plan.targets.items() if new in plan.categories.backgrounds),
+    }
+    is_eraser = np.array([label == UNLABELLED or label in backgrounds for label in labels], bool)
+    if policy is None and is_eraser.any():
+        masks = erase(masks, shape[::-1], np.flatnonzero(is_eraser))
     areas = span_areas(masks)
     # A dropped mask goes before painting, or it would leave a hole in those below it.
     is_kept = np.array([plan.targets.get(label, 0) is not None for label in labels], bool)
@@ -67,12 +74,13 @@ def paint_objects(
     order = kept[_ranking([annotations[at] for at in kept], areas[kept], policy, plan, journal)]
     columns, won = paint(masks, shape[::-1], order)
     if ((won < areas) | (areas == 0)).any():
+        is_kept &= ~is_eraser | (policy is not None)
         lost = np.where(is_kept, areas - won, 0)
         if policy == "fail" and lost.any():
             message = _first_overlap(annotations, masks, columns, lost)
             raise journal.refusal(rules.MASKS_OVERLAP, message)
         _report_losses([name for name, _ in annotations], is_kept, areas, lost, journal)
-    background = len(labels) + 1 if BACKGROUND in plan.targets else 0
+    background = max(ids or [len(labels)]) + 1 if BACKGROUND in plan.targets else 0
     painted, entries = np.full(len(labels) + 1, background), []
     for at in np.flatnonzero(won).tolist():
         if labels[at] == UNLABELLED:
@@ -99,16 +107,18 @@ def _ranking(
     if policy is not None:
         return np.lexsort((later, areas) if policy == "smaller" else (later,))
     records = [record for _, record in annotations]
-    places = [
-        -1 if r["category_id"] == BACKGROUND else plan.position_of.get(r["category_id"], -1)
-        for r in records
-    ]
-    is_stuff = plan.categories.is_stuff[np.array(places, np.int64)]
+    places = np.array([plan.position_of.get(r["category_id"], -1) for r in records], np.int64)
+    is_stuff = plan.categories.is_stuff[places]
+    is_eraser = (places < 0) | plan.categories.is_background[places]
     scores = np.array([record.get("score") for record in records], np.float64)
-    for layer in (is_stuff, ~is_stuff):  # scores rank only where all rivals have one
+    for layer in (
+        is_stuff & ~is_eraser,
+        ~is_stuff & ~is_eraser,
+        is_eraser,
+    ):  # scores rank only where all rivals have one
         if np.isnan(scores[layer]).any():
             scores[layer] = 0
-    return np.lexsort((later, areas, -scores, is_stuff))
+    return np.lexsort((later, areas, -scores, is_stuff, is_eraser))
 
 
 def _first_overlap(annotations: list[Placed], masks: Ragged, columns: Runs, lost: Array) -> str:

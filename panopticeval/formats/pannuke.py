@@ -21,6 +21,7 @@ from panopticeval.typedefs import Array
 AXES = 3
 CATEGORIES = numbered(["neoplastic", "inflammatory", "connective", "dead", "epithelial"])
 _CHANNELS = (5, 6)  # a sixth is the background, and is not read
+_LARGEST_NUCLEUS = 500  # pixels, of one that fills most of a crop
 _CLASSES = np.array(CATEGORIES.ids)[:, None]
 
 
@@ -60,8 +61,22 @@ def _planes(instances: Array) -> Array:
     return (instances | _CLASSES << stacks.CLASS_SHIFT) * (instances > 0)
 
 
-def label(image: Array, journal: Journal) -> Labelled:
+def _channels(image: Array, journal: Journal) -> tuple[Runs, Array]:
+    """Networks often give the background first, where PanNuke has it last."""
     runs, instances = stacks.channel_runs(image, _CHANNELS, journal)
+    is_first = instances[0] == 1
+    area = runs.lengths[is_first].sum()
+    if instances[0].max() == 1 and area > max(_LARGEST_NUCLEUS, runs.ends[-1] // 2):
+        has_other = image.reshape(-1, image.shape[2])[runs.ends - 1, 1:].any(axis=1)
+        if (is_first != has_other).all():
+            message = "has its background in channel 0, but PanNuke's is the last channel."
+            remedy = "Move it there, with numpy.roll(masks, -1, axis=-1)."
+            raise journal.refusal(rules.WRONG_PIXELS, message, remedy=remedy)
+    return runs, instances
+
+
+def label(image: Array, journal: Journal) -> Labelled:
+    runs, instances = _channels(image, journal)
     planes = _planes(instances)
     return stacks.layers(runs, planes, planes.max(axis=0))
 
@@ -73,7 +88,7 @@ def label_classified(runs: Runs, classes: Array) -> Labelled:
 
 
 def _label_flat(image: Array, journal: Journal) -> Labelled:
-    runs, instances = stacks.channel_runs(image, _CHANNELS, journal)
+    runs, instances = _channels(image, journal)
     if shared := int(runs.lengths[np.count_nonzero(instances, axis=0) > 1].sum()):
         message = f"channels overlap on {counted(shared, 'pixel')}, which the highest one got."
         journal.note(rules.OVERLAP_RESOLVED, message, remedy="--protocol pannuke scores them all.")

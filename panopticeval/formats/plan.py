@@ -38,6 +38,7 @@ class Plan:
     labels: Mapping[int, str] = field(default_factory=dict)  # the source's names, for messages
     advice: str | None = None  # for an unknown class
     unmapped: Categories | None = None  # before a mapping: predicted indices still count these
+    added: frozenset[int] = frozenset()  # categories that no file lists
 
     @classmethod
     def keeping(cls, categories: Categories) -> Plan:

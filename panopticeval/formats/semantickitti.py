@@ -96,6 +96,10 @@ def _scans(folder: Path, own: str) -> dict[tuple[str, str], str]:
         raise PanopticEvalError(f"{folder} holds no .label files, as in sequences/08/{own}.")
     # Predictions are often written into the dataset, beside its labels.
     parts = {name: path for name, path in parts.items() if path[-2] == own} or parts
+    if own == "predictions" and all("/labels/" in f"/{name}" for name in parts):
+        raise PanopticEvalError(
+            f"{folder} holds labels, but no predictions, as in sequences/08/predictions."
+        )
     found: dict[tuple[str, str], str] = {}
     for name, path in parts.items():
         sequence = next((p for p in path[-2:-4:-1] if len(p) == 2 and p.isdecimal()), "")

@@ -57,6 +57,7 @@ class Source:
     has_indices: bool = False  # its classes are indices of the categories, and 0 is the first
     assumes_categories: bool = False  # its categories are only those of its best-known dataset
     invents_ids: bool = False  # its files name their categories, and give them no numbers
+    by_ultralytics: bool = False  # a results list whose image ids are its photographs' stems
     needs_sizes: bool = False  # its masks are in fractions of the image
     check: Callable[[Source], None] | None = None  # of a truth, once its categories are settled
     extra: Record = field(default_factory=dict)  # further top-level keys, such as `info`

@@ -3,7 +3,7 @@ fractions of the width and height, and in predictions perhaps a confidence."""
 
 from __future__ import annotations
 
-import math
+import contextlib
 import os
 import posixpath
 from functools import partial
@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
 from panopticeval.core.runs import Runs
-from panopticeval.formats import folders
-from panopticeval.formats.coco_masks import Shape, image_shape
-from panopticeval.formats.instance_files import Placed
+from panopticeval.formats import folders, yolo_rows
+from panopticeval.formats.coco_masks import image_shape
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.objects import coco_spans, paint_objects
 from panopticeval.formats.plan import Plan
@@ -26,11 +25,12 @@ from panopticeval.io.files import files_in, is_file, is_folder, is_yaml, read_li
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.data_yaml import DataYaml
 from panopticeval.schema.reading import Overlap, Reading
-from panopticeval.text import counted, shown, some
+from panopticeval.text import counted, some
 from panopticeval.typedefs import Record
 
 _NAMES = "classes.txt"
-_REMEDY = "Write a class index and then x y pairs between 0 and 1, with spaces between them."
+_SAMPLED = 32
+_POSES = "holds boxes with keypoints, not polygons: these are labels for pose estimation."
 
 
 class _Folders(NamedTuple):
@@ -45,6 +45,8 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
     needs_photographs = report.side == "gt" and reading.images is None
     file = config_of(path)
     config = read_data_yaml(file, report.about(file), is_yolo=True) if file else None
+    if config and "kpt_shape" in (config.model_extra or {}):
+        raise PanopticEvalError(f"{file} {_POSES}")
     if file and config and config.splits:
         split = reading.split or config.default_split()
         parts = _of_split(file, config, split, reading.image_dir, needs_photographs, report)
@@ -55,7 +57,7 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
         parts = [_of_labels(labels, reading.image_dir, needs_photographs, report)]
         split = folders.split_name(labels) or ""
     source = _source(parts, needs_photographs)
-    source.read = each_image(partial(_read, reading.overlap))
+    source.read = each_image(partial(_read, reading.overlap, _track_ids(source, reading, report)))
     source.categories = _categories(config, parts[0].labels, path)
     source.split, source.empty = split or None, ""
     source.has_indices = source.needs_sizes = True
@@ -107,6 +109,8 @@ def _of_split(
         if place.suffix == ".txt":
             parts += _of_list(place)
         else:
+            if is_folder(place / "images") and is_folder(place / "labels"):
+                place /= "images"  # Ultralytics searches a split's folder at any depth
             labels = _swapped(place, "images", "labels")
             parts.append(_of_labels(labels, image_dir or place, needs_photographs, report))
     if not parts:
@@ -139,7 +143,7 @@ def _of_labels(
     """A photograph without a label file shows no object."""
     folder = given or _swapped(labels, "labels", "images")
     texts = files_in(labels) if is_folder(labels) else []
-    stems = [name[:-4] for name in texts if name.endswith(".txt") and name != _NAMES]
+    stems = [name[:-4] for name in texts if name.lower().endswith(".txt") and name != _NAMES]
     if not stems:
         raise PanopticEvalError(f"{labels} holds no YOLO labels: a .txt file for each photograph.")
     if not needs_photographs:
@@ -149,7 +153,13 @@ def _of_labels(
             f"YOLO labels take their size from photographs, but {folder} holds none. Name their "
             "folder with --image-dir DIR. Or name a JSON of their sizes with --images FILE."
         )
-    if alone := sorted(set(stems) - {posixpath.splitext(name)[0] for name in names}):
+    alone = sorted(set(stems) - {posixpath.splitext(name)[0] for name in names})
+    if len(alone) == len(stems):
+        raise PanopticEvalError(
+            f"No label in {labels} is named after a photograph in {folder}: {some(alone)}."
+        )
+    folders.check_no_other_images(folder, files_in(folder), names, alone)
+    if alone:
         message = f"{counted(len(alone), 'file')} without a photograph, not read: {some(alone)}."
         report.about(labels)(rules.INPUT_UNUSED, message)
     return _Folders(folder, names, labels)
@@ -165,6 +175,8 @@ def _source(parts: list[_Folders], needs_photographs: bool) -> Source:
         for name in names:
             own = (folder / name).relative_to(root).as_posix()
             label = labels / f"{posixpath.splitext(name)[0]}.txt"
+            if not is_file(label):
+                label = next(filter(is_file, map(label.with_suffix, (".TXT", ".Txt"))), label)
             other = found.setdefault(posixpath.splitext(own)[0], (own, folder / name, label))[0]
             if other != own:
                 raise PanopticEvalError(f"{label} could belong to {other} or to {own}.")
@@ -192,41 +204,29 @@ def _size(path: Path) -> Record:
     return {"height": height, "width": width}
 
 
+def _track_ids(source: Source, reading: Reading, report: Reporter) -> bool | None:
+    """From a sample of the files: refuse keypoints, and say whether rows end in a track id."""
+    files = [file for file in source.contents if file]
+    sample = []
+    for file in files[:: len(files) // _SAMPLED + 1]:
+        with contextlib.suppress(Refused):  # that file has its own turn
+            sample.append(yolo_rows.read_rows(file, Journal(Reporter([]))))
+    if yolo_rows.are_poses([row for rows in sample for row in rows]):
+        raise PanopticEvalError(f"{source.path} {_POSES}")
+    if reading.track_ids is not None:
+        return reading.track_ids
+    found = yolo_rows.folder_has_track_ids(sample)
+    return bool(found) if report.side == "gt" else found
+
+
 def _read(
-    policy: Overlap | None, file: str, image: Record, plan: Plan, journal: Journal
+    policy: Overlap | None,
+    track_ids: bool | None,
+    file: str,
+    image: Record,
+    plan: Plan,
+    journal: Journal,
 ) -> tuple[Runs, list[Record]]:
-    shape, rows = image_shape(image, [], journal), []
-    for line in read_lines(file) if file else ():
-        try:
-            rows.append(list(map(float, line.split())))
-        except ValueError:
-            message = f"the line {shown(line)} holds more than numbers."
-            raise journal.refusal(rules.BAD_MASK, message, file, _REMEDY) from None
-    # A model may trace a sliver with two points, but only among real polygons.
-    takes_slivers = journal.report.side == "pred" and any(len(row) > 6 for row in rows)
-    annotations: list[Placed] = []
-    for number, row in enumerate(rows, 1):
-        if fault := _fault(row, takes_slivers):
-            raise journal.refusal(rules.BAD_MASK, f"object {number} {fault}", file, _REMEDY)
-        annotations.append((f"object {number}", _annotation(row, shape)))
-    return paint_objects(
-        annotations, *coco_spans(annotations, image, journal), policy, plan, journal
-    )
-
-
-def _fault(row: list[float], takes_slivers: bool) -> str | None:
-    if not row[0].is_integer() or not 0 <= row[0] < 2**31:
-        return f"begins with {row[0]:g}, which is no class index."
-    if len(row) in (5, 6) and not takes_slivers:
-        return "is a box, not a polygon: these are labels for detection."
-    if math.isnan(sum(row)) or min(row) < -0.5 or max(row[1:], default=0) > 1.5:
-        return "has numbers far outside 0 to 1, as pixels or keypoints would be."
-    return None
-
-
-def _annotation(row: list[float], shape: Shape) -> Record:
-    label, *polygon = row
-    score = {"score": polygon.pop()} if len(polygon) % 2 else {}
-    polygon[0::2] = [x * shape[1] for x in polygon[0::2]]
-    polygon[1::2] = [y * shape[0] for y in polygon[1::2]]
-    return {"category_id": int(label), "segmentation": [polygon], **score}
+    shape = image_shape(image, [], journal)
+    objects = yolo_rows.read_objects(file, shape, track_ids, journal) if file else []
+    return paint_objects(objects, *coco_spans(objects, image, journal), policy, plan, journal)

@@ -20,6 +20,7 @@ LISTED = 5
 _READINGS = {
     "raw": "raw category ids",
     "names": "indices of names",
+    "from-one": "indices counted from 1",
     "categories": "their own categories, matched by name",
 }
 _VARIANTS = ("small", "medium", "large", "boundary", "agnostic")

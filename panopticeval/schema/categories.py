@@ -201,6 +201,12 @@ def check_known(category_ids: Iterable[int], known: Any, advice: str = "") -> No
         raise PanopticEvalError(message.strip())
 
 
+def is_background_name(name: str, number: int | None = None) -> bool:
+    """Tools spell it in many ways. Mask R-CNN's "BG" counts only as class 0."""
+    bare = fold(name).strip("_- ")
+    return bare == "background" or (bare == "bg" and number == 0)
+
+
 def name_of(record: Mapping[str, Any]) -> str:
     return str(record["id"]) if record.get("name") is None else record["name"]
 

@@ -16,7 +16,7 @@ from panopticeval.text import shown
 from panopticeval.typedefs import StrPath
 
 Ids = Literal["raw", "contiguous"]
-PredIds = Literal["raw", "names"]
+PredIds = Literal["raw", "names", "from-one"]
 Names = str | Sequence[str | int]
 Overlap = Literal["smaller", "score", "order", "fail"]
 InstanceZero = Literal["crowd", "object", "void"]
@@ -65,6 +65,7 @@ class FormatKeywords(CategoryKeywords, total=False):
     crowds: Crowds | None
     binary: Binary | None
     bare_stuff: bool | None
+    track_ids: bool | None
 
 
 class ReadingKeywords(FormatKeywords, total=False):
@@ -129,6 +130,7 @@ class Reading(Keywords):
     crowds: Crowds | None = None
     binary: Binary | None = None
     bare_stuff: bool | None = None
+    track_ids: bool | None = None
 
     pred_from: str | None = None
     pred_dir: Path | None = None

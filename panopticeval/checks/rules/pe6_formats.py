@@ -57,6 +57,13 @@ IMAGES_UNKNOWN = notice(
     summary="A results list does not name the images in which nothing was found.",
     remedy="They are left out. For empty masks, name the dataset's JSON with --images FILE.",
 )
+OUTSIDE_IMAGE = notice(
+    "PE610",
+    "outside-image",
+    summary="A YOLO polygon reaches outside its image. We clip it; Ultralytics may drop the image.",
+    remedy="Clip its coordinates to the range 0 to 1.",
+    pred="ignore",
+)
 BAD_MASK = refusal(
     "PE621",
     "bad-mask",

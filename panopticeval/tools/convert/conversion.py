@@ -34,6 +34,8 @@ from panopticeval.tools.convert.naming import name_masks_apart, name_photographs
 from panopticeval.tools.convert.writing import Written, write_images
 from panopticeval.typedefs import Progress, Record, StrPath, Trainer
 
+_WITH_BACKGROUND = ("panoptic", "instances")
+
 
 class ConvertKeywords(FormatKeywords, ImagesKeyword, total=False):
     split: str | None
@@ -98,7 +100,7 @@ def convert(
         raise PanopticEvalError("--for chooses the files. Leave out --to and --data-yaml.")
     given: dict[str, Any] = {**options, "from_format": from_format}
     takes = FORMATS[from_format].options if from_format in FORMATS else ()
-    if "zero" in takes and to_format != "panoptic" and not given.get("background"):
+    if "zero" in takes and to_format not in _WITH_BACKGROUND and not given.get("background"):
         given["zero"] = given.get("zero") or "void"  # those formats have no category for it
     if to_format in ("semantic", "two-channel") and ("void" not in takes or given.get("category")):
         given["void"] = None  # it is the output's

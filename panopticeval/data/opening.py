@@ -27,7 +27,14 @@ from panopticeval.formats import FOLDERS, FORMATS, READABLE, Format
 from panopticeval.formats.folders import LABEL_SUFFIXES
 from panopticeval.formats.source import Source
 from panopticeval.io.archives import in_archive
-from panopticeval.io.files import files_in, is_file, is_folder, is_yaml, open_binary
+from panopticeval.io.files import (
+    files_in,
+    is_file,
+    is_folder,
+    is_yaml,
+    naming_if_out_of_memory,
+    read_start,
+)
 from panopticeval.schema.options import Missing
 from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.schema.reading import Reading, flag
@@ -146,7 +153,8 @@ def open_files(path: Path, reading: Reading, report: Reporter) -> Source:
         what = "is a folder" if place is None else "is not one JSON with its masks"
         raise PanopticEvalError(f"{path} {what}. {_looks_like(path, report)}")
     reader = importlib.import_module(f"panopticeval.formats.{kind.reader}")
-    return reader.open_source(path, reading, report.about(path))
+    with naming_if_out_of_memory(path):
+        return reader.open_source(path, reading, report.about(path))
 
 
 def _within_archive(archive: Path, *, is_json: bool) -> Path:
@@ -181,8 +189,8 @@ def _looks_like(folder: Path, report: Reporter) -> str:
 def _has_sign(folder: Path, names: list[str], kind: Format) -> bool:
     sign, root = re.compile(kind.sign or "", re.IGNORECASE), folder.absolute().as_posix()
     for name in itertools.islice((name for name in names if sign.search(f"{root}/{name}")), 20):
-        with contextlib.suppress(OSError), open_binary(folder / name) as file:
-            if re.search(kind.opening, file.read(4096), re.DOTALL):
+        with contextlib.suppress(OSError):
+            if re.search(kind.opening, read_start(folder / name, 4096), re.DOTALL):
                 return True
     return False
 

@@ -17,7 +17,14 @@ from panopticeval.core.runs import MAX_PIXELS, Runs, runs_from_array
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.source import ImageReader, Source, each_image
 from panopticeval.io.archives import stays_with
-from panopticeval.io.files import files_in, is_folder, open_binary, read_limited
+from panopticeval.io.files import (
+    files_in,
+    is_folder,
+    map_limited,
+    naming_if_out_of_memory,
+    open_binary,
+    out_of_memory,
+)
 from panopticeval.io.png.container import (
     GREY,
     GREY_ALPHA,
@@ -274,6 +281,8 @@ def _read_png(
         return decode(file, None, slot, alpha), file
     except PngError as error:
         raise journal.refusal(error.rule, str(error), path) from None
+    except MemoryError:
+        raise out_of_memory(path) from None
 
 
 def read_pixels(path: str, journal: Journal) -> Array:
@@ -286,18 +295,19 @@ def read_pixels(path: str, journal: Journal) -> Array:
     from panopticeval.io.tiff import TiffError, read_tiff
 
     try:
-        return read_tiff(read_limited(path, 8 * MAX_PIXELS, journal.report.about(path)))
+        return read_tiff(map_limited(path, 8 * MAX_PIXELS, journal.report.about(path)))
     except TiffError as error:
-        raise journal.refusal(rules.WRONG_PIXELS, str(error), path) from None
+        raise journal.refusal(rules.WRONG_PIXELS, str(error), path, error.remedy) from None
 
 
 def _read_plane(path: str, journal: Journal) -> Runs:
-    pixels = read_pixels(path, journal)
-    is_plane = pixels.ndim == 2 and 0 < pixels.size <= MAX_PIXELS
-    if is_plane and 0 <= pixels.min().item() <= pixels.max().item() < 1 << 31:
-        labels = pixels.astype(np.int32)
-        if pixels.dtype.kind != "f" or np.array_equal(labels, pixels):
-            return runs_from_array(labels)
+    with naming_if_out_of_memory(path):
+        pixels = read_pixels(path, journal)
+        is_plane = pixels.ndim == 2 and 0 < pixels.size <= MAX_PIXELS
+        if is_plane and 0 <= pixels.min().item() <= pixels.max().item() < 1 << 31:
+            labels = pixels.astype(np.int32)
+            if pixels.dtype.kind != "f" or np.array_equal(labels, pixels):
+                return runs_from_array(labels)
     message = f"is not one plane of whole numbers from 0 up ({pixels.dtype}, {pixels.shape})."
     raise journal.refusal(rules.WRONG_PIXELS, message, path)
 

@@ -29,7 +29,7 @@ from panopticeval.formats.journal import Journal
 from panopticeval.formats.objects import UNLABELLED, paint_objects
 from panopticeval.formats.plan import BACKGROUND, Plan
 from panopticeval.formats.source import Source, each_image
-from panopticeval.io.files import files_in, inside_folder, is_file, read_json
+from panopticeval.io.files import files_in, inside_folder, is_file, out_of_memory, read_json
 from panopticeval.schema.categories import Categories, is_background_name
 from panopticeval.schema.coco import report_problems
 from panopticeval.schema.reading import Overlap, Reading
@@ -79,7 +79,8 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
     source.categories = Categories.from_records([{"id": i, "name": n} for n, i in ids.items()])
     source.check = _check_spellings if reading.categories is None else None
     source.read = each_image(partial(_read, reading.overlap, ids | _SPECIAL))
-    source.folder, source.contents = None, [page["shapes"] for page in pages.values()]
+    source.folder = None
+    source.contents = [(folder / name, page["shapes"]) for name, page in pages.items()]
     source.inputs += [folder / name for name in pages]
     source.used_categories, source.split = set(ids.values()), folders.split_name(folder)
     source.has_background, source.invents_ids = reading.zero != "void", len(ids) > 1
@@ -140,11 +141,12 @@ def _photograph(page: str, given: str) -> str:
 def _read(
     policy: Overlap | None,
     ids: dict[str, int],
-    shapes: list[Any],
+    page: tuple[Path, list[Any]],
     image: Record,
     plan: Plan,
     journal: Journal,
 ) -> tuple[Runs, list[Record]]:
+    file, shapes = page
     size = image_shape(image, [], journal)
     annotations: list[Placed] = []
     groups: dict[tuple[str, str | int], int] = {}
@@ -159,6 +161,8 @@ def _read(
             parts.append(_spans(shape, size))
         except PanopticEvalError as error:
             raise journal.refusal(rules.BAD_MASK, f"shapes[{at}] {error}") from None
+        except MemoryError:
+            raise out_of_memory(file) from None
     masks = unite(Ragged.of(parts), np.array([0, *owners]), len(annotations))
     return paint_objects(annotations, size, masks, policy, plan, journal)
 

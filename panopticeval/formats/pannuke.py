@@ -13,7 +13,8 @@ from panopticeval.formats import stacks
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.label_arrays import Labelled, numbered
 from panopticeval.formats.source import Source
-from panopticeval.io.files import is_file, is_folder, open_binary
+from panopticeval.io.files import is_file, is_folder
+from panopticeval.io.numpy_files import read_texts
 from panopticeval.schema.reading import Reading
 from panopticeval.text import counted
 from panopticeval.typedefs import Array
@@ -46,14 +47,13 @@ def _find_types(given: Path, masks: Path) -> Path | None:
 
 def _read_tissues(path: Path, count: int, report: Reporter) -> list[str]:
     try:
-        with open_binary(path) as file:
-            tissues = np.lib.format.read_array(file).astype(str)
-    except (OSError, ValueError, MemoryError) as error:
+        tissues = read_texts(path)
+    except (OSError, ValueError) as error:
         raise fatal(report, rules.UNKNOWN_TISSUE, f"cannot be read: {error}.") from None
-    if tissues.size != count:
-        message = f"names {counted(tissues.size, 'tissue')}, for {counted(count, 'image')}."
+    if len(tissues) != count:
+        message = f"names {counted(len(tissues), 'tissue')}, for {counted(count, 'image')}."
         raise fatal(report, rules.UNKNOWN_TISSUE, message)
-    return list(tissues.ravel().tolist())
+    return tissues
 
 
 def _planes(instances: Array) -> Array:

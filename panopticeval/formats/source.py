@@ -18,7 +18,7 @@ from panopticeval.core.runs import Runs
 from panopticeval.core.tables import Listing, Ragged
 from panopticeval.formats.journal import Journal
 from panopticeval.formats.plan import Plan
-from panopticeval.io.files import inside_folder, is_file
+from panopticeval.io.files import inside_folder, is_file, out_of_memory
 from panopticeval.schema.categories import Categories
 from panopticeval.typedefs import Array, ImageId, Record, StrPath
 
@@ -180,6 +180,9 @@ def _read_each(read: ImageReader, batch: Source, journal: Journal) -> Iterator[L
                 listing = batch.plan.listing(*found, journal)
         except Refused as error:  # go on, so that one run lists every defective image
             journal.report.findings += error.findings
+        except MemoryError:
+            own = content if isinstance(content, str) else f"{batch.path}, image {journal.image_id}"
+            raise out_of_memory(batch.mask_path(at) or own) from None
         yield listing
 
 

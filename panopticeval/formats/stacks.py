@@ -91,8 +91,8 @@ def _slots(path: Path, channels: Sequence[int]) -> list[Slot]:
             wanted = " or ".join(map(str, channels))
             raise ValueError(f"it holds {dtype} of shape {shape}, not numbers of N×H×W×{wanted}")
         size = math.prod(shape[1:]) * dtype.itemsize
-        if file.seek(0, os.SEEK_END) < start + shape[0] * size:
-            raise ValueError("it is cut short")
+        if file.seek(0, os.SEEK_END) != start + shape[0] * size:
+            raise ValueError(f"it is cut short, or too long, for its shape, {shape}")
         held = [None] * shape[0]
         if by_column or member:
             if shape[0] * size > _MOST_BYTES_HELD:

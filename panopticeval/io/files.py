@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import gc
 import io
 import json
+import mmap
 import ntpath
 import os
 import stat
@@ -21,6 +23,21 @@ from panopticeval.text import reason
 from panopticeval.typedefs import StrPath
 
 MAX_JSON_BYTES = 2 << 30  # COCO's train2017 panoptic JSON is under a tenth of this
+MAX_LIST_BYTES = 256 << 20
+_SMALLEST_MAPPED = 256 << 20
+
+
+@contextlib.contextmanager
+def naming_if_out_of_memory(file: StrPath | None) -> Iterator[None]:
+    """A file within the limits may still need more memory than there is."""
+    try:
+        yield
+    except MemoryError:
+        raise out_of_memory(file) from None
+
+
+def out_of_memory(file: StrPath | None) -> PanopticEvalError:
+    return PanopticEvalError(f"{file}: out of memory while reading it. Fewer --workers need less.")
 
 
 def read_limited(path: StrPath, limit: int, report: Reporter) -> bytes:
@@ -37,9 +54,21 @@ def read_limited(path: StrPath, limit: int, report: Reporter) -> bytes:
             return Path(path).read_bytes()
     except PanopticEvalError:
         raise
+    except MemoryError:
+        raise out_of_memory(path) from None
     except (OSError, ValueError) as error:
         problem = f"cannot be read: {reason(error)}."
     raise fatal(report, rules.UNREADABLE_FILE, problem)
+
+
+def map_limited(path: StrPath, limit: int, report: Reporter) -> memoryview:
+    """As `read_limited`, but a large file is mapped, so that its header can refuse it unread."""
+    with contextlib.suppress(OSError, ValueError):  # `read_limited` says what is wrong
+        if _SMALLEST_MAPPED <= os.path.getsize(path) <= limit:
+            note_document(path)
+            with open(path, "rb") as file:
+                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    return memoryview(read_limited(path, limit, report))
 
 
 def read_json(
@@ -57,6 +86,8 @@ def parse_json(
     try:
         with collector_paused():
             return json.loads(data, object_hook=object_hook)
+    except MemoryError:
+        raise out_of_memory(report.file) from None
     except RecursionError:
         problem = "is nested too deeply."
     except UnicodeDecodeError as error:
@@ -130,7 +161,20 @@ def is_file(path: StrPath) -> bool:
 def open_binary(path: StrPath) -> BinaryIO:
     """For reading. Raises OSError."""
     place = in_archive(path)
-    return open(path, "rb") if place is None else io.BytesIO(place.read())
+    if place is not None:
+        return io.BytesIO(place.read())
+    if stat.S_ISFIFO(os.stat(path).st_mode):  # opening it would wait for a writer
+        raise OSError(errno.EINVAL, "it is not a regular file", os.fspath(path))
+    return open(path, "rb")
+
+
+def read_start(path: StrPath, count: int) -> bytes:
+    """Up to `count` bytes, without unpacking the rest of a zipped file. Raises OSError."""
+    place = in_archive(path)
+    if place is not None:
+        return place.read_start(count)
+    with open_binary(path) as file:
+        return file.read(count)
 
 
 def read_bytes(path: StrPath) -> bytes:
@@ -145,12 +189,16 @@ def is_yaml(path: StrPath) -> bool:
 
 def read_lines(path: StrPath) -> list[str]:
     """A list in a text file, without quotes, blank lines and comments."""
-    data = read_limited(path, MAX_JSON_BYTES, Reporter([], "gt", path))
+    data = read_limited(path, MAX_LIST_BYTES, Reporter([], "gt", path))
     try:
-        lines = data.decode(json.detect_encoding(data)).splitlines()
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         raise PanopticEvalError(
             f"{path} is not Unicode text (byte {error.start}); save it as UTF-8."
         ) from None
-    words = (line.strip().strip("\"'") for line in lines if not line.lstrip().startswith("#"))
-    return [word for word in words if word]
+    if "\0" in text:
+        raise PanopticEvalError(f"{path} holds null characters: it is damaged, or not text.")
+    with naming_if_out_of_memory(path):
+        lines = (line.strip() for line in text.splitlines())
+        words = (line.strip("\"'") for line in lines if not line.startswith("#"))
+        return [word for word in words if word]

@@ -34,6 +34,7 @@ from panopticeval.typedefs import ImageId, StrPath
 JsonPath = tuple[int | str, ...]
 
 _NOT_SCORED = (("area",), ("score",))
+_MOST_UNUSABLE = 10_000  # annotations without an image id
 
 
 @dataclass
@@ -214,7 +215,7 @@ def _read_annotations(
     file: PanopticFile, annotations: list[Any], report: Reporter, keep_records: bool, detailed: bool
 ) -> None:
     packed, packed_details, videos, earlier = [], [], [], len(report.findings)
-    for path, video, record in _frames(annotations):
+    for at, (path, video, record) in enumerate(_frames(annotations)):
         is_nameless = video is not None and type(record) is dict and "image_id" not in record
         if is_nameless and isinstance(record.get("file_name"), str):  # as VIPSeg's baselines write
             record["image_id"], file.has_image_ids = Path(record["file_name"]).stem, False
@@ -225,6 +226,11 @@ def _read_annotations(
             name = name and re.sub(r"\.jpe?g$", ".png", name)  # they name the photograph
         for rule, within, problem in faults:
             report(rule, f"{place(*path, *within)} {problem}", image_id)
+        if at - len(file.image_ids) >= _MOST_UNUSABLE:
+            message = (
+                f"has {_MOST_UNUSABLE:,} annotations that name no image; the rest is not read."
+            )
+            raise fatal(report, rules.WRONG_STRUCTURE, message)
         if image_id is None:
             continue
         safe_name = None if name is None else inside_folder(name)

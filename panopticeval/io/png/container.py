@@ -116,6 +116,8 @@ def assemble(header: Header, stream: bytes, palette: bytes = b"") -> bytes:
 def _read(path: StrPath) -> bytes:
     try:
         if (place := in_archive(path)) is not None:
+            if place.member.file_size > _MOST_METADATA:
+                _check_size(place.read_start(_OPENING_BYTES), place.member.file_size)
             return place.read()
         descriptor = os.open(path, _OPEN_FLAGS)
         try:
@@ -135,12 +137,16 @@ def _read_large(descriptor: int, start: bytes) -> bytes:
     status = os.fstat(descriptor)
     if not stat.S_ISREG(status.st_mode):
         raise PngError("is not a regular file.", rules.PNG_ABSENT)
-    if status.st_size > 2 * _opening(start[:_OPENING_BYTES])[1] + _MOST_METADATA:
-        message = f"has {status.st_size:,} bytes, far more than its pixels can need."
-        raise PngError(message, rules.MASK_TOO_LARGE)
+    _check_size(start, status.st_size)
     with open(descriptor, "rb", buffering=0, closefd=False) as file:
         file.seek(0)
         return file.read()
+
+
+def _check_size(start: bytes, file_size: int) -> None:
+    if file_size > 2 * _opening(start[:_OPENING_BYTES])[1] + _MOST_METADATA:
+        message = f"has {file_size:,} bytes, far more than its pixels can need."
+        raise PngError(message, rules.MASK_TOO_LARGE)
 
 
 @functools.lru_cache(1024)  # a dataset has few sizes

@@ -13,6 +13,7 @@ from panopticeval.core.runs import Runs, TooManyRunsError, runs_from_array
 from panopticeval.core.tables import Ragged
 from panopticeval.core.unfilter import PAETH, runs_from_scanlines
 from panopticeval.core.unpacking import unpack
+from panopticeval.io.files import out_of_memory
 from panopticeval.io.png.container import (
     BAND_PIXELS,
     GREY_ALPHA,
@@ -74,6 +75,8 @@ def _loaded(path: StrPath) -> Compressed | PngError:
         return load(path)
     except PngError as error:
         return PngError(str(error), error.rule)  # without the traceback, which holds the file
+    except MemoryError:
+        raise out_of_memory(path) from None
 
 
 def _loaded_ahead(paths: Iterable[str | None]) -> Iterator[Compressed | PngError | None]:
@@ -102,6 +105,8 @@ def _decoded(
     except PngError as error:
         report.about(path)(error.rule, str(error), image_id)
         return None
+    except MemoryError:
+        raise out_of_memory(path) from None
 
 
 def decode(file: Compressed, listed: Array | None, slot: str = "mask", alpha: bool = False) -> Runs:

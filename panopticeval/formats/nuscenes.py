@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import posixpath
 from collections.abc import Iterator
 from pathlib import Path
@@ -108,14 +109,18 @@ def _rows(table: Path, report: Reporter) -> Iterator[_Row]:
     """In pieces, as sample_data.json has 1.3 GB. Its records are flat, so each ends at a brace."""
     try:
         with open_binary(table) as file:
-            rest = b""
+            rest, separator = b"", b"["
             while len(rest) < _LONGEST_RECORD and (piece := file.read(_PIECE_BYTES)):
                 whole, brace, rest = (rest + piece).rpartition(b"}")
                 if brace:
-                    yield from _ROWS.decode(b"[%b}]" % whole[whole.find(b"{") :])
+                    before, _, records = whole.partition(b"{")
+                    if before.removeprefix(codecs.BOM_UTF8).strip() != separator:
+                        raise ValueError("it is not a list of records")
+                    yield from _ROWS.decode(b"[{%b}]" % records)
+                    separator = b","
         if rest.strip(b"[ \t\r\n") != b"]":
             raise ValueError("it is cut short, or not a list of records")
-    except (OSError, ValueError, msgspec.DecodeError) as error:
+    except (OSError, RecursionError, ValueError, msgspec.DecodeError) as error:
         message = f"cannot be read as a table: {reason(error)}."
         raise fatal(report.about(table), rules.UNREADABLE_FILE, message) from None
 

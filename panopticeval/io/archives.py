@@ -28,8 +28,8 @@ MAX_TEXT_EXPANSION, _SMALL_TEXT_BYTES = 200, 4 << 20
 _TEXT_SUFFIXES = (".json", ".txt", ".csv", ".tsv")
 
 _ZIP = re.compile(r"\.zip(?![^/\\])", re.IGNORECASE)
-_LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of a name and an extra field
-_ENCRYPTED, _UTF8_NAME = 1, 1 << 11  # flags
+_LOCAL_HEADER = struct.Struct("<14xI8xHH")  # a checksum; the lengths of a name and an extra field
+_ENCRYPTED, _CRC_FOLLOWS, _UTF8_NAME = 1, 1 << 3, 1 << 11  # flags
 _END_BYTES = (1 << 16) + 98  # the records that end an archive, with the longest comment
 
 
@@ -73,17 +73,18 @@ class Place(NamedTuple):
         damage = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OverflowError, ValueError)
         with contextlib.suppress(*damage), open(self.archive, "rb") as file:
             file.seek(member.header_offset)
-            name_length, extra_length = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
-            # No checksum covers a name, but each is stored twice.
-            if _is_named(member, file.read(name_length)):
+            crc, name_length, extra_length = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
+            if _agrees(member, file.read(name_length), crc):
                 file.seek(extra_length, os.SEEK_CUR)
                 return zipfile.ZipExtFile(file, "r", member).read(count)
         raise self._error(errno.EIO, "the archive is damaged")
 
 
-def _is_named(member: ZipInfo, stored: bytes) -> bool:
+def _agrees(member: ZipInfo, name: bytes, crc: int) -> bool:
+    """No checksum covers an archive's directory, but each member's own header repeats it."""
     listed = member.orig_filename.encode("utf-8" if member.flag_bits & _UTF8_NAME else "cp437")
-    return stored.replace(b"\\", b"/") == listed.replace(b"\\", b"/")
+    is_same_name = name.replace(b"\\", b"/") == listed.replace(b"\\", b"/")
+    return is_same_name and bool(member.flag_bits & _CRC_FOLLOWS or crc == member.CRC)
 
 
 def in_archive(path: StrPath) -> Place | None:

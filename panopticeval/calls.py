@@ -14,7 +14,7 @@ import logging
 import os
 import re
 import typing
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
@@ -82,6 +82,7 @@ def public(function: Function) -> Function:
             result = function(*arguments, **keywords)
             shown = arguments[0] if function.__name__ == "__init__" else result
             if hasattr(shown, "documents_read"):
+                scope.documents += _documents_behind([*arguments, *keywords.values()])
                 vars(shown)["documents_read"] = scope.documents
             if shown is not None:
                 _present(shown, vars(arguments[0]) if is_method else {}, logged=outer is None)
@@ -109,6 +110,19 @@ def note_document(path: StrPath) -> None:
     """As `note_inputs`, and for as long as the call's result can be saved."""
     if (call := _current.get()) is not None:
         call.documents.append(os.path.abspath(path))
+
+
+def noted_documents() -> list[str]:
+    """The call's own list, which goes on growing."""
+    call = _current.get()
+    return [] if call is None else call.documents
+
+
+def _documents_behind(arguments: list[Any]) -> list[str]:
+    """What was read for the datasets, metrics and results that a call was given."""
+    mappings = [given for given in arguments if isinstance(given, Mapping)]
+    named = [value for mapping in mappings for value in mapping.values()]
+    return [path for given in arguments + named for path in getattr(given, "documents_read", ())]
 
 
 def noted_inputs() -> list[Inputs]:

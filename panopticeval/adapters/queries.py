@@ -14,7 +14,7 @@ from panopticeval.core.runs import runs_from_array
 from panopticeval.data.panoptic import Panoptic, check_shape
 from panopticeval.io.arrays import as_array, as_integers
 from panopticeval.schema.categories import Categories, check_known
-from panopticeval.scoring.model_labels import labels_by_index
+from panopticeval.scoring.model_labels import fits_by_index, labels_by_index
 from panopticeval.typedefs import Array
 
 Size = tuple[int, int]
@@ -61,8 +61,7 @@ def from_queries(
         if not 0 <= value <= 1:
             raise PanopticEvalError(f"{name} lies between 0 and 1, not at {value}.")
     isthing, nothing = Categories.of(categories).thing_flags(), classes.shape[-1] - 1
-    if labels is None:
-        labels = labels_by_index(nothing, categories)
+    labels = _labels(nothing, categories, labels)
     shapes, crops = _sizes(sizes, len(masks)), _crops(pixel_mask, len(masks))
     all_scores, all_winners = map(as_array, classes.float().softmax(-1).max(-1))
     if np.isnan(all_scores).any():
@@ -84,6 +83,26 @@ def from_queries(
         new_ids, entries = _segments(queries, labels, isthing)
         panoptics.append(Panoptic.from_runs(runs.remap(new_ids, 0), entries))
     return panoptics
+
+
+def _labels(
+    nothing: int, categories: Any, given: Mapping[int, int | None] | None
+) -> Mapping[int, int | None]:
+    """Each class's category, where the column `nothing` follows the classes."""
+    if given is not None:
+        last_is_category = given.get(nothing) is not None
+    else:
+        fits_without_last = fits_by_index(nothing, categories)
+        last_is_category = not fits_without_last and fits_by_index(nothing + 1, categories)
+    if last_is_category:
+        raise PanopticEvalError(
+            f"The class logits have {nothing + 1} columns, and the last stands for a category, so "
+            "they lack the no-object column that Mask2Former's rules need. For a sigmoid head, "
+            "such as MaskDINO's, pass the model's own panoptic output to from_detectron2, or its "
+            "masks to from_masks. If the last column does mean no object, give only the others a "
+            "category, with labels=."
+        )
+    return labels_by_index(nothing, categories) if given is None else given
 
 
 def _compete(

@@ -26,6 +26,7 @@ from panopticeval.typedefs import Array
 # A matched IoU lies above 1/2, so it is a whole number of 2**-53. Summed as two integer halves
 # it stays exact, and no division into batches or ranks changes the last digit.
 _UNIT, _HALF = 1 << 53, 1 << 26
+_COUNTS = ("true_positives", "false_positives", "false_negatives")
 
 
 class MetricKeywords(TypedDict, total=False):
@@ -82,10 +83,16 @@ class PanopticQuality(Metric):
                 f"For the rules of {protocol}, use panopticeval.PanopticQuality."
             )
         self._recorder = Recorder(categories, Options.parse(protocol=protocol))
-        # MetricCollection lets metrics share a state whose name and first values agree, so the
-        # name tells sets of categories apart. Rows: TP, FP, FN and the halves of the IoU sum.
-        self._counts = f"counts_{categories.digest}"
-        self.add_state(self._counts, torch.zeros(5, len(ids), dtype=torch.int64), "sum")
+        self.void_color = (1 + max(0, *ids), 0)
+        # torchmetrics' four states. Code that does its own matching, like EoMT, adds to them.
+        self.add_state("iou_sum", torch.zeros(len(ids), dtype=torch.float64), "sum")
+        for name in _COUNTS:
+            self.add_state(name, torch.zeros(len(ids), dtype=torch.int32), "sum")
+        # MetricCollection lets metrics share states whose names and first values agree, so this
+        # name tells sets of categories apart.
+        self._digest = categories.digest
+        self._halves = f"iou_halves_{self._digest}"
+        self.add_state(self._halves, torch.zeros(2, len(ids), dtype=torch.int64), "sum")
 
     def update(self, preds: torch.Tensor, target: torch.Tensor) -> None:
         if not isinstance(preds, torch.Tensor) or not isinstance(target, torch.Tensor):
@@ -109,32 +116,16 @@ class PanopticQuality(Metric):
         units = (matches.pair_iou[matches.matched] * _UNIT).astype(np.int64)
         for row, half in zip(counts[3:], np.divmod(units, _HALF), strict=True):
             np.add.at(row, matched, half)
-        state = getattr(self, self._counts)
-        setattr(self, self._counts, state + torch.from_numpy(counts).to(state.device))
-
-    # torchmetrics' four states, to read: one value for each class, from this rank's images.
-    @property
-    def true_positives(self) -> torch.Tensor:
-        return getattr(self, self._counts)[0].int()
-
-    @property
-    def false_positives(self) -> torch.Tensor:
-        return getattr(self, self._counts)[1].int()
-
-    @property
-    def false_negatives(self) -> torch.Tensor:
-        return getattr(self, self._counts)[2].int()
-
-    @property
-    def iou_sum(self) -> torch.Tensor:
-        state = getattr(self, self._counts)
-        sums = [(high * _HALF + low) / _UNIT for high, low in state[3:].T.tolist()]
-        return torch.tensor(sums, dtype=torch.float64, device=state.device)
+        for name, added in self._states(torch.from_numpy(counts)).items():
+            state = getattr(self, name)
+            setattr(self, name, state + added.to(state))
 
     def compute(self) -> torch.Tensor:
-        state = getattr(self, self._counts)
-        tp, fp, fn = as_array(state[:3])
-        counts = Tally(tp, fp, fn, as_array(self.iou_sum))
+        tp, fp, fn = (as_array(getattr(self, name)) for name in _COUNTS)
+        iou_sum, exact = as_array(self.iou_sum), as_array(_joined(getattr(self, self._halves)))
+        # The two differ only by rounding, unless the caller wrote to iou_sum.
+        is_unwritten = np.isclose(iou_sum, exact, rtol=1e-9, atol=0)
+        counts = Tally(tp, fp, fn, np.where(is_unwritten, exact, iou_sum))
         scores = np.stack(
             [counts.pq, counts.sq, counts.rq] if self.return_sq_and_rq else [counts.pq]
         )
@@ -142,10 +133,30 @@ class PanopticQuality(Metric):
             values = np.nan_to_num(scores.T if self.return_sq_and_rq else scores)
         else:
             values = np.array(list(map(mean, scores))).squeeze()
-        return torch.tensor(values, dtype=torch.float64, device=state.device)
+        return torch.tensor(values, dtype=torch.float64, device=self.iou_sum.device)
 
     def plot(self, val: Any = None, ax: Any = None) -> Any:
         return self._plot(val, ax)
+
+    def _states(self, rows: torch.Tensor) -> dict[str, torch.Tensor]:
+        """By name, from rows of TP, FP, FN and the halves of the IoU sum."""
+        counts = dict(zip(_COUNTS, rows[:3].int(), strict=True))
+        return counts | {"iou_sum": _joined(rows[3:]), self._halves: rows[3:]}
+
+    def _apply(self, fn: Callable[..., Any], exclude_state: Any = ()) -> Any:
+        """`model.to(torch.bfloat16)` reaches a model's metrics, and must not round the sum."""
+        super()._apply(fn, exclude_state=["iou_sum", *exclude_state])
+        device = getattr(self, self._halves).device
+        self.iou_sum: torch.Tensor = self.iou_sum.to(device)
+        self._defaults["iou_sum"] = self._defaults["iou_sum"].to(device)
+        return self
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        """Version 0.2 kept all five rows in one state."""
+        rows = state_dict.pop(f"{prefix}counts_{self._digest}", None)
+        if rows is not None:
+            state_dict.update({prefix + name: own for name, own in self._states(rows).items()})
+        super()._load_from_state_dict(state_dict, prefix, *rest)
 
     def _read(self, pairs: Array, unknown_is_void: bool) -> Panoptic:
         classes, instances = pair_runs(pairs)
@@ -155,3 +166,8 @@ class PanopticQuality(Metric):
         if instances.min() < 0 or instances.max() >> 31:  # torchmetrics takes any as a label
             instances = np.unique(instances, return_inverse=True)[1]
         return by_class(classes, instances, self._isthing, unknown)
+
+
+def _joined(halves: torch.Tensor) -> torch.Tensor:
+    sums = [(high * _HALF + low) / _UNIT for high, low in halves.T.tolist()]
+    return torch.tensor(sums, dtype=torch.float64, device=halves.device)

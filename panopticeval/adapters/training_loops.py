@@ -44,6 +44,23 @@ def without_repeats(accelerator: Any, batch: Sequence[Value]) -> Sequence[Value]
     A repeat has other neighbours, and so other padding, which can change its prediction.
     """
     state = accelerator.gradient_state
-    if not state.end_of_dataloader or state.remainder <= 0:
+    if accelerator.num_processes == 1 or not state.end_of_dataloader or state.remainder <= 0:
         return batch
-    return batch[: max(0, state.remainder - accelerator.process_index * len(batch))]
+    shard = _shard_of(state.active_dataloader)
+    if not getattr(shard, "even_batches", True):
+        return batch
+    place = getattr(shard, "process_index", accelerator.process_index)
+    return batch[: max(0, state.remainder - place * len(batch))]
+
+
+def _shard_of(loader: Any) -> Any:
+    """The sampler that deals this rank its batches, which knows whether it fills the last one.
+
+    None where accelerate deals them otherwise, as for an iterable dataset; it then always fills.
+    """
+    for sampler in (loader.batch_sampler, loader.sampler):
+        while sampler is not None:
+            if hasattr(sampler, "even_batches"):
+                return sampler
+            sampler = getattr(sampler, "batch_sampler", None)
+    return None

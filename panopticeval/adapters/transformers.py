@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from PIL.Image import Image
 from transformers.image_transforms import get_size_with_aspect_ratio
 
 from panopticeval.adapters.queries import Size, from_queries
-from panopticeval.calls import public
+from panopticeval.calls import note_document, public
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.data.dataset import PanopticDataset
 from panopticeval.data.panoptic import Panoptic
@@ -36,6 +37,8 @@ class Checkpoint(Model):
     class without a category. With `partial_labels` the first is missed and the second is void.
     """
 
+    documents_read: Sequence[str] = ()  # no result of this model is saved over them
+
     @public
     def __init__(
         self,
@@ -52,6 +55,9 @@ class Checkpoint(Model):
         if batch_size < 1:
             raise PanopticEvalError(f"--batch-size must be at least 1, not {batch_size}.")
         self._name, self._categories = os.fspath(name), Categories.of(dataset)
+        for pattern in ("*config.json", "*.index.json"):  # of a checkpoint in a folder
+            for file in Path(name).glob(pattern):
+                note_document(file)
         config = self._load(transformers.AutoConfig)
         if config.model_type not in _LOGITS:
             raise PanopticEvalError(

@@ -15,7 +15,7 @@ from typing import Any
 
 import click
 
-from panopticeval.io.signals import ending_cleanly
+from panopticeval.io.signals import ENDING_SIGNALS, ending_cleanly
 from panopticeval.version import __version__
 
 FAILED, COULD_NOT_RUN, INTERRUPTED = 1, 2, 130
@@ -107,7 +107,7 @@ def main() -> None:
     gc.set_threshold(200_000, 10, 10)
     sys.stdout, sys.stderr = _patient(sys.stdout), _patient(sys.stderr)
     try:
-        with ending_cleanly():
+        with ending_cleanly(ENDING_SIGNALS):
             cli(prog_name="panopticeval")
     finally:
         gc.freeze()  # spares the collection at exit

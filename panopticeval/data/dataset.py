@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -45,6 +45,7 @@ class PanopticDataset:
 
     source: Source
     notices: list[Finding]
+    documents_read: Sequence[str] = ()  # no result made from this dataset is saved over them
 
     @public
     def __init__(

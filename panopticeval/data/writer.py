@@ -240,10 +240,29 @@ def staged_dataset(
     """A stand-in for X.json or X.zip, and an empty folder for the masks. Beside a JSON, that
     folder becomes X/."""
     folder = [] if _is_zip(path) else [Folder(path.with_suffix(""), "mask")]
+    if folder:
+        _check_links(path)
     with staged([*folder, path], overwrite=overwrite, inputs=inputs) as stand_ins:
         masks = stand_ins[0].with_name("masks") if _is_zip(path) else stand_ins[0]
         masks.mkdir(exist_ok=True)
         yield stand_ins[-1], masks
+
+
+def _check_links(path: Path) -> None:
+    """Writing through a link to only one half of another dataset would break that dataset."""
+    masks = path.with_suffix("")
+    real, real_masks = Path(os.path.realpath(path)), os.path.realpath(masks)
+    if path.is_symlink() and os.path.realpath(real.with_suffix("")) != real_masks:
+        raise PanopticEvalError(
+            f"{path} is a link to {real}, which would get the new JSON without its masks. "
+            "Name that file as the output, or remove the link."
+        )
+    owner = f"{real_masks}.json"
+    if masks.is_symlink() and os.path.exists(owner) and Path(os.path.realpath(owner)) != real:
+        raise PanopticEvalError(
+            f"{masks} is a link to the masks of {owner}, which would lose them. "
+            "Name that file as the output, or remove the link."
+        )
 
 
 def _encoded(panoptic: Panoptic, records: list[dict[str, Any]]) -> bytes:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from panopticeval.calls import note_document
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter, fatal
 from panopticeval.formats.source import Source
@@ -45,6 +46,7 @@ def named_paths(config: DataYaml, path: Path) -> list[StrPath]:
     paths: list[StrPath] = [path]
     for split in config.splits:
         _, annotations, masks, images = locate(config, path, split, Reporter([]))
+        note_document(annotations)  # so that no result is saved over a split that was not read
         paths += [annotations, masks or annotations.with_suffix(""), *images]
     return paths
 

@@ -17,6 +17,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.io.signals import ENDING_SIGNALS
 
 Outcome = TypeVar("Outcome")
 
@@ -53,7 +54,7 @@ def run_forked(
 
 @contextlib.contextmanager
 def _signals_held() -> Iterator[None]:
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
     try:
         yield
     finally:

@@ -3,10 +3,7 @@ of ours wrote at that place. Never any other file, and never one that the inputs
 
 from __future__ import annotations
 
-import contextlib
-import json
 import os
-import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -15,13 +12,14 @@ from panopticeval.calls import Inputs
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.io.archives import in_archive
 from panopticeval.io.png.marks import is_marked
+from panopticeval.io.receipts import Receipt
 from panopticeval.typedefs import StrPath
 
 Kind = Literal["mask", "map", "picture"]
 Identity = tuple[int, int]
 
-RECEIPT = ".panopticeval"  # in a folder of splits: the checksums of our files other than PNGs
-_LITTER = (".DS_Store", "Thumbs.db")
+HIDDEN = ".partial-"  # in the names of our stagings, logs and locks, which start with a dot
+LITTER = (".DS_Store", "Thumbs.db")
 _ELSEWHERE = "Choose another output."
 
 
@@ -54,52 +52,98 @@ def files_to_replace(
             kind = "a folder" if path.is_dir() else "not a regular file"
             raise PanopticEvalError(f"{path} is {kind}. {_ELSEWHERE}")
     unnamed = [path for path in named if only_named not in (None, path)]
-    ours, foreign = [], [p for p in unnamed if receipt_in(p.parent).get(p.name) != checksum(p)]
+    foreign = [path for path in unnamed if not Receipt.of(path.parent).vouches_for(path)]
+    ours, strays = [], []
     for folder in folders:
         if not folder.path.is_dir():
             raise PanopticEvalError(f"{folder.path} is no folder, but must be one. {_ELSEWHERE}")
-        for name in _in_the_way(folder):
-            path = folder.path / name
-            # Masks without their JSON may be another's, through a data.yaml.
-            if is_marked(path, folder.kind, name) and (named or folder.kind != "mask"):
-                ours.append(path)
-            elif folder.kind == "mask" or name in folder.names:
-                foreign.append(path)
+        marked, others = _sorted_out(folder)
+        if folder.kind == "mask" and not named:  # they may be another JSON's, through a data.yaml
+            marked, others = [], marked + others
+        ours += [folder.path / name for name in marked]
+        for name in others:
+            is_in_the_way = folder.kind == "mask" or name in folder.names
+            (foreign if is_in_the_way else strays).append(folder.path / name)
     used = [folder.path for folder in folders if os.listdir(folder.path)]
-    _check_inputs([*named, *used, *ours, *foreign], inputs, within_folders=bool(ours))
+    _check_inputs([*named, *used, *ours, *foreign, *strays], inputs, within_folders=bool(ours))
     if foreign:
         raise PanopticEvalError(
             f"{foreign[0]} is in the way, and no earlier output of ours wrote it there, so it is "
             f"never replaced. {_ELSEWHERE}"
         )
-    if (named or ours) and not overwrite:
-        raise PanopticEvalError(f"{(named or ours)[0]} exists. {_ELSEWHERE} Or pass --force.")
+    if strays:
+        raise PanopticEvalError(
+            f"{strays[0]} would pass for one of the new maps. It was edited, or we did not write "
+            f"it, so it is never removed. Move it away. Or choose another output."
+        )
+    _check_asked([*named, *ours], overwrite)
     return [*named, *ours]
 
 
-def receipt_in(folder: Path) -> dict[str, int]:
-    with contextlib.suppress(OSError, ValueError, TypeError):
-        return dict(json.loads((folder / RECEIPT).read_bytes()))
-    return {}
+def stale_files(
+    targets: Sequence[Path | Folder], overwrite: bool, inputs: Sequence[Inputs]
+) -> list[Path]:
+    """The files in what is left of an earlier output; or raise, if any of them may not go."""
+    ours, changed = [], []
+    for target in targets:
+        if isinstance(target, Path):
+            is_plain = target.is_file() and not target.is_symlink()
+            is_ours = is_plain and Receipt.of(target.parent).vouches_for(target)
+            (ours if is_ours else changed).append(target)
+            continue
+        marked, others = _sorted_out(target)
+        ours += [target.path / name for name in marked]
+        if marked and target.path.is_symlink():
+            changed.append(target.path)
+        elif marked:  # without any, the folder is no longer ours
+            changed += [target.path / name for name in others]
+    _check_inputs([*ours, *changed], inputs, within_folders=True)
+    if changed:
+        raise PanopticEvalError(
+            f"{changed[0]} belongs to the output that is being replaced, and would be stale. It "
+            "was changed since, so it is never removed. Move it away. Or choose another output."
+        )
+    _check_asked(ours, overwrite)
+    return ours
 
 
-def checksum(path: Path) -> int:
-    return zlib.crc32(path.read_bytes())
+def _check_asked(existing: list[Path], overwrite: bool) -> None:
+    if existing and not overwrite:
+        raise PanopticEvalError(f"{existing[0]} exists. {_ELSEWHERE} Or pass --force.")
 
 
 def names_below(folder: Path) -> Iterator[str]:
     """Files, and links of any kind, outside our own hidden stagings."""
     for entry in os.scandir(folder):
+        if entry.name.startswith(".") and HIDDEN in entry.name:
+            continue
         if not entry.is_dir(follow_symlinks=False):
             yield entry.name
-        elif ".partial-" not in entry.name and os.access(entry, os.R_OK):
+        elif os.access(entry, os.R_OK):
             yield from (f"{entry.name}/{name}" for name in names_below(Path(entry)))
+
+
+def _sorted_out(folder: Folder) -> tuple[list[str], list[str]]:
+    """The names of our unedited PNGs, and of other files that cannot stay beside new ones."""
+    marked, others = [], []
+    for name in _in_the_way(folder):
+        (marked if is_marked(folder.path / name, folder.kind, name) else others).append(name)
+    if folder.kind == "map":
+        is_nested = any("/" in name for name in (*marked, *folder.names))
+        others = [name for name in others if name in folder.names or _is_like_map(name, is_nested)]
+    return marked, others
+
+
+def _is_like_map(name: str, is_nested: bool) -> bool:
+    """Whether it is a visible PNG; in a subfolder only if maps lie in subfolders too."""
+    is_hidden = "/." in f"/{name}"
+    return name.lower().endswith(".png") and not is_hidden and (is_nested or "/" not in name)
 
 
 def _in_the_way(folder: Folder) -> list[str]:
     found = {name for name in folder.names if os.path.lexists(folder.path / name)}
     if folder.kind != "picture":
-        found |= {n for n in names_below(folder.path) if n.rpartition("/")[2] not in _LITTER}
+        found |= {n for n in names_below(folder.path) if n.rpartition("/")[2] not in LITTER}
     return sorted(found)
 
 

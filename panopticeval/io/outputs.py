@@ -4,92 +4,102 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 from panopticeval.calls import Inputs, noted_inputs
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.io.guard import (
-    RECEIPT,
-    Folder,
-    Kind,
-    checksum,
-    files_to_replace,
-    names_below,
-    receipt_in,
-)
+from panopticeval.io.guard import HIDDEN, Folder, Kind, files_to_replace, stale_files
 from panopticeval.io.png.marks import marked
-from panopticeval.io.signals import ending_cleanly
+from panopticeval.io.receipts import RECEIPT, Contents, Receipt, checksum
+from panopticeval.io.renames import Renames, locked
+from panopticeval.io.signals import ending_cleanly, signals_deferred
+from panopticeval.io.staging import Output, Target, logs_of, path_of, planned, undo_killed_runs
 from panopticeval.typedefs import StrPath
 
 _NO_NAME = re.compile("[\0\ud800-\udc7f\udd00-\udfff]|[^/]{256}")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-
-@dataclass
-class _Output:
-    targets: list[Path | Folder]
-    overwrite: bool
-    inputs: list[Inputs]
-    only_named: Path | None
-    stand_ins: list[Path]
-    is_complete: bool = False
-
-
-_pending: ContextVar[list[_Output] | None] = ContextVar("outputs", default=None)
+_pending: ContextVar[list[Output] | None] = ContextVar("outputs", default=None)
 _only_named: ContextVar[Path | None] = ContextVar("only_named", default=None)
 
 
 def check_free(targets: Iterable[StrPath], *, overwrite: bool) -> None:
     """Refuse, before the work is done, files that could not be written after it."""
-    files_to_replace(list(map(Path, targets)), overwrite, noted_inputs())
+    files = list(map(Path, targets))
+    undo_killed_runs(files)
+    files_to_replace(files, overwrite, noted_inputs())
 
 
 @contextlib.contextmanager
-def together() -> Iterator[None]:
+def together() -> Iterator[list[Output]]:
     """The outputs staged within appear at its end: all of them, or none."""
-    if _pending.get() is not None:
-        yield
-        return
-    with _transaction() as outputs:
+    with _joined_or_new() as outputs:
         token = _pending.set(outputs)
         try:
-            yield
+            yield outputs
         finally:
             _pending.reset(token)
 
 
 @contextlib.contextmanager
-def together_in(folder: Path, named: StrPath) -> Iterator[None]:
+def together_in(folder: Path, named: StrPath, *, overwrite: bool) -> Iterator[None]:
     """As `together`, for files in a folder, of which the user named at most one. The others
-    replace only what an earlier output wrote there, so the folder keeps a receipt for them."""
-    with together():
+    replace only what an earlier output wrote there, so the folder keeps a receipt for them.
+    What that output had, and this one lacks, is removed."""
+    undo_killed_runs([folder / RECEIPT])
+    with together() as outputs:
         token = _only_named.set(Path(named))
         try:
             yield
         finally:
             _only_named.reset(token)
-        written = {
-            target.name: checksum(new)
-            for output in _pending.get() or ()
-            for target, new in zip(output.targets, output.stand_ins, strict=False)
-            if isinstance(target, Path) and output.is_complete
-        }
-        if written:
-            text = json.dumps(receipt_in(folder) | written, sort_keys=True)
-            write_text(folder / RECEIPT, text + "\n", overwrite=True)
+        contents, checksums = _contents(outputs)
+        receipt = Receipt.of(folder)
+        if stale := _still_there(folder, receipt.stale_after(contents)):
+            guard = partial(stale_files, overwrite=overwrite, inputs=noted_inputs())
+            with _staged(Output(stale, guard, is_removal=True)):
+                pass
+        write_text(folder / RECEIPT, receipt.text_after(contents, checksums), overwrite=True)
 
 
-@contextlib.contextmanager
+def _contents(outputs: list[Output]) -> tuple[Contents, dict[str, int]]:
+    """The names and checksums for a receipt. Copies of photographs are never removed."""
+    contents: Contents = {}
+    checksums = {}
+    for output in (output for output in outputs if output.is_complete):
+        for target, new in zip(output.targets, output.stand_ins, strict=True):
+            if isinstance(target, Path):
+                contents[target.name] = "file"
+                checksums[target.name] = checksum(new)
+            elif target.kind != "picture":
+                contents[target.path.name] = target.kind
+    return contents, checksums
+
+
+def _still_there(folder: Path, contents: Contents) -> list[Target]:
+    """Masks whose JSON the user took away are left out, as they may be in use with it."""
+    present = set(os.listdir(folder)) if folder.is_dir() else set()
+    folders: list[Target] = []
+    files: list[Target] = []
+    for name in sorted(present.intersection(contents)):
+        kind = contents[name]
+        if kind == "file":
+            files.append(folder / name)
+        elif (folder / name).is_dir() and (kind == "map" or f"{name}.json" in present):
+            folders.append(Folder(folder / name, cast(Kind, kind)))
+    return folders + files
+
+
 def staged(
     targets: Sequence[StrPath | Folder], *, overwrite: bool, inputs: Sequence[Inputs] = ()
-) -> Iterator[list[Path]]:
+) -> contextlib.AbstractContextManager[list[Path]]:
     """Yield a hidden stand-in for each target, and move them into place on a clean exit.
 
     A Folder's stand-in exists, and `save_mask` fills it. The last target is the one that makes
@@ -97,28 +107,35 @@ def staged(
     arrives last. The inputs of the call in progress need not be among `inputs`.
     """
     places = [target if isinstance(target, Folder) else Path(target) for target in targets]
-    output = _Output(places, overwrite, [*inputs, *noted_inputs()], _only_named.get(), [])
-    files_to_replace(places, overwrite, output.inputs, output.only_named)
-    joined = _pending.get()
-    with _transaction() if joined is None else contextlib.nullcontext(joined) as outputs:
-        outputs.append(output)
-        try:
-            for place in places:
-                output.stand_ins.append(_staging(place) / "new")
-                output.stand_ins[-1].parent.mkdir()  # with the usual rights, which files inherit
-                if isinstance(place, Folder):
-                    output.stand_ins[-1].mkdir()
-            yield output.stand_ins
-        except OSError as error:
-            if error.errno in _NO_ROOM or ".partial-" in str(error.filename):
-                error.filename = str(_path(places[-1]))  # in place of none, or of a hidden one
-            raise
-        output.is_complete = True
+    guard = partial(
+        files_to_replace,
+        overwrite=overwrite,
+        inputs=[*inputs, *noted_inputs()],
+        only_named=_only_named.get(),
+    )
+    return _staged(Output(places, guard))
 
 
 def write_text(path: StrPath, text: str, *, overwrite: bool, inputs: Sequence[str] = ()) -> None:
     with staged([path], overwrite=overwrite, inputs=[lambda: inputs]) as (stand_in,):
         write_durably(stand_in, text.encode(errors="backslashreplace"))
+
+
+def amend_text(path: Path, amended: Callable[[], str]) -> None:
+    """Add to a file that others may be adding to. `amended` reads it, and returns its new text.
+
+    It is asked now, so that it can refuse early, and again at the very end, while other runs wait.
+    The file is replaced in one step, after all other outputs, so it is never absent.
+    """
+
+    def write(stand_in: Path) -> None:
+        write_durably(stand_in, amended().encode(errors="backslashreplace"))
+
+    undo_killed_runs([path])
+    amended()
+    guard = partial(files_to_replace, overwrite=True, inputs=noted_inputs())
+    with _staged(Output([path], guard, write_at_end=write)):
+        pass
 
 
 def write_durably(path: Path, data: bytes) -> None:
@@ -151,78 +168,50 @@ def save_file(folder: Path, name: str, data: bytes) -> None:
         raise
 
 
-def _path(target: Path | Folder) -> Path:
-    return target.path if isinstance(target, Folder) else target
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
-
-
-def _staging(target: Path | Folder) -> Path:
-    """A hidden name on the file system where the target really lies."""
-    real = _real(_path(target))
-    is_plain = not _path(target).is_symlink() and not os.path.ismount(real)
-    beside = isinstance(target, Path) or (target.kind == "mask" and is_plain)
-    parent = next(p for p in (*[real] * (not beside), *real.parents) if p.is_dir())
-    return parent / f".{real.name[:40]}.partial-{os.urandom(4).hex()}"
+@contextlib.contextmanager
+def _staged(output: Output) -> Iterator[list[Path]]:
+    undo_killed_runs(output.targets)
+    output.guard(output.targets)
+    with _joined_or_new() as outputs:
+        outputs.append(output)
+        with _errors_naming(output):
+            with signals_deferred():
+                output.make_stand_ins()
+            yield output.stand_ins
+        output.is_complete = True
 
 
 @contextlib.contextmanager
-def _transaction() -> Iterator[list[_Output]]:
-    outputs: list[_Output] = []
-    done: list[tuple[Path, Path]] = []
-    with ending_cleanly():
+def _errors_naming(output: Output) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM or HIDDEN in str(error.filename):
+            error.filename = str(path_of(output.targets[-1]))  # for none, or for a hidden one
+        raise
+
+
+def _joined_or_new() -> contextlib.AbstractContextManager[list[Output]]:
+    joined = _pending.get()
+    return _transaction() if joined is None else contextlib.nullcontext(joined)
+
+
+@contextlib.contextmanager
+def _transaction() -> Iterator[list[Output]]:
+    outputs: list[Output] = []
+    renames = Renames()
+    with ending_cleanly(), contextlib.ExitStack() as locks:
         try:
             yield outputs
-            for source, target in _moves([output for output in outputs if output.is_complete]):
-                done.append((source, target))
-                target.parent.mkdir(parents=True, exist_ok=True)
-                source.replace(target)
-        except BaseException:
-            # Should this fail as well, old files stay in their staging, which is then not removed.
-            for source, target in reversed(done):
-                if not os.path.lexists(source) and os.path.lexists(target):
-                    target.replace(source)
-            _discard(outputs)
-            raise
-        _discard(outputs)
-
-
-def _discard(outputs: list[_Output]) -> None:
-    for stand_in in (path for output in outputs for path in output.stand_ins):
-        shutil.rmtree(stand_in.parent, ignore_errors=True)
-
-
-def _moves(outputs: list[_Output]) -> list[tuple[Path, Path]]:
-    """Old files out of the way, and then new ones in. The guard is asked again, with all names."""
-    leaving, arriving = [], []
-    for output in outputs:
-        pairs = list(zip(output.targets, output.stand_ins, strict=True))
-        targets = [
-            t._replace(names=set(names_below(new))) if isinstance(t, Folder) else t
-            for t, new in pairs
-        ]
-        old = set(files_to_replace(targets, output.overwrite, output.inputs, output.only_named))
-        for target, (_, new) in zip(targets, pairs, strict=True):
-            path = _path(target)
-            if isinstance(target, Folder) and path.is_dir():
-                arriving += [(new / name, path / name) for name in sorted(target.names)]
-                stale = (file for file in sorted(old) if file.is_relative_to(path))
-                leaving += [(file, new.with_name("old") / file.relative_to(path)) for file in stale]
-            else:
-                arriving.append((new, _real(path)))
-                leaving += [(_real(path), new.with_name(f"old-{path.name[:40]}"))] * (path in old)
-    if len({target for _, target in arriving}) < len(arriving):
-        raise PanopticEvalError("Two outputs would be the same file. Give each its own name.")
-    for new, target in arriving:
-        if target.is_file():
-            _copy_rights(target, new)
-    is_single = len(arriving) == 1 and all(old == arriving[0][1] for old, _ in leaving)
-    return arriving if is_single else leaving[::-1] + arriving
-
-
-def _copy_rights(old: Path, new: Path) -> None:
-    with contextlib.suppress(OSError, AttributeError):  # not our group, or not a POSIX system
-        os.chown(new, -1, old.stat().st_gid)
-    shutil.copymode(old, new)
+            if complete := [output for output in outputs if output.is_complete]:
+                with _errors_naming(complete[0]):
+                    logs = logs_of(complete)
+                    locks.enter_context(locked(logs))
+                    renames = planned(complete, logs)
+                    renames.carry_out()
+        finally:
+            with signals_deferred():
+                renames.settle()  # should this fail, old files stay in their staging
+                locks.close()
+                for stand_in in (path for output in outputs for path in output.stand_ins):
+                    shutil.rmtree(stand_in.parent, ignore_errors=True)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+from panopticeval.calls import noted_documents
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.io.outputs import write_text
 from panopticeval.typedefs import StrPath
@@ -18,7 +19,11 @@ class Savable:
 
     # The method that gives the text of each kind of file.
     forms: ClassVar[dict[str, str]] = {".json": "to_json"}
-    documents_read: ClassVar[Sequence[str]] = ()  # `public` sets each result's; never saved over
+    documents_read: ClassVar[Sequence[str]] = ()  # each result has its own; never saved over
+
+    def __post_init__(self) -> None:
+        """A result within a result, which `public` does not see, was made from the same files."""
+        vars(self)["documents_read"] = noted_documents()
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON form, in which undefined values are None."""

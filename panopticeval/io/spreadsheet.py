@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import csv
+import functools
 import io
 import itertools
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.io.files import read_limited
 from panopticeval.io.outputs import write_text
+from panopticeval.io.saving import output_suffix
 from panopticeval.text import fold
 from panopticeval.typedefs import StrPath
 
@@ -25,12 +27,16 @@ _TITLE_ROWS = 10
 class Table(dict[str, list[Any]]):
     """A dict of equally long columns, which `pandas.DataFrame` takes as it is."""
 
+    documents_read: Sequence[str] = ()  # those of its result, which are never saved over
+
     @property
     def height(self) -> int:
         return len(next(iter(self.values()), ()))
 
     def take(self, rows: Sequence[int]) -> Table:
-        return Table({name: [column[row] for row in rows] for name, column in self.items()})
+        taken = Table({name: [column[row] for row in rows] for name, column in self.items()})
+        taken.documents_read = self.documents_read
+        return taken
 
     def head(self, count: int = 10) -> Table:
         return self.take(range(self.height)[:count])
@@ -44,8 +50,9 @@ class Table(dict[str, list[Any]]):
         return csv_text(list(self), zip(*self.values(), strict=True))
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
-        """Write the table as CSV."""
-        write_text(path, self.to_csv(), overwrite=overwrite)
+        """Write the table as a .csv file."""
+        output_suffix(path, [".csv"])
+        write_text(path, self.to_csv(), overwrite=overwrite, inputs=self.documents_read)
 
     def _repr_html_(self) -> str:
         from panopticeval.report.templating import table_html
@@ -58,6 +65,18 @@ class Table(dict[str, list[Any]]):
             for name, column in self.items()
         )
         return "\n".join([f"Table of {self.height:,} rows", *columns])
+
+
+def guarding_inputs(method: Callable[..., Table]) -> Callable[..., Table]:
+    """For a result's method that gives a table: it is not saved over the result's inputs."""
+
+    @functools.wraps(method)
+    def guarded(result: Any, *arguments: Any, **keywords: Any) -> Table:
+        table = method(result, *arguments, **keywords)
+        table.documents_read = result.documents_read
+        return table
+
+    return guarded
 
 
 def read_rows(path: StrPath, expected: Sequence[str]) -> tuple[list[str], list[list[str]]]:
@@ -110,7 +129,7 @@ def csv_text(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
     """Undefined values are left empty, and text that a spreadsheet would run gets a leading '."""
     out = io.StringIO()
     writer = csv.writer(out)
-    writer.writerow(header)
+    writer.writerow(map(_cell, header))
     writer.writerows([_cell(value) for value in row] for row in rows)
     return out.getvalue()
 

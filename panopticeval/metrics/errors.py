@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from panopticeval.io.spreadsheet import Table
+from panopticeval.io.spreadsheet import Table, guarding_inputs
 from panopticeval.metrics.causes import CAUSES, OUTLINE, UNSCORED, WRONG_CLASS, blame, partners
 from panopticeval.metrics.evaluation import Evaluation, Figures, id_ranks
 from panopticeval.metrics.pq import exact_sums
@@ -27,6 +27,8 @@ class Errors:
     Costs are shares of today's loss, not the gain from a fix, which would change the weights.
     With `only`, a flag for each category, they split the loss in the mean of those alone.
     """
+
+    documents_read: Sequence[str] = ()  # those of its result
 
     def __init__(self, evaluation: Evaluation, only: Array | None = None) -> None:
         self.evaluation, self.blame = evaluation, blame(evaluation)
@@ -48,6 +50,7 @@ class Errors:
         return dict(zip(CAUSES, sums, strict=False))
 
     @cached_property
+    @guarding_inputs
     def by_cause(self) -> Table:
         """Each cause's cost, and how many segments of each side have it."""
         counted = self._only[self.column("category")]
@@ -58,6 +61,7 @@ class Errors:
         return Table(cause=list(CAUSES), cost=list(self.shares.values()), gt=gt, pred=pred)
 
     @cached_property
+    @guarding_inputs
     def by_category(self) -> Table:
         """In the order of `per_class`."""
         categories = self.evaluation.categories
@@ -65,10 +69,12 @@ class Errors:
         return Table(category_id=list(categories.ids), category=list(categories.names), **costs)
 
     @cached_property
+    @guarding_inputs
     def by_size(self) -> Table:
         return Table(size=list(SIZES), **self._split(self.sizes, len(SIZES)))
 
     @cached_property
+    @guarding_inputs
     def by_image(self) -> Table:
         """The costliest image first."""
         image_ids = self.evaluation.overlaps.image_ids
@@ -76,6 +82,7 @@ class Errors:
         return table.take(np.lexsort((id_ranks(image_ids), np.negative(table["cost"]))).tolist())
 
     @cached_property
+    @guarding_inputs
     def confusions(self) -> Table:
         """Pairs of categories behind `wrong_class`, the commonest first."""
         overlaps, categories = self.evaluation.overlaps, self.evaluation.categories
@@ -97,12 +104,14 @@ class Errors:
         ).take(np.lexsort((cells, -costs, -counts)).tolist())
 
     @cached_property
+    @guarding_inputs
     def segments(self) -> Table:
         """Every segment of both sides, by image id, side and segment id."""
         ranks = id_ranks(self.evaluation.overlaps.image_ids)[self.images]
         return self.describe(np.lexsort((self.column("id"), self._is_pred, ranks)))
 
     @cached_property
+    @guarding_inputs
     def suspects(self) -> Table:
         """Probably wrong labels: confident predictions that the truth lacks or names otherwise.
         The likeliest first, with the columns of `segments`. Empty without scores."""
@@ -127,6 +136,7 @@ class Errors:
         is_background = self.evaluation.categories.is_background[self.column("category")]
         return np.where(is_background, OUTCOMES.index("background"), outcomes)
 
+    @guarding_inputs
     def describe(self, rows: Array) -> Table:
         """These rows of the truth's segments followed by the predicted ones."""
         categories, image_ids = self.evaluation.categories, self.evaluation.overlaps.image_ids

@@ -14,7 +14,7 @@ import numpy as np
 from panopticeval.calls import public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, ordered
-from panopticeval.io.spreadsheet import Table, nulls
+from panopticeval.io.spreadsheet import Table, guarding_inputs, nulls
 from panopticeval.metrics.bootstrap import FEWEST_UNITS, LEVEL, Spread, paired_bootstrap
 from panopticeval.metrics.evaluation import UNNAMED, slices_of
 from panopticeval.metrics.per_image import PerImage, common_losses
@@ -137,6 +137,7 @@ class Comparison(Displayed):
         return ordered(report.findings)
 
     @cached_property
+    @guarding_inputs
     def by_cause(self) -> Table:
         """The PQ lost to each cause. A negative `delta` is a cause that shrank.
 
@@ -147,6 +148,7 @@ class Comparison(Displayed):
         return Table(cause=causes, **_change([a[c] for c in causes], [b[c] for c in causes]))
 
     @cached_property
+    @guarding_inputs
     def by_category(self) -> Table:
         """Each category's PQ, the largest change first. `images` counts those that score it."""
         counts, spread = self.a.counts, self.spread
@@ -168,6 +170,7 @@ class Comparison(Displayed):
         return _largest_first(table)
 
     @cached_property
+    @guarding_inputs
     def by_image(self) -> Table:
         """The PQ lost in each image, the largest change first. A negative `delta` is a gain.
 

@@ -89,6 +89,10 @@ def labels_by_index(count: int, categories: Any) -> dict[int, int]:
     return labels
 
 
+def fits_by_index(count: int, categories: Any) -> bool:
+    return bool(_by_index(count, categories))
+
+
 def _counts(classes: int, categories: Categories) -> str:
     count = len(categories.yaml_names or categories)
     return f"The model has {classes} classes, but there are {count} categories."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
@@ -13,7 +14,7 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, fatal
 from panopticeval.io.files import read_json
 from panopticeval.io.saving import Savable
-from panopticeval.io.spreadsheet import Table, csv_text, nulls
+from panopticeval.io.spreadsheet import Table, csv_text, guarding_inputs, nulls
 from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.metrics.per_image import PerImage
 from panopticeval.protocols import averaging_of
@@ -166,6 +167,7 @@ class Result(Displayed):
         }
 
     @property
+    @guarding_inputs
     def per_image(self) -> Table:
         """Each image's own PQ, NaN where nothing is scored, and its values of the `by` fields."""
         counts = self.counts
@@ -197,7 +199,9 @@ class Result(Displayed):
         if self.official:
             protocol = self.evaluation.options.protocol
             raise PanopticEvalError(f"Errors are explained under COCO's rules, not {protocol}'s.")
-        return Errors(self.evaluation)
+        errors = Errors(self.evaluation)
+        errors.documents_read = self.documents_read
+        return errors
 
     def _group(self, suffix: str) -> Group:
         pq, sq, rq, n = (
@@ -246,7 +250,7 @@ class Result(Displayed):
             values = _nan_if_null(row) | {"isthing": row["isthing"]}
             known = {name: values.pop(name) for name in _CLASS_FIELDS}
             rows.append(ClassResult(**known, extra=values))
-        return cls(
+        result = cls(
             stored.pop("signature"),
             stored.pop("images"),
             _nan_if_null(stored.pop("metrics")),
@@ -255,6 +259,8 @@ class Result(Displayed):
             stored,
             stored_counts=counts,
         )
+        vars(result)["documents_read"] = [os.path.abspath(path)]
+        return result
 
     def __eq__(self, other: object) -> bool:
         return (

@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
+from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
 from panopticeval.data.opening import all_refusals, open_truth
 from panopticeval.formats import FOLDERS
 from panopticeval.formats.source import Source
-from panopticeval.io.files import is_yaml
+from panopticeval.io.files import is_folder, is_yaml
 from panopticeval.schema.reading import Reading
 from panopticeval.typedefs import StrPath
 
@@ -55,6 +57,47 @@ def split_readings(dataset: StrPath, reading: Reading) -> list[Reading]:
 def open_all_splits(dataset: StrPath, reading: Reading, findings: list[Finding]) -> list[Source]:
     with all_refusals(findings):
         return [open_truth(dataset, own, findings) for own in split_readings(dataset, reading)]
+
+
+class UnlabelledSplit(NamedTuple):
+    """A split that has only photographs, as a test set does."""
+
+    data_yaml: Path
+    name: str
+    folders: list[Path]
+
+
+def unlabelled_splits(dataset: StrPath, reading: Reading) -> list[UnlabelledSplit]:
+    """Those of a data.yaml of which all splits are read."""
+    labelled = split_names(dataset, reading)
+    if not labelled or not (reading.split is None or asks_for_all(dataset, reading)):
+        return []
+    from panopticeval.formats.yaml_config import path_in, read_data_yaml, root_of
+    from panopticeval.formats.yolo import config_of
+
+    path, is_yolo = config_of(Path(dataset)) or Path(dataset), reading.from_format == "yolo"
+    config = read_data_yaml(path, Reporter([]), is_yolo=is_yolo)
+    root, found = root_of(config, path), []
+    for name in (name for name in config.model_extra or () if name not in labelled):
+        try:
+            folders = [path_in(root, folder, path) for folder in config.photographs(name)]
+            are_there = all(map(is_folder, folders))
+        except (PanopticEvalError, OSError, ValueError):  # it holds other text, such as a script
+            continue
+        # Roboflow's YOLO export names a test split whether or not it has one.
+        is_usual = name in ("train", "val", "test") and not is_yolo
+        if folders and (is_usual or are_there):
+            found.append(UnlabelledSplit(path, name, folders))
+    return found
+
+
+def report_left_out(
+    splits: Iterable[UnlabelledSplit], reason: str, findings: list[Finding]
+) -> None:
+    for split in splits:
+        message = f"the split {split.name!r} has only photographs, and is left out: {reason}."
+        remedy = "They stay where they are. To use them, name them in a data.yaml."
+        Reporter(findings, "gt", split.data_yaml)(rules.INPUT_UNUSED, message, remedy=remedy)
 
 
 def writes_all(dataset: StrPath, reading: Reading, output: Path | None) -> bool:

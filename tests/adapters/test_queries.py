@@ -109,7 +109,9 @@ def test_nothing_found_is_void_and_no_image_is_no_panoptic():
     ("change", "words"),
     [
         ({"class_logits": torch.zeros(2, 5)}, "class logits .* then mask logits"),
-        ({"class_logits": torch.zeros(1, 2, 4)}, "3 classes, but there are 4 .*labels="),
+        ({"class_logits": torch.zeros(1, 2, 3)}, "2 classes, but there are 4 .*labels="),
+        ({"class_logits": torch.zeros(1, 2, 4)}, "lack the no-object column"),
+        ({"labels": {0: CAT, 1: DOG, 4: SKY}}, "lack the no-object column"),
         ({"class_logits": torch.full((1, 2, 5), torch.nan)}, "class logits hold NaN"),
         ({"mask_logits": torch.full((1, 2, 1, 2), torch.nan)}, "mask logits hold NaN"),
         ({"sizes": [(1, 2)] * 2}, "for each of 1 images"),

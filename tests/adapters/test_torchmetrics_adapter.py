@@ -59,6 +59,42 @@ def test_pairs_of_floats_and_the_four_states(dtype):
         ours.update(preds.bfloat16() + 300, target)
 
 
+def test_writes_to_the_four_states_count_as_in_torchmetrics():
+    def score(kind):
+        metric = kind(THINGS, STUFFS, return_sq_and_rq=True, return_per_class=True)
+        metric.true_positives[0] += 5
+        metric.reset()
+        metric.false_positives[1] += 2
+        metric.update(*batches(2))
+        metric.iou_sum[2] += 0.75
+        metric.true_positives[2] += 1
+        metric.false_negatives = metric.false_negatives + 1
+        metric.iou_sum[3] = 0
+        metric(*batches(2))
+        return metric.compute()
+
+    assert score(Ours)[2, 1] == 0.75
+    torch.testing.assert_close(score(Ours), score(Theirs), atol=1e-6, rtol=0)
+    assert Ours(THINGS, STUFFS).void_color == Theirs(THINGS, STUFFS).void_color
+
+
+def test_a_model_in_low_precision_does_not_round_its_metric():
+    plain, metric = Ours(THINGS, STUFFS), Ours(THINGS, STUFFS)
+    for _ in range(2):
+        torch.nn.ModuleList([metric]).to(torch.bfloat16)
+        for one in (plain, metric):
+            one.update(*batches())
+    assert metric.compute().item() == plain.compute().item()
+
+
+def test_the_state_of_version_0_2_loads():
+    rows = torch.tensor([[1, 0], [1, 0], [0, 0], [3 << 25, 0], [0, 0]])  # an IoU of 0.75
+    model = torch.nn.ModuleDict({"pq": Ours({0}, {1})})
+    model.load_state_dict({"pq.counts_b758c89b": rows})
+    model["pq"].update(*[torch.zeros(0, 1, 2)] * 2)
+    assert model["pq"].compute() == 0.5
+
+
 def test_predicted_void_is_not_forgiven():
     target = torch.tensor([[[0, 1]] * 4])
     preds = torch.tensor([[[0, 1]] + [[VOID, 0]] * 3])

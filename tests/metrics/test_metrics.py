@@ -201,6 +201,29 @@ def test_ap_equals_pycocotools_with_crowds_halves_and_ties(tmp_path, images, see
     assert our_ap(*files) == approx(pycocotools_ap(*files))
 
 
+@pytest.mark.parametrize("options", [{}, {"merge_stuff": True}, {"mapping": {"truck": "car"}}])
+def test_ap_on_tied_scores_ignores_segment_ids_and_the_order_of_images(tmp_path, options):
+    def tied(name, new_id, step):
+        images = {
+            image_id: (
+                np.where(ids > 0, new_id(ids), 0),
+                [entry | {"id": new_id(entry["id"]), "score": 0.5} for entry in entries],
+            )
+            for image_id, (ids, entries) in list(read_images(DEMO / "pred.json").items())[::step]
+        }
+        return our_ap(DEMO / "gt.json", write_json(tmp_path / name, images), **options)
+
+    assert tied("a.json", lambda i: i, 1) == tied("b.json", lambda i: 2**24 - i, -1)
+
+
+@pytest.mark.parametrize(("step", "expected"), [(1, 1), (-1, 0.5)])
+def test_ap_ranks_an_images_ties_in_the_order_of_its_list(tmp_path, step, expected):
+    hit, miss = seg(2, CAT, score=0.5), seg(1, CAT, score=0.5)
+    gt, pred = ([[1, 2]], [seg(1, CAT), seg(2, SKY)]), ([[2, 1]], [hit, miss][::step])
+    files = write_pair(tmp_path, [gt], [pred])
+    assert our_ap(*files) == [expected] * 3 == approx(pycocotools_ap(*files))
+
+
 def test_ap_has_cocos_cap_only_when_asked(tmp_path):
     image = (np.arange(1, 401)[None], [seg(i, CAT, score=i % 7 / 7) for i in range(1, 401)])
     files = write_pair(tmp_path, [image], [image])

@@ -34,6 +34,7 @@ from panopticeval.typedefs import ImageId
 
 class StreamingMetric:
     _kind: ClassVar[state.Kind]
+    documents_read: Sequence[str] = ()  # no result of this metric is saved over them
 
     @public
     def __init__(

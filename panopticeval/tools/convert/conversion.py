@@ -29,7 +29,13 @@ from panopticeval.io.saving import Savable
 from panopticeval.io.workers import progress_parts
 from panopticeval.schema.reading import FormatKeywords, Ids, ImagesKeyword, Reading, Writing
 from panopticeval.text import some
-from panopticeval.tools.all_splits import open_all_splits, outputs_of_splits, writes_all
+from panopticeval.tools.all_splits import (
+    open_all_splits,
+    outputs_of_splits,
+    report_left_out,
+    unlabelled_splits,
+    writes_all,
+)
 from panopticeval.tools.convert.naming import name_masks_apart, name_photographs
 from panopticeval.tools.convert.writing import Written, write_images
 from panopticeval.typedefs import Progress, Record, StrPath, Trainer
@@ -144,10 +150,13 @@ def _convert_splits(
     refuse(findings)
     path, outputs = outputs_of_splits(dst, (source.split for source in sources), suffix)
     splits, steps = {}, progress_parts(progress, list(map(len, sources)))
-    with together_in(path.parent, dst):
+    with together_in(path.parent, dst, overwrite=writing.overwrite):
+        unlabelled = unlabelled_splits(src, reading)
         if writing.to_format == "panoptic":
             named = dict(zip(outputs, sources, strict=True))
-            write_splits_yaml(path, named, overwrite=writing.overwrite, original=Path(src))
+            write_splits_yaml(path, named, unlabelled, findings, overwrite=writing.overwrite)
+        else:
+            report_left_out(unlabelled, "this format has no data.yaml", findings)
         for (name, output), source, advance in zip(outputs.items(), sources, steps, strict=True):
             splits[name] = write_source(source, [], output, writing, workers, advance)
     return _summed(path if writing.to_format == "panoptic" else path.parent, splits, findings)
@@ -164,13 +173,18 @@ def _convert_for(
     progress: Progress | None,
 ) -> Conversion:
     from panopticeval.tools.convert.for_trainers import write_splits
+    from panopticeval.tools.convert.trainer_metadata import write_metadata
+    from panopticeval.tools.convert.yaml_writing import write_splits_yaml
 
     sources = open_all_splits(src, reading, findings := list[Finding]())
     refuse(findings)
     path, outputs = outputs_of_splits(dst, (s.split or default_split for s in sources), ".json")
     steps = progress_parts(progress, list(map(len, sources)))
-    with together_in(path.parent, dst):
-        categories, parts = write_splits(trainer, sources, outputs, path, writing, workers, steps)
+    with together_in(path.parent, dst, overwrite=writing.overwrite):
+        categories, named, parts = write_splits(trainer, sources, outputs, writing, workers, steps)
+        unlabelled = unlabelled_splits(src, reading)
+        write_splits_yaml(path, named, unlabelled, findings, overwrite=writing.overwrite)
+        write_metadata(trainer, path.parent, named, overwrite=writing.overwrite)
     splits, records = {}, categories.coco_records()
     for (name, output), source, part in zip(outputs.items(), sources, parts, strict=True):
         lost = part.journal.losses, settle(part.journal.report.findings)

@@ -24,9 +24,7 @@ from panopticeval.io.png.encoding import encode
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.reading import Writing
 from panopticeval.tools.convert.naming import name_masks_apart
-from panopticeval.tools.convert.trainer_metadata import write_metadata
 from panopticeval.tools.convert.writing import Written, write_images
-from panopticeval.tools.convert.yaml_writing import write_splits_yaml
 from panopticeval.tools.merge.filling import copy_photographs
 from panopticeval.tools.merge.uniting import unite
 from panopticeval.tools.validate.trainers import MOST_CLASSES, photograph_name
@@ -39,12 +37,11 @@ def write_splits(
     trainer: Trainer,
     sources: Sequence[Source],
     outputs: Mapping[str, Path],
-    yaml: Path,
     writing: Writing,
     workers: int | None,
     steps: Iterable[Progress | None],
-) -> tuple[Categories, list[Written]]:
-    """Each source to its JSON, with the data.yaml and the metadata beside them."""
+) -> tuple[Categories, dict[str, Source], list[Written]]:
+    """Each source to its JSON. Gives the categories, each split as written, and its counts."""
     categories, ids = _ordered_categories(trainer, sources)
     parts, splits = [], {}
     for (name, path), source, own, advance in zip(
@@ -57,9 +54,7 @@ def write_splits(
             sink = _open_sink(trainer, stack, path, needed, writing)
             write_images(source, sink, own, writing, written, workers, advance)
             written.settle(path)
-    write_splits_yaml(yaml, splits, overwrite=writing.overwrite)
-    write_metadata(trainer, yaml.parent, splits, overwrite=writing.overwrite)
-    return categories, parts
+    return categories, splits, parts
 
 
 def _ordered_categories(

@@ -22,7 +22,7 @@ from panopticeval.data.batches import map_batches
 from panopticeval.formats.source import Source
 from panopticeval.io.files import is_yaml
 from panopticeval.io.saving import Savable
-from panopticeval.io.spreadsheet import Table
+from panopticeval.io.spreadsheet import Table, guarding_inputs
 from panopticeval.io.workers import progress_parts
 from panopticeval.schema.reading import DatasetKeywords, Reading
 from panopticeval.text import natural_order
@@ -80,6 +80,7 @@ class Diff(Savable):
         return math.fsum(known) / len(known) if known else 1.0 if self.compared else math.nan
 
     @cached_property
+    @guarding_inputs
     def per_class(self) -> Table:
         """Each category's segments. A relabelled one counts under its new category."""
         count, (before, after) = len(self.names), self.fates["category"].T
@@ -103,6 +104,7 @@ class Diff(Savable):
         return sorted(((a, b, n) for (a, b), n in counts.items()), key=lambda row: (-row[2], row))
 
     @cached_property
+    @guarding_inputs
     def changes(self) -> Table:
         """A row for each segment that changed. A side that lacks it has None."""
         rows = self.fates[self.fates["kind"] != UNCHANGED]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from panopticeval.io.guard import Folder
 from panopticeval.io.outputs import save_file, staged, together_in
 from panopticeval.io.workers import progress_parts
 from panopticeval.schema.reading import Writing
-from panopticeval.tools.all_splits import yaml_of_output
+from panopticeval.tools.all_splits import UnlabelledSplit, yaml_of_output
 from panopticeval.tools.convert.writing import Written, write_images
 from panopticeval.tools.convert.yaml_writing import write_splits_yaml
 from panopticeval.tools.merge.pooling import Pool
@@ -64,7 +64,13 @@ def fill(
 
 @contextlib.contextmanager
 def staged_splits(
-    pool: Pool, output: StrPath, members: Mapping[str, list[int]], *, overwrite: bool
+    pool: Pool,
+    output: StrPath,
+    members: Mapping[str, list[int]],
+    unlabelled: Sequence[UnlabelledSplit],
+    findings: list[Finding],
+    *,
+    overwrite: bool,
 ) -> Iterator[PanopticWriter]:
     """Stage the data.yaml of `output` and its splits, and yield one writer for all images.
 
@@ -72,7 +78,7 @@ def staged_splits(
     mask is read once, though what it shows may decide where it goes.
     """
     whole, path = pool.whole, yaml_of_output(output)
-    with together_in(path.parent, output), contextlib.ExitStack() as stack:
+    with together_in(path.parent, output, overwrite=overwrite), contextlib.ExitStack() as stack:
         first, *_ = writers = [
             stack.enter_context(
                 writer_for(path.with_name(f"{name}.json"), whole, overwrite=overwrite)
@@ -80,7 +86,8 @@ def staged_splits(
             for name in members
         ]
         whole.image_folders = gather_photographs(pool, path.with_name("images"))
-        write_splits_yaml(path, dict.fromkeys(members, whole), overwrite=overwrite)
+        splits = dict.fromkeys(members, whole)
+        write_splits_yaml(path, splits, unlabelled, findings, overwrite=overwrite)
         yield first
         for writer, places in zip(writers, members.values(), strict=True):
             if writer is not first:

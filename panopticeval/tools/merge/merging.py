@@ -25,7 +25,9 @@ from panopticeval.tools.all_splits import (
     holds_splits,
     open_all_splits,
     outputs_of_splits,
+    report_left_out,
     split_names,
+    unlabelled_splits,
 )
 from panopticeval.tools.convert.yaml_writing import write_data_yaml
 from panopticeval.tools.merge.filling import fill, gather_photographs, staged_splits
@@ -84,7 +86,7 @@ def merge(
         output_suffix(path, [".json"])
     elif data_yaml is not None:
         raise PanopticEvalError("A folder of splits gets its own data.yaml. Leave out --data-yaml.")
-    findings, sources = list[Finding](), []
+    findings, sources, unlabelled = list[Finding](), [], []
     have_splits = [bool(split_names(dataset, reading)) for dataset in datasets]
     # A JSON has no splits, so there the option is meant for a data.yaml: an input, or the output.
     split_is_others = (any(have_splits) or data_yaml) and reading.from_format not in FOLDERS
@@ -94,6 +96,7 @@ def merge(
             own = own.but(image_dir=Path(image_dirs[at % len(image_dirs)]))
         opened = open_all_splits(dataset, own, findings)
         sources += opened if by_split else distinct(opened)
+        unlabelled += unlabelled_splits(dataset, own)
     pool, members = Pool(sources, findings), dict[str, list[int]]()
     staged: AbstractContextManager[PanopticWriter]
     if by_split:
@@ -101,9 +104,10 @@ def merge(
         for at, name in enumerate(names):
             members.setdefault(name, []).append(at)
         path, _ = outputs_of_splits(path, list(members), ".json")
-        staged = staged_splits(pool, output, members, overwrite=overwrite)
+        staged = staged_splits(pool, output, members, unlabelled, findings, overwrite=overwrite)
     else:
         pool.whole.split = None if reading.split == ALL else reading.split
+        report_left_out(unlabelled, "one JSON has no splits", findings)
         staged = _staged_json(pool, path, data_yaml, overwrite)
     with staged as writer:
         written = fill(writer, pool, findings, workers, progress)

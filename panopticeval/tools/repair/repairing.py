@@ -30,6 +30,7 @@ from panopticeval.tools.all_splits import (
     ALL,
     outputs_of_splits,
     split_readings,
+    unlabelled_splits,
     writes_all,
     yaml_of_output,
 )
@@ -107,11 +108,13 @@ def repair(
             truths.append(open_truth(dataset, own, findings[-1]))
     choices, changes = Choices(void_unlisted, renumber_zero, swap_red_blue, merge_stuff), []
     paths, steps = [output], progress_parts(progress, list(map(len, truths)))
-    with together_in(yaml_of_output(output).parent, output) if is_all else together():
+    folder = yaml_of_output(output).parent if is_all else None
+    with together_in(folder, output, overwrite=overwrite) if folder else together():
         if is_all:
             output, outputs = outputs_of_splits(output, (truth.split for truth in truths), ".json")
             named, paths = dict(zip(outputs, truths, strict=True)), list(outputs.values())
-            write_splits_yaml(output, named, overwrite=overwrite, original=Path(dataset))
+            unlabelled = unlabelled_splits(dataset, reading)
+            write_splits_yaml(output, named, unlabelled, [], overwrite=overwrite)
         for truth, found, path, advance in zip(truths, findings, paths, steps, strict=True):
             if is_copy:
                 made = _copy(truth, found, choices, path, overwrite, workers, advance)

@@ -17,7 +17,12 @@ from panopticeval.io.saving import Savable
 from panopticeval.io.workers import progress_parts
 from panopticeval.schema.reading import DatasetKeywords, Reading
 from panopticeval.text import counted
-from panopticeval.tools.all_splits import distinct, open_all_splits, yaml_of_output
+from panopticeval.tools.all_splits import (
+    distinct,
+    open_all_splits,
+    unlabelled_splits,
+    yaml_of_output,
+)
 from panopticeval.tools.merge.filling import fill, staged_splits
 from panopticeval.tools.merge.pooling import Pool
 from panopticeval.tools.merge.renaming import Renamed
@@ -80,7 +85,8 @@ def split(
     found = sum(photograph is not None for photograph in pool.photographs) * twins
     for_masks, for_photographs = progress_parts(progress, [len(whole), len(whole) * bool(found)])
     seen, members = _Seen(len(whole)), {name: list[int]() for name in shares}
-    with staged_splits(pool, output, members, overwrite=overwrite) as writer:
+    unlabelled = unlabelled_splits(dataset, reading)
+    with staged_splits(pool, output, members, unlabelled, findings, overwrite=overwrite) as writer:
         notices = fill(writer, pool, findings, workers, for_masks, seen.look).settle(path)
         if twins:
             keys |= {"name": original_names(pool.new_names), "mask": seen.masks}

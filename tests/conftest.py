@@ -20,6 +20,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--grid",
+        default="0",
+        metavar="N|full",
+        help="Beyond every pair of values in tests/grid: N random cells, or the full cross.",
+    )
+
+
 @pytest.fixture(scope="session")
 def shared() -> Path:
     """Other people's data, which stays outside the project."""

@@ -1,0 +1,72 @@
+"""Each cell gives the plain count, or is refused for the reason that `cells` lists."""
+
+import itertools
+import re
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+import panopticeval as pe
+from panopticeval.formats import READABLE
+from tests.grid import cells, plain
+from tests.grid.routes import FEWEST_TO_FORK, ROUTES, counts_in, process_pool
+from tests.grid.scene import draw
+from tests.grid.stage import Stage
+from tests.grid.writers import WRITERS, format_of
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.function is not test_cell:
+        return
+    extent = metafunc.config.getoption("grid")
+    if extent == "full":  # too many to collect, so a test takes all those of two formats
+        formats = itertools.product(WRITERS, repeat=2)
+        groups = {",".join(pair): cells.all_cells(*pair) for pair in formats}
+    else:
+        chosen = cells.covering_cells() + cells.random_cells(int(extent))
+        groups = {str(cell): [cell] for cell in chosen}
+    metafunc.parametrize("group", groups.values(), ids=groups.keys())
+
+
+@pytest.fixture(scope="module", autouse=True)
+def end_the_pool():
+    yield
+    process_pool().shutdown()
+    process_pool.cache_clear()
+
+
+@cache
+def scene_for(route):
+    # --keep-images leaves out a quarter.
+    return draw(fillers=FEWEST_TO_FORK * 4 // 3 if route == "forked" else 0)
+
+
+def test_cell(group):
+    for cell in group:
+        print(cell)
+        with tempfile.TemporaryDirectory() as folder:
+            check(cell, Path(folder))
+
+
+def check(cell, folder):
+    stage, score = Stage(cell, scene_for(cell.route)), ROUTES[cell.route]
+    refusal = cells.refusal(cell)
+    if refusal is not None:
+        with pytest.raises(pe.PanopticEvalError) as error:
+            score(stage, folder)
+        message = str(error.value).replace(str(folder), "")
+        assert re.search(refusal.pattern, message), f"not refused because {refusal.reason}"
+        return
+    result, by_image = score(stage, folder), stage.count()
+    expected = {name: pytest.approx(own.row) for name, own in plain.pooled(by_image).items()}
+    assert counts_in(result) == expected
+    assert result["images"] == len(by_image)
+    classes = sum(row["name"] != plain.BACKGROUND for row in result["per_class"])
+    pq = plain.headline(by_image, cell.protocol, classes)
+    assert result["metrics"]["metrics/PQ"] == pytest.approx(pq, abs=1e-9)
+
+
+def test_every_readable_format_has_a_writer():
+    assert set(map(format_of, WRITERS)) == set(READABLE)

@@ -1,0 +1,546 @@
+"""Each format, written as its own tool writes it, and a table of what each format keeps.
+
+A writer is given a folder and a `stage.Side`, whose images hold only what the format keeps. It
+returns the path that a user would name.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import yaml
+from scipy.io import savemat
+
+from tests.grid import files
+from tests.grid.plain import OBJECT, tissue_of
+from tests.grid.scene import IGNORED, STUFF, THINGS, Category
+
+
+class Writer(NamedTuple):
+    write: Callable
+    takes: str = ""  # the particular reading options that apply to it
+    keywords: dict = {}  # noqa: RUF012  that it always needs; a Path lies within its folder
+    pixels: tuple[str, ...] = ("own",)  # the first is the usual one
+
+    # What it keeps of a scene.
+    things: bool = True
+    stuff: bool = True
+    one_class: bool = False  # all things are of one class
+    crowds: bool = False  # else a crowd becomes an ordinary object
+    stuff_apart: bool = False  # else an image's segments of one stuff class are joined
+    overlaps: bool = False  # it has a mask for each object
+    scores: bool = False
+    marks_void: bool = False  # apart from the unlabelled pixels
+    unlabelled: str = "void"  # or "background"
+    one_size: bool = False  # all images have one size
+    points: bool = False  # an image is one row
+
+    # How it tells classes and images.
+    classes: list[Category] | None = None  # where they are fixed
+    plays: dict = {}  # noqa: RUF012  its names for the scene's classes, where they differ
+    names_classes: str = "always"  # or "in truth", or "never"
+    says_isthing: bool = True
+    first_id: int | None = None  # where a class's id is its place in a list
+    predicts_indices: bool = False
+    invents_ids: bool = False  # its files name their classes, but do not number them
+    numbers_images: bool = False  # else an image's name is its id
+    image_name: str | None = None  # where the pattern is fixed
+    other_split: str = "train"
+
+
+def numbered(stuff, things, *, things_first=False, ids=None):
+    """From two lists of names with commas, by default numbered from 1."""
+    kinds = [(name, False) for name in stuff.split(",") if name]
+    kinds += [(name, True) for name in things.split(",")]
+    kinds.sort(key=lambda kind: kind[1] != things_first)
+    ids = ids or range(1, len(kinds) + 1)
+    return [Category(i, *kind) for i, kind in zip(ids, kinds, strict=True)]
+
+
+# COCO
+
+
+def panoptic(folder, side):
+    # Ids spread over every byte that the pixel type has.
+    scale = {"RGB": 70001, "16-bit": 601}.get(side.pixels, 1)
+    annotations = []
+    for image in side.images:
+        ids = image.fill(lambda segment: segment.id * scale)
+        stem = folder / side.split / image.name
+        if side.pixels == "RGB":
+            files.save_channels(stem.with_suffix(".png"), ids & 255, ids >> 8 & 255, ids >> 16)
+        else:
+            files.save_map(stem, ids, side.pixels)
+        entries = [{"id": s.id * scale, **_coco_fields(s, side)} for s in image.segments]
+        names = {"image_id": image.id, "file_name": f"{image.name}.png"}
+        annotations.append(names | {"segments_info": entries})
+    document = {"annotations": annotations} | _coco_lists(side)
+    path = files.save_json(folder / f"{side.split}.json", document)
+    if not (side.is_truth and "split" in side.keywords):
+        return path
+    config = {
+        "annotations": {own.stem: own.name for own in folder.glob("*.json")},
+        "names": [category.name for category in side.categories],
+    }
+    return files.save_lines(folder / "data.yaml", [yaml.safe_dump(config)])
+
+
+def instances(folder, side):
+    is_cvat = side.keywords.get("crowds") == "objects"  # which marks every mask as a crowd
+    annotations = []
+    for image in side.images:
+        for segment in image.segments:
+            record = {"image_id": image.id, **_coco_fields(segment, side)}
+            if segment.crowd or is_cvat:
+                record |= {"iscrowd": 1, "segmentation": files.plain_rle(segment.mask)}
+            elif side.is_dataset and segment.id % 2:
+                record["segmentation"] = [files.polygon(segment.mask)]
+            else:
+                record["segmentation"] = files.compressed_rle(segment.mask)
+            annotations.append(record)
+    if not side.is_dataset:
+        return files.save_json(folder / "results.json", annotations)
+    annotations = [{"id": at, **record} for at, record in enumerate(annotations, 1)]
+    document = {"annotations": annotations} | _coco_lists(side)
+    return files.save_json(folder / "instances.json", document)
+
+
+def _coco_fields(segment, side):
+    fields = {"category_id": side.numbers[segment.name]}
+    if segment.score is not None:
+        fields["score"] = segment.score
+    if side.is_dataset:
+        fields |= {"iscrowd": int(segment.crowd), **files.area_and_box(segment.mask)}
+    return fields
+
+
+def _coco_lists(side):
+    if not side.is_dataset:
+        return {}
+    return {"images": side.image_records(), "categories": side.category_records()}
+
+
+def two_channel(folder, side):
+    for image in side.images:
+        classes = image.fill(lambda segment: side.numbers[segment.name], side.void_class)
+        numbers = image.fill(lambda segment: segment.id)
+        path = folder / f"{image.name}{side.suffix}.png"
+        files.save_channels(path, classes, numbers, np.zeros_like(classes))
+    return folder
+
+
+# Annotation tools
+
+
+def yolo(folder, side):
+    """A dataset, or what Ultralytics' save_txt leaves: the labels alone."""
+    labels = folder / "labels" / side.split if side.is_dataset else folder / "labels"
+    for image in side.images:
+        lines = []
+        for segment in image.segments:
+            points = np.reshape(files.polygon(segment.mask), (-1, 2)) / image.shape[::-1]
+            numbers = [side.numbers[segment.name], *points.ravel()]
+            numbers += [] if segment.score is None else [segment.score]
+            lines.append(" ".join(f"{number:g}" for number in numbers))
+        if lines:
+            files.save_lines(labels / f"{image.name}.txt", lines)
+        elif not side.is_truth and side.is_dataset:
+            files.save_lines(labels / f"{image.name}.txt", [])
+        if side.is_dataset and "images" not in side.keywords:
+            files.save_photograph(folder / "images" / side.split / f"{image.name}.jpg", image.shape)
+    if not side.is_dataset:
+        return labels
+    config = {split.name: f"images/{split.name}" for split in (folder / "labels").iterdir()}
+    config["names"] = {category.id: category.name for category in side.categories}
+    return files.save_lines(folder / "data.yaml", [yaml.safe_dump(config)])
+
+
+def labelme(folder, side):
+    for image in side.images:
+        shapes = []
+        for segment in image.segments:
+            boxes = files.rectangles(segment.mask)
+            for left, top, right, bottom in boxes:
+                right, bottom = right - 1, bottom - 1  # LabelMe draws the outline too
+                if segment.id % 2 and left < right and top < bottom:
+                    corners = [[left, top], [right, top], [right, bottom], [left, bottom]]
+                    shape = {"shape_type": "polygon", "points": corners}
+                else:
+                    shape = {"shape_type": "rectangle", "points": [[left, top], [right, bottom]]}
+                shape["label"] = "__ignore__" if segment.name == IGNORED else segment.name
+                shape["group_id"] = segment.id if len(boxes) > 1 else None
+                shapes.append(shape)
+        page = {"version": "5.5.0", "flags": {}, "shapes": shapes, "imageData": None}
+        page["imagePath"] = f"{image.name}.jpg"
+        page["imageHeight"], page["imageWidth"] = image.shape
+        files.save_json(folder / side.split / f"{image.name}.json", page)
+    return folder
+
+
+def voc(folder, side):
+    """In colours with a labelmap.txt, as CVAT exports it; or in numbers, as LabelMe does."""
+    in_colours = side.pixels != "8-bit"
+    names = [category.name for category in side.categories]
+    void = len(names) + 1 if in_colours else side.keywords.get("void", 255)
+    for image in side.images:
+        classes, objects = _classes_and_instances(image, side, ignored=void)
+        for kind, values in (("SegmentationClass", classes), ("SegmentationObject", objects)):
+            stem = folder / kind / image.name
+            if side.pixels == "RGB":
+                colours = np.moveaxis(files.PALETTE[values], -1, 0)
+                files.save_channels(stem.with_suffix(".png"), *colours)
+            else:
+                files.save_map(stem, values, side.pixels)
+    if in_colours:
+        labels = zip(["background", *names, "ignored"], files.PALETTE.tolist(), strict=False)
+        lines = [f"{name}:{r},{g},{b}::" for name, (r, g, b) in labels]
+        files.save_lines(folder / "labelmap.txt", ["# label:color_rgb:parts:actions", *lines])
+    else:
+        files.save_lines(folder / "class_names.txt", ["_background_", *names])
+    listing = folder / "ImageSets" / "Segmentation" / f"{side.split}.txt"
+    files.save_lines(listing, [image.name for image in side.images])
+    return folder
+
+
+# Label maps
+
+
+def object_map(image, side):
+    void = side.keywords.get("void")
+    if side.is_binary:
+        white = 1 if side.pixels == "1-bit" else 255
+        return image.fill(lambda segment: void if segment.name == IGNORED else white)
+    scale = 1 if side.pixels in ("8-bit", "palette") else 601
+    return image.fill(lambda segment: void if segment.name == IGNORED else segment.id * scale)
+
+
+def _classes_and_instances(image, side, ignored=None, blank=0):
+    """Stuff, crowds and void have instance 0."""
+    numbers = side.numbers | {IGNORED: ignored}
+    classes = image.fill(lambda segment: numbers[segment.name], blank)
+    return classes, image.fill(
+        lambda s: s.id if s.isthing and s.name != IGNORED and not s.crowd else 0
+    )
+
+
+def class_and_instance_maps(image, side):
+    blank = side.void_class if side.has_class_zero else 0
+    return _classes_and_instances(image, side, side.void_class, blank)
+
+
+def divided_map(image, side):
+    classes, numbers = class_and_instance_maps(image, side)
+    values = classes * side.keywords["divisor"] + numbers
+    return np.where(numbers == 0, classes, values) if "bare_stuff" in side.keywords else values
+
+
+def folder_of(map_of):
+    """A writer of one map for each image. With a suffix, the photographs lie beside the maps."""
+
+    def write(folder, side):
+        for image in side.images:
+            stem = folder / "maps" / f"{image.name}{side.suffix}"
+            files.save_map(stem, map_of(image, side), side.pixels)
+            if side.suffix:
+                files.save_photograph(folder / "maps" / f"{image.name}.png", image.shape)
+        return folder / "maps"
+
+    return write
+
+
+def class_dir(folder, side):
+    for image in side.images:
+        classes, numbers = class_and_instance_maps(image, side)
+        files.save_map(folder / "classes" / f"{image.name}{side.suffix}", classes, side.pixels)
+        files.save_map(folder / "objects" / f"{image.name}{side.suffix}", numbers, side.pixels)
+    return folder / "objects"
+
+
+# Driving
+
+_CITY_STUFF = (
+    "road,sidewalk,building,wall,fence,pole,traffic light,traffic sign,vegetation,terrain,sky"
+)
+_CITY_THINGS = "person,rider,car,truck,bus,train,motorcycle,bicycle"
+_CITY_IDS = [7, 8, 11, 12, 13, 17, *range(19, 29), 31, 32, 33]
+CITYSCAPES = numbered(_CITY_STUFF, _CITY_THINGS, ids=_CITY_IDS)
+STEP = [Category(at, c.name, c.name in ("person", "car")) for at, c in enumerate(CITYSCAPES)]
+BDD100K = numbered(
+    "dynamic,ego vehicle,ground,static,parking,rail track,road,sidewalk,bridge,building,fence,"
+    "garage,guard rail,tunnel,wall,banner,billboard,lane divider,parking sign,pole,polegroup,"
+    "street light,traffic cone,traffic device,traffic light,traffic sign,traffic sign frame,"
+    "terrain,vegetation,sky",
+    "person,rider,bicycle,bus,car,caravan,motorcycle,trailer,train,truck",
+)
+
+
+def cityscapes(folder, side):
+    def value_of(segment):
+        label = side.numbers[segment.name]
+        return label * 1000 + segment.id if label >= 24 and not segment.crowd else label
+
+    for image in side.images:
+        stem = folder / "gtFine" / side.split / "ulm" / f"{image.name}_gtFine_instanceIds"
+        files.save_map(stem, image.fill(value_of, blank=4), "16-bit")  # 4 is not evaluated
+    return folder
+
+
+def step(folder, side):
+    for image in side.images:
+        classes, numbers = _classes_and_instances(image, side, blank=255)
+        tracks = numbers * 601
+        path = folder / "panoptic_maps" / side.split / "0002" / f"{image.name}.png"
+        files.save_channels(path, classes, tracks >> 8, tracks & 255)
+    return folder
+
+
+def bitmask(image, side):
+    classes = image.fill(lambda segment: side.numbers[segment.name])
+    crowd, ignore, occluded = 2, 1, 4
+    flags = image.fill(lambda s: (crowd, ignore)[s.id % 2] if s.crowd else occluded * (s.id % 2))
+    ids = image.fill(lambda segment: segment.id * 601)
+    return np.stack([classes, flags, ids >> 8, ids & 255], axis=-1).astype(np.uint8)
+
+
+def bdd100k(folder, side):
+    for image in side.images:
+        path = folder / "labels/pan_seg/bitmasks" / side.split / f"{image.name}{side.suffix}.png"
+        files.save_channels(path, *np.moveaxis(bitmask(image, side), -1, 0))
+    return folder
+
+
+# LiDAR
+
+SEMANTICKITTI = numbered(
+    "road,parking,sidewalk,other-ground,building,fence,vegetation,trunk,terrain,pole,traffic-sign",
+    "car,bicycle,motorcycle,truck,other-vehicle,person,bicyclist,motorcyclist",
+    things_first=True,
+)
+NUSCENES = numbered(
+    "driveable_surface,other_flat,sidewalk,terrain,manmade,vegetation",
+    "barrier,bicycle,bus,car,construction_vehicle,motorcycle,pedestrian,traffic_cone,trailer,truck",
+    things_first=True,
+)
+
+
+def kitti_scan(image, side):
+    raw = {"car": (10, 252), "truck": (18, 258), "person": (30, 254), "road": (40, 60)}
+    raw["vegetation"] = (70, 70)
+    values = image.fill(lambda s: s.id * 601 << 16 | raw[s.name][s.id % 2], blank=52)
+    return values.ravel().astype("<u4")
+
+
+def semantickitti(folder, side):
+    sequence = {"val": "08", "train": "00"}.get(side.split, side.split)
+    scans = folder / "sequences" / sequence / ("labels" if side.is_truth else "predictions")
+    for image in side.images:
+        kitti_scan(image, side).tofile(files.made(scans / f"{image.name}.label"))
+    return folder
+
+
+def nuscenes_scan(image, side):
+    """The truth has fine classes, and predictions the evaluated ones."""
+    fine = {"car": 17, "truck": 23, "pedestrian": 3, "driveable_surface": 24, "vegetation": 30}
+    classes, void = (fine, 31) if side.is_truth else (side.numbers, 0)
+    values = image.fill(lambda segment: classes[segment.name] * 1000 + segment.id, void * 1000)
+    return values.ravel().astype(np.uint16)
+
+
+def nuscenes(folder, side):
+    version = "v1.0-mini"
+    scenes = [{"token": f"scene{n}", "name": f"scene-010{n}"} for n in range(2)]
+    tables = {"scene": scenes, "sample": [], "sample_data": [], "panoptic": []}
+    for image in side.images:
+        token, sample = image.name, f"sample{image.number}"
+        name = f"panoptic/{version if side.is_truth else side.split}/{token}_panoptic.npz"
+        np.savez_compressed(files.made(folder / name), data=nuscenes_scan(image, side))
+        tables["sample"].append({"token": sample, "scene_token": f"scene{image.number % 2}"})
+        tables["sample_data"].append({"token": token, "sample_token": sample})
+        tables["panoptic"].append({"token": token, "sample_data_token": token, "filename": name})
+    if side.is_truth:
+        for name, rows in tables.items():
+            files.save_json(folder / version / f"{name}.json", rows)
+    return folder
+
+
+# Nuclei
+
+PANNUKE = numbered("", "neoplastic,inflammatory,connective,dead,epithelial")
+CONIC = numbered("", "neutrophil,epithelial,lymphocyte,plasma,eosinophil,connective")
+
+
+def pannuke_channels(image, side):
+    numbers, classes = np.moveaxis(conic_channels(image, side), -1, 0)
+    channels = [numbers * (classes == category.id) for category in PANNUKE]
+    return np.stack([*channels, classes == 0], axis=-1).astype(np.float64)
+
+
+def pannuke(folder, side):
+    images = sorted(side.images, key=lambda image: image.number)
+    np.save(files.made(folder / "masks.npy"), [pannuke_channels(image, side) for image in images])
+    if side.is_truth:
+        np.save(folder / "types.npy", [tissue_of(image.number) for image in images])
+    return folder / "masks.npy"
+
+
+def conic_channels(image, side):
+    classes = image.fill(lambda segment: side.numbers[segment.name])
+    return np.stack([image.fill(lambda segment: segment.id), classes], axis=-1).astype(np.uint16)
+
+
+def conic(folder, side):
+    images = sorted(side.images, key=lambda image: image.number)
+    np.save(files.made(folder / "labels.npy"), [conic_channels(image, side) for image in images])
+    return folder / "labels.npy"
+
+
+def hovernet(folder, side):
+    for image in side.images:
+        path = files.made(folder / f"{image.name}{side.suffix}.mat")
+        savemat(path, {"inst_map": object_map(image, side).astype(np.float64)})
+    return folder
+
+
+_MAPS = ("16-bit", "8-bit", "palette", "TIFF", "npy")
+_SHAPES = {"overlaps": True, "unlabelled": "background", "says_isthing": False}
+_CLASS_MAPS = {"crowds": True, "unlabelled": "background", "names_classes": "never"}
+_NUCLEI = {"stuff": False, "unlabelled": "background"}
+_STACK = _NUCLEI | {"one_size": True, "image_name": "{}"}
+_OBJECTS = _NUCLEI | {"classes": [Category(1, OBJECT, True)], "one_class": True}
+
+# A key is a format's name, and after a colon its layout where it has several.
+WRITERS = {
+    "panoptic": Writer(
+        panoptic,
+        "images split from_ids",
+        pixels=("RGB", "8-bit", "palette", "16-bit"),
+        crowds=True,
+        stuff_apart=True,
+        scores=True,
+        names_classes="in truth",
+        numbers_images=True,
+    ),
+    "instances": Writer(
+        instances,
+        "images overlap crowds from_ids",
+        crowds=True,
+        overlaps=True,
+        scores=True,
+        names_classes="in truth",
+        says_isthing=False,
+        numbers_images=True,
+    ),
+    "two-channel": Writer(two_channel, "images suffix void from_ids", names_classes="never"),
+    "yolo": Writer(
+        yolo,
+        "images split overlap zero",
+        **_SHAPES,
+        scores=True,
+        names_classes="in truth",
+        first_id=0,
+        predicts_indices=True,
+    ),
+    "labelme": Writer(
+        labelme, "images split overlap zero", **_SHAPES, marks_void=True, invents_ids=True
+    ),
+    "voc": Writer(
+        voc,
+        "images split zero void instance_zero",
+        pixels=("palette", "RGB", "8-bit"),
+        crowds=True,
+        marks_void=True,
+        unlabelled="background",
+        says_isthing=False,
+        first_id=1,
+    ),
+    "label-maps:category": Writer(
+        folder_of(object_map),
+        "images suffix zero void binary category",
+        pixels=(*_MAPS, "1-bit"),
+        **_NUCLEI,
+        one_class=True,
+    ),
+    "label-maps:class-dir": Writer(
+        class_dir,
+        "images suffix zero void instance_zero from_ids",
+        {"class_dir": Path("classes")},
+        _MAPS,
+        **_CLASS_MAPS,
+    ),
+    "label-maps:divisor": Writer(
+        folder_of(divided_map),
+        "images suffix zero void instance_zero from_ids",
+        {"divisor": 100},
+        ("16-bit", "TIFF", "npy"),
+        **_CLASS_MAPS,
+    ),
+    "label-maps:bare-stuff": Writer(
+        folder_of(divided_map),
+        "images suffix zero void instance_zero",
+        {"divisor": 1000, "bare_stuff": True},
+        ("16-bit", "TIFF", "npy"),
+        **_CLASS_MAPS,
+    ),
+    "cityscapes": Writer(cityscapes, "split", crowds=True, classes=CITYSCAPES),
+    "step": Writer(step, "split", crowds=True, classes=STEP, image_name="{:06}"),
+    "bdd100k": Writer(
+        bdd100k, "images split suffix", crowds=True, stuff_apart=True, classes=BDD100K
+    ),
+    "semantickitti": Writer(
+        semantickitti,
+        "split",
+        stuff_apart=True,
+        points=True,
+        classes=SEMANTICKITTI,
+        image_name="{:06}",
+        other_split="03",
+    ),
+    "nuscenes": Writer(
+        nuscenes,
+        stuff_apart=True,
+        points=True,
+        classes=NUSCENES,
+        plays={"person": "pedestrian", "road": "driveable_surface"},
+    ),
+    "pannuke": Writer(
+        pannuke,
+        **_STACK,
+        classes=PANNUKE,
+        plays={"car": "neoplastic", "person": "connective", "truck": "epithelial"},
+    ),
+    "conic": Writer(
+        conic,
+        **_STACK,
+        classes=CONIC,
+        plays={"car": "neutrophil", "person": "connective", "truck": "epithelial"},
+    ),
+    "hovernet": Writer(hovernet, "suffix", **_OBJECTS, plays=dict.fromkeys(THINGS, OBJECT)),
+    "stardist": Writer(
+        folder_of(object_map),
+        "suffix",
+        pixels=("TIFF", "16-bit", "8-bit", "palette", "npy", "1-bit"),
+        **_OBJECTS,
+        plays=dict.fromkeys(THINGS, OBJECT),
+    ),
+}
+
+
+def format_of(key):
+    return key.partition(":")[0]
+
+
+def shared_classes(*writers):
+    """{the scene's class: its name in the files}, for those that all these formats can hold."""
+    names = {}
+    for name in (*THINGS, *STUFF):
+        isthing = name in THINGS
+        fixed = [writer for writer in writers if writer.classes]
+        own = {writer.plays.get(name, name) for writer in fixed} or {name}
+        is_kept = all(writer.things if isthing else writer.stuff for writer in writers)
+        is_listed = all((*own, isthing) in [c[1:] for c in writer.classes] for writer in fixed)
+        if is_kept and is_listed:
+            names[name] = own.pop()
+    if names and any(writer.one_class for writer in writers):
+        return dict.fromkeys(THINGS, next(iter(names.values())))
+    return names

@@ -53,7 +53,8 @@ def files_to_replace(
             raise PanopticEvalError(f"{path} is {kind}. {_ELSEWHERE}")
     unnamed = [path for path in named if only_named not in (None, path)]
     foreign = [path for path in unnamed if not Receipt.of(path.parent).vouches_for(path)]
-    ours, strays = [], []
+    ours: list[Path] = []
+    strays: list[Path] = []
     for folder in folders:
         if not folder.path.is_dir():
             raise PanopticEvalError(f"{folder.path} is no folder, but must be one. {_ELSEWHERE}")
@@ -84,7 +85,8 @@ def stale_files(
     targets: Sequence[Path | Folder], overwrite: bool, inputs: Sequence[Inputs]
 ) -> list[Path]:
     """The files in what is left of an earlier output; or raise, if any of them may not go."""
-    ours, changed = [], []
+    ours: list[Path] = []
+    changed: list[Path] = []
     for target in targets:
         if isinstance(target, Path):
             is_plain = target.is_file() and not target.is_symlink()
@@ -125,7 +127,8 @@ def names_below(folder: Path) -> Iterator[str]:
 
 def _sorted_out(folder: Folder) -> tuple[list[str], list[str]]:
     """The names of our unedited PNGs, and of other files that cannot stay beside new ones."""
-    marked, others = [], []
+    marked: list[str] = []
+    others: list[str] = []
     for name in _in_the_way(folder):
         (marked if is_marked(folder.path / name, folder.kind, name) else others).append(name)
     if folder.kind == "map":

@@ -80,7 +80,7 @@ def fields_of(value):
     return [
         f"- `{name}: {kind}`" + f": {comment}" * bool(comment)
         for name, kind, comment in (match.groups() for match in found if match)
-        if not kind.startswith("ClassVar")
+        if not kind.startswith("ClassVar") and name != "documents_read"
     ]
 
 

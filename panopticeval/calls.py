@@ -19,7 +19,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
+from panopticeval.checks import findings as findings_module
 from panopticeval.checks.findings import Finding, PanopticEvalError, Refused, describe
+from panopticeval.checks.remedies import ANY_COMMAND, PythonWording, ShellWording, Wording
 
 if TYPE_CHECKING:
     from panopticeval.typedefs import StrPath
@@ -206,7 +208,23 @@ def _unknown_keyword(function: Any, given: Collection[str]) -> PanopticEvalError
     return PanopticEvalError(f"There is no option {unknown!r}. Options: {', '.join(known)}.")
 
 
+def wording() -> Wording:
+    """That of the call in progress."""
+    call = _current.get()
+    if call is None:
+        return ANY_COMMAND
+    if call.flags is not None:
+        counts = frozenset(flag[:-2] for flag in call.flags if flag.endswith(" N"))
+        return ShellWording(frozenset(call.flags), counts)
+    hints = {name: hint for f in call.functions for name, hint in _hints(f).items()}
+    counts = frozenset(name for name, hint in hints.items() if hint == int | None)
+    return PythonWording(frozenset(hints), counts)
+
+
 def _reword(findings: list[Finding]) -> None:
+    if findings:
+        own = wording()
+        findings[:] = [findings_module.worded(finding, own) for finding in findings]
     remedies = {remedy: worded(remedy) for remedy in {finding.remedy for finding in findings}}
     findings[:] = [
         f if remedies[f.remedy] == f.remedy else replace(f, remedy=remedies[f.remedy])
@@ -215,6 +233,7 @@ def _reword(findings: list[Finding]) -> None:
 
 
 def _reword_error(error: PanopticEvalError) -> None:
+    findings_module.word_error(error, wording())
     if isinstance(error, Refused):
         _reword(error.findings)
     elif error.args:

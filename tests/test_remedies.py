@@ -14,7 +14,7 @@ import panopticeval as pe
 from panopticeval.checks.rules import every_rule
 from panopticeval.cli import cli
 from tests.conversion_support import box, load, save, write_instances
-from tests.formats.exports import export, write
+from tests.formats.exports import write
 from tests.support import (
     CASES,
     CAT,
@@ -148,7 +148,8 @@ NOTHING_TO_MEND |= {rule.code for rule in every_rule() if rule.code > "PE9"}  # 
 def inputs(tmp_path_factory):
     root = tmp_path_factory.mktemp("remedies")
     shutil.copytree(CASES, root / "cases")
-    shutil.copy(ROOT / "fixtures/faults/cvat/instances_default.json", root / "cvat.json")
+    cvat = (ROOT / "fixtures/faults/cvat/instances_default.json").read_text()
+    (root / "cvat.json").write_text(cvat.replace("occluded", "hidden"))  # without CVAT's mark
 
     def truth(name, ids, entries, categories=CATEGORIES, copies=1):
         return write_json(root / f"{name}.json", [(ids, entries)] * copies, categories)
@@ -313,7 +314,7 @@ def test_every_flag_in_any_message_exists():
     for path in (ROOT / "panopticeval").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             text = node.value if isinstance(node, ast.Constant) else None
-            if isinstance(text, str) and path.name != "calls.py":
+            if isinstance(text, str) and path.name not in ("calls.py", "remedies.py"):
                 assert {flag for flag, _ in FLAG.findall(text)} <= known, path
                 for name, flag in re.findall(r"panopticeval ([a-z]+) (--[a-z-]+)", text):
                     assert flag in options[name], path

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any, TypeVar
 
 from panopticeval.calls import public
@@ -44,13 +44,20 @@ def without_repeats(accelerator: Any, batch: Sequence[Value]) -> Sequence[Value]
     A repeat has other neighbours, and so other padding, which can change its prediction.
     """
     state = accelerator.gradient_state
-    if accelerator.num_processes == 1 or not state.end_of_dataloader or state.remainder <= 0:
+    if accelerator.num_processes == 1 or not state.end_of_dataloader:
+        return batch
+    remainder, stream = state.remainder, state.active_dataloader.dataset
+    # Of an iterable dataset, accelerate counts only the filled length.
+    if hasattr(stream, "split_batches") and isinstance(stream.dataset, Sized):
+        remainder = len(stream.dataset) % (len(batch) * accelerator.num_processes)
+        remainder *= not stream.drop_last
+    if remainder <= 0:
         return batch
     shard = _shard_of(state.active_dataloader)
     if not getattr(shard, "even_batches", True):
         return batch
     place = getattr(shard, "process_index", accelerator.process_index)
-    return batch[: max(0, state.remainder - place * len(batch))]
+    return batch[: max(0, remainder - place * len(batch))]
 
 
 def _shard_of(loader: Any) -> Any:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 import operator
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
+from panopticeval.checks.remedies import ANY_COMMAND, Option, Phrase, Text, Wording, renamed
 from panopticeval.text import natural_order, printable
 
 Severity = Literal["error", "warning", "info"]
@@ -27,7 +28,20 @@ Protocol = Literal[
 ]
 Action = Literal["refuse", "notice", "ignore"]
 
+Remedies = Text | tuple[Text, ...]
+
 RULES: dict[str, Rule] = {}
+_AS_PANOPTICAPI = Phrase(Option("protocol", "panopticapi"), " treats this as panopticapi does.")
+_OF_PREDICTIONS = {
+    "from_format": "pred_from",
+    "gt_dir": "pred_dir",
+    "suffix": "pred_suffix",
+    "class_dir": "pred_class_dir",
+}
+
+
+def as_tuple(remedies: Remedies) -> tuple[Text, ...]:
+    return remedies if isinstance(remedies, tuple) else (remedies,)
 
 
 @dataclass(frozen=True)
@@ -38,7 +52,7 @@ class Rule:
     name: str
     severity: Severity
     summary: str
-    remedy: str
+    remedy: Remedies
     gt: Action = "ignore"
     pred: Action = "ignore"
     # The sides on which --protocol panopticapi scores the defect its own way, with a notice.
@@ -71,6 +85,7 @@ class Finding:
     segment_id: int | None
     message: str
     remedy: str = field(compare=False)  # worded for whoever asked
+    remedies: tuple[Any, ...] = field(default=(), compare=False, repr=False)  # as data
 
     @property
     def place(self) -> str:
@@ -82,7 +97,7 @@ class Finding:
         return printable(f"{self.place}: {self.message}" if self.place else self.message)
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__}
+        return {name: getattr(self, name) for name in self.__slots__ if name != "remedies"}
 
     def __str__(self) -> str:
         return f"{self.code} {self.name}: {self.located_message} {self.remedy}"
@@ -102,38 +117,87 @@ class Reporter:
         message: str,
         image_id: int | str | None = None,
         segment_id: int | None = None,
-        remedy: str | None = None,
+        remedy: Remedies | None = None,
     ) -> None:
         """`remedy` replaces the rule's, where the cause is known and calls for another."""
-        if remedy is None:
-            remedy = rule.remedy
-            if self.side in rule.panopticapi:
-                remedy += " --protocol panopticapi treats this as panopticapi does."
+        remedies = as_tuple(rule.remedy if remedy is None else remedy)
+        if remedy is None and self.side in rule.panopticapi:
+            remedies += (_AS_PANOPTICAPI,)
         file = None if self.file is None else os.fspath(self.file)
-        where = (self.side, file, image_id, segment_id)
-        self.findings.append(Finding(rule.code, rule.name, rule.severity, *where, message, remedy))
+        place = (self.side, file, image_id, segment_id)
+        advice = ANY_COMMAND.advice(remedies)
+        finding = Finding(rule.code, rule.name, rule.severity, *place, message, advice, remedies)
+        self.findings.append(finding)
 
     def about(self, file: str | os.PathLike[str] | None) -> Reporter:
         return Reporter(self.findings, self.side, file)
 
     def option(self, flag: str) -> str:
-        """A reading option as this side has it: --from is --pred-from for predictions."""
         return flag if self.side == "gt" else f"--pred{flag[1:]}"
+
+    def own(self, option: Option) -> Option:
+        """A reading option as this side has it: `from_format` is `pred_from` for predictions."""
+        if self.side == "gt":
+            return option
+        return option._replace(keyword=_OF_PREDICTIONS[option.keyword])
 
 
 class PanopticEvalError(ValueError):
     """Base of every error that bad input or a bad request causes."""
+
+    def __init__(self, cause: Text = "", *remedies: Text) -> None:
+        self.cause, self.remedies = cause, remedies
+        super().__init__(_message(self, ANY_COMMAND))
 
 
 class Refused(PanopticEvalError):
     """The input has defects that would make a result wrong. `findings` holds them all."""
 
     def __init__(self, findings: Sequence[Finding]) -> None:
-        super().__init__(findings)
+        self.args = (findings,)
+        self.cause, self.remedies = "", ()
         self.findings = list(findings)
 
     def __str__(self) -> str:
         return describe(self.findings, examples=20)
+
+
+def _message(error: PanopticEvalError, wording: Wording) -> str:
+    sentences = wording.words(error.cause), wording.advice(error.remedies)
+    return " ".join(filter(None, sentences))
+
+
+def worded(finding: Finding, wording: Wording) -> Finding:
+    """With its remedy as this caller would follow it. A stored finding has only its words."""
+    return (
+        replace(finding, remedy=wording.advice(finding.remedies)) if finding.remedies else finding
+    )
+
+
+def word_error(error: PanopticEvalError, wording: Wording) -> None:
+    if isinstance(error, Refused):
+        error.findings = [worded(finding, wording) for finding in error.findings]
+    else:
+        error.args = (_message(error, wording),)
+
+
+def with_options_renamed(finding: Finding, keywords: Mapping[str, str]) -> Finding:
+    remedies = tuple(renamed(remedy, keywords) for remedy in finding.remedies)
+    return worded(replace(finding, remedies=remedies), ANY_COMMAND)
+
+
+def error_with_options_renamed(
+    error: PanopticEvalError, keywords: Mapping[str, str]
+) -> PanopticEvalError:
+    if isinstance(error, Refused):
+        return Refused([with_options_renamed(finding, keywords) for finding in error.findings])
+    return PanopticEvalError(*(renamed(text, keywords) for text in (error.cause, *error.remedies)))
+
+
+def located(place: str, error: PanopticEvalError) -> PanopticEvalError:
+    """The same error, with these words before its cause."""
+    parts = (error.cause,) if isinstance(error.cause, str) else error.cause.parts
+    return PanopticEvalError(Phrase(place, *parts), *error.remedies)
 
 
 def refuse(findings: Iterable[Finding], protocol: Protocol = "default") -> None:
@@ -169,11 +233,12 @@ def describe(findings: Iterable[Finding], examples: int = 3) -> str:
         lines += [f"  {finding.located_message}" for finding in group[:examples]]
         if len(group) > examples:
             lines.append(f"  ... and {len(group) - examples:,} more")
-        lines.append(f"  -> {group[0].remedy}")
+        if group[0].remedy:
+            lines.append(f"  -> {group[0].remedy}")
     return "\n".join(lines)
 
 
-def fatal(report: Reporter, rule: Rule, message: str, remedy: str | None = None) -> Refused:
+def fatal(report: Reporter, rule: Rule, message: str, remedy: Remedies | None = None) -> Refused:
     """Report a defect that leaves nothing more to read, and return the exception to raise."""
     report(rule, message, remedy=remedy)
     return Refused(report.findings[-1:])

@@ -74,7 +74,7 @@ def plan_predictions(pred: Source, truth: Source, reading: Reading, report: Repo
     raw: Targets = {i: i for i in categories.ids}
     raw |= {i: new for i, (_, new) in retired.items()}
     labels: Mapping[int, str] | None = None
-    if pred.assumes_categories and not _covers(known, own):
+    if pred.assumes_categories and truth.videos and not _covers(known, own):
         own = {}
     if reading.pred_ids is None and own and own != known:
         former = {i: name for i, (name, _) in retired.items()}
@@ -86,7 +86,15 @@ def plan_predictions(pred: Source, truth: Source, reading: Reading, report: Repo
         targets |= {i: raw[found[own[i]]] for i in others if own[i] in found}
         pred.id_reading, labels = "categories", own
     else:
-        if truth.invents_ids and not own and not (reading.categories or reading.pred_ids):
+        is_unsettled = not own and not (reading.categories or reading.pred_ids)
+        counts_from_one = not categories.from_names and min(categories.indices, default=0) > 0
+        if is_unsettled and pred.has_indices and counts_from_one and not truth.has_indices:
+            raise PanopticEvalError(
+                f"{pred.path} counts its classes from 0, which in {truth.path} is the background. "
+                "List them in the model's order with --categories FILE. If the model counts the "
+                "background too, pass --pred-ids raw."
+            )
+        if is_unsettled and truth.invents_ids:
             raise PanopticEvalError(
                 f"{pred.path} numbers its classes, but {truth.path} only names them. List them in "
                 "the model's order with --categories FILE."
@@ -281,11 +289,11 @@ def _joined(targets: Targets, by_default: bool, asked: bool | None) -> frozenset
 
 def _with_tracks(plan: Plan, source: Source) -> Plan:
     """In videos, a segment that the plan makes needs an id that it keeps in every frame."""
+    joined = plan.joined if plan.background is None else plan.joined | {plan.background}
     if not source.videos:
-        return plan
+        return replace(plan, joined=joined)
     listed = set() if source.segments is None else set(source.segments.rows["id"].tolist())
     spare = (i for i in itertools.count(1) if i not in listed)
-    joined = plan.joined if plan.background is None else plan.joined | {plan.background}
     ids = {key: next(spare) for key in itertools.product(sorted(joined), (False, True))}
     for_zero = next(spare) if source.side == "pred" and 0 in listed else None
     return replace(plan, joined=joined, track_ids=ids, track_id_for_zero=for_zero)

@@ -45,12 +45,20 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
     source.merges_stuff = not were_segments
     if reading.crowds is None and not were_segments:
         source.check = _check_crowds
-        if "tag_categories" in source.extra:  # Darwin marks every mask with a hole as a crowd
+        if _marks_objects_as_crowds(source):
             for _, record in itertools.chain.from_iterable(source.contents):
                 record["iscrowd"] = 0
     background = source.extra.pop(_BACKGROUND_KEY, None)
     source.has_background = isinstance(background, str) and reading.zero != "void"
     return source
+
+
+def _marks_objects_as_crowds(source: Source) -> bool:
+    """CVAT sets iscrowd on every brush mask, and Darwin on every mask with a hole."""
+    first = next(itertools.chain.from_iterable(source.contents), None)
+    attributes = first and first[1].get("attributes")
+    is_cvat = isinstance(attributes, dict) and "occluded" in attributes
+    return is_cvat or "tag_categories" in source.extra
 
 
 def _has_segment_ids(annotations: list[Placed]) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Refused, Reporter, Rule
+from panopticeval.checks.findings import Refused, Remedies, Reporter, Rule
 from panopticeval.typedefs import ImageId, Record, StrPath
 
 # The keys of a segment that follow from a mask and its class.
@@ -27,12 +27,12 @@ class Journal:
     unstored: set[str] = field(default_factory=set)
 
     def note(
-        self, rule: Rule, message: str, file: StrPath | None = None, remedy: str | None = None
+        self, rule: Rule, message: str, file: StrPath | None = None, remedy: Remedies | None = None
     ) -> None:
         self.report.about(file or self.report.file)(rule, message, self.image_id, None, remedy)
 
     def refusal(
-        self, rule: Rule, message: str, file: StrPath | None = None, remedy: str | None = None
+        self, rule: Rule, message: str, file: StrPath | None = None, remedy: Remedies | None = None
     ) -> Refused:
         self.note(rule, message, file, remedy)
         return Refused([self.report.findings.pop()])

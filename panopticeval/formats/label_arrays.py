@@ -104,6 +104,8 @@ def label_runs(array: Array, journal: Journal) -> Runs:
         return runs.relabel(
             as_labels(runs.ids.astype(f"i{array.itemsize}").view(array.dtype), journal)
         )
+    if array.dtype == bool:  # a foreground mask, as a 1-bit file is
+        array = array.view(np.uint8)
     runs = runs_from_array(array if array.dtype.kind in "iu" else as_labels(array, journal))
     if array.dtype.kind == "i" or array.itemsize > 4:
         as_labels(runs.ids, journal)

@@ -29,7 +29,8 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
     if absent := [folder.name for folder in (objects, classes) if not is_folder(folder)]:
         raise PanopticEvalError(f"{root} has no folder {' or '.join(absent)}.")
     void = 255 if reading.void is None else reading.void
-    own = reading.but(class_dir=classes, category=None, divisor=None, suffix=None, void=void)
+    for_other_side = dict.fromkeys(("category", "divisor", "suffix", "binary", "bare_stuff"))
+    own = reading.but(class_dir=classes, void=void, **for_other_side)
     source = label_maps.open_source(objects, own, report)
     source.image_folders = folders.first_folder(root, "JPEGImages")
     if not len(source.categories) and is_file(root / "class_names.txt"):

@@ -78,7 +78,7 @@ class TiffError(Exception):
         self.remedy = remedy
 
 
-class _Page(NamedTuple):
+class _Directory(NamedTuple):
     """A directory of tags. Their values are read when asked for."""
 
     data: memoryview
@@ -135,7 +135,7 @@ def read_tiff(data: bytes | memoryview) -> Array:
     return planes[0] if len(planes) == 1 else np.stack(planes)
 
 
-def _pages(data: memoryview) -> list[_Page]:
+def _pages(data: memoryview) -> list[_Directory]:
     if bytes(data[:4]) not in _SIGNATURES:
         raise TiffError("does not start as a TIFF does." if data else "is empty.")
     order, is_big = "<" if data[:2] == b"II" else ">", b"+" in bytes(data[2:4])
@@ -153,11 +153,11 @@ def _pages(data: memoryview) -> list[_Page]:
         seen.add(position)
         (position,) = offset_field.unpack_from(data, stop)
         tags = {fields[0]: fields[1:] for fields in entry.iter_unpack(data[start:stop])}
-        pages.append(_Page(data, order, tags))
+        pages.append(_Directory(data, order, tags))
     return pages
 
 
-def _full_size_pages(data: memoryview) -> list[_Page]:
+def _full_size_pages(data: memoryview) -> list[_Directory]:
     pages = [p for p in _pages(data) if not p.number(_SUBFILE_TYPE, 0) & _THUMBNAIL_OR_ALPHA]
     if not pages:
         raise TiffError("has no page of full size.")
@@ -169,7 +169,7 @@ def _full_size_pages(data: memoryview) -> list[_Page]:
     return pages
 
 
-def _layout(page: _Page) -> _Layout:
+def _layout(page: _Directory) -> _Layout:
     if page.number(tiff.SAMPLESPERPIXEL, 1) != 1:
         raise TiffError("holds colours, or several channels, and not one number for each pixel.")
     _check_orientation(page)
@@ -195,7 +195,7 @@ def _layout(page: _Page) -> _Layout:
     return _Layout(shape, tall, wide, rows, offsets, lengths, bits, dtype, codec, predictor)
 
 
-def _check_orientation(page: _Page) -> None:
+def _check_orientation(page: _Directory) -> None:
     orientation = page.number(_ORIENTATION, 1)
     if 2 <= orientation <= 8:
         raise TiffError(
@@ -206,7 +206,7 @@ def _check_orientation(page: _Page) -> None:
         )
 
 
-def _sample_type(page: _Page) -> tuple[int, np.dtype]:
+def _sample_type(page: _Directory) -> tuple[int, np.dtype]:
     bits, kind = page.number(tiff.BITSPERSAMPLE, 1), _KINDS.get(page.number(tiff.SAMPLEFORMAT, 1))
     if kind is None:
         raise TiffError("holds complex numbers, or others that are neither integers nor floats.")
@@ -215,7 +215,7 @@ def _sample_type(page: _Page) -> tuple[int, np.dtype]:
     return bits, np.dtype(f"{kind}{max(1, bits // 8)}")
 
 
-def _codec(page: _Page) -> _Codec:
+def _codec(page: _Directory) -> _Codec:
     number = page.number(tiff.COMPRESSION, 1)
     if number not in _CODECS:
         name = _OTHER_CODECS.get(number, "an unknown kind")
@@ -226,7 +226,7 @@ def _codec(page: _Page) -> _Codec:
     return _CODECS[number]
 
 
-def _predictor(page: _Page, codec: _Codec, bits: int, dtype: np.dtype) -> int:
+def _predictor(page: _Directory, codec: _Codec, bits: int, dtype: np.dtype) -> int:
     """Where the standard defines none, libtiff ignores a predictor and tifffile applies it."""
     predictor = page.number(tiff.PREDICTOR, 1)
     is_known = predictor == _DIFFERENCES or (predictor == _BYTE_PLANES and dtype.kind == "f")
@@ -256,7 +256,7 @@ def _check_together(layouts: Sequence[_Layout]) -> None:
         raise TiffError("has tiles far larger than its image.", "Save it in strips.")
 
 
-def _plane(page: _Page, layout: _Layout) -> Array:
+def _plane(page: _Directory, layout: _Layout) -> Array:
     # GDAL's sparse files leave out the blocks that hold nothing.
     is_present = (layout.offsets != 0) | (layout.lengths != 0)
     if is_present.all():
@@ -275,7 +275,7 @@ def _plane(page: _Page, layout: _Layout) -> Array:
     return grid.reshape(-1, across * layout.wide)[:height, :width]
 
 
-def _nodata(page: _Page, dtype: np.dtype) -> Any:
+def _nodata(page: _Directory, dtype: np.dtype) -> Any:
     """What a block that was left out holds."""
     text = page.text(_GDAL_NODATA) or "0"
     if dtype.kind == "f":
@@ -286,7 +286,7 @@ def _nodata(page: _Page, dtype: np.dtype) -> Any:
     return dtype.type(value)
 
 
-def _values(page: _Page, layout: _Layout, is_present: Array) -> Array:
+def _values(page: _Directory, layout: _Layout, is_present: Array) -> Array:
     """The rows of the blocks that are present."""
     rows = np.frombuffer(_unpacked(page, layout, is_present), np.uint8).reshape(
         -1, layout.row_bytes
@@ -306,7 +306,9 @@ def _values(page: _Page, layout: _Layout, is_present: Array) -> Array:
     return rows.view(dtype.newbyteorder("<" if page.order == "<" else ">"))
 
 
-def _unpacked(page: _Page, layout: _Layout, is_present: Array) -> bytes | bytearray | memoryview:
+def _unpacked(
+    page: _Directory, layout: _Layout, is_present: Array
+) -> bytes | bytearray | memoryview:
     """The bytes of the blocks that are present, decompressed."""
     codec, offsets, lengths = layout.codec, layout.offsets.tolist(), layout.lengths.tolist()
     blocks: list[Any] = []
@@ -330,7 +332,10 @@ def _unpacked(page: _Page, layout: _Layout, is_present: Array) -> bytes | bytear
     try:
         if codec is _DEFLATE:
             return _inflated(blocks, sizes, layout.tall * layout.row_bytes)
-        return _through_pillow(blocks, sum(sizes) // layout.row_bytes, page, layout)
+        return _in_portions(blocks, sizes, page, layout)
+    except Image.DecompressionBombError:
+        message = f"has a {codec.name} strip too large to decompress at once."
+        raise TiffError(message, "Save it in smaller strips, or with Deflate.") from None
     except (DeflateError, OSError, SyntaxError):
         cause = "damaged" if codec is _DEFLATE else "damaged, or that this build of Pillow lacks"
         raise TiffError(f"has {codec.name} data that is {cause}.") from None
@@ -347,7 +352,22 @@ def _inflated(blocks: Sequence[memoryview], sizes: Sequence[int], full_size: int
     return joined
 
 
-def _through_pillow(blocks: Sequence[memoryview], rows: int, page: _Page, layout: _Layout) -> bytes:
+def _in_portions(
+    blocks: Sequence[memoryview], sizes: Sequence[int], page: _Directory, layout: _Layout
+) -> bytes:
+    """Pillow has a lower limit on pixels than ours, so it gets a few blocks at a time."""
+    block_pixels = layout.tall * max(layout.wide, layout.row_bytes)
+    step = max(1, (Image.MAX_IMAGE_PIXELS or MAX_PIXELS) // block_pixels)
+    portions = []
+    for start in range(0, len(blocks), step):
+        rows = sum(sizes[start : start + step]) // layout.row_bytes
+        portions.append(_through_pillow(blocks[start : start + step], rows, page, layout))
+    return b"".join(portions)
+
+
+def _through_pillow(
+    blocks: Sequence[memoryview], rows: int, page: _Directory, layout: _Layout
+) -> bytes:
     """Pillow is shown the blocks as strips of plain grey bytes or, for the fax codecs, bits."""
     lengths = list(map(len, blocks))
     offsets = list(itertools.accumulate(lengths, initial=8))
@@ -370,5 +390,4 @@ def _through_pillow(blocks: Sequence[memoryview], rows: int, page: _Page, layout
         lists += struct.pack(f"<{len(values)}I", *values)
     header = struct.pack("<4sI", b"II*\0", offsets[-1] + len(lists))
     image = tiff.TiffImageFile(io.BytesIO(b"".join([header, *blocks, lists, directory, bytes(4)])))
-    image.im = Image.new(image.mode, image.size).im  # our limit on pixels applies, not Pillow's
     return image.tobytes()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 
-from panopticeval.checks.findings import Rule
+from panopticeval.checks.findings import Rule, as_tuple
+from panopticeval.checks.remedies import ANY_COMMAND
 from panopticeval.checks.rules import every_rule
 
 _GROUPS = {
@@ -45,5 +46,12 @@ def _row(rule: Rule) -> str:
         _ACTIONS[action] + "\\*" * (side in rule.panopticapi)
         for side, action in (("gt", rule.gt), ("pred", rule.pred))
     )
-    cells = (rule.code, rule.name, rule.severity, scoring, rule.summary, rule.remedy)
+    cells = (
+        rule.code,
+        rule.name,
+        rule.severity,
+        scoring,
+        rule.summary,
+        ANY_COMMAND.advice(as_tuple(rule.remedy)),
+    )
     return f"| {' | '.join(cells)} |\n"

@@ -6,6 +6,7 @@ import functools
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     ConfigDict,
     Field,
     NonNegativeInt,
@@ -20,6 +21,14 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, Protocol, Reporter, fatal
 from panopticeval.schema.coco import problems
 from panopticeval.text import place
+
+
+def _with_headline(metrics: dict[str, Any]) -> dict[str, Any]:
+    for group in ("", "_things", "_stuff"):
+        has_scores = all(f"metrics/{name}{group}" in metrics for name in ("PQ", "SQ", "RQ"))
+        if not has_scores or not isinstance(metrics.get(f"metrics/categories{group}"), int):
+            raise ValueError(f"lacks PQ{group}, or what goes with it")
+    return metrics
 
 
 @with_config(ConfigDict(extra="allow"))
@@ -71,7 +80,7 @@ class _Version1(TypedDict):
     format_version: Literal[1, 2]
     signature: str
     images: int
-    metrics: dict[str, int | float | None]
+    metrics: Annotated[dict[str, int | float | None], AfterValidator(_with_headline)]
     per_class: list[_StoredClass]
     notices: list[Finding]
 

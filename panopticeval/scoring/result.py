@@ -243,6 +243,8 @@ class Result(Displayed):
             try:
                 averaging = averaging_of(stored["counts"]["protocol"])
                 counts = PerImage.from_dict(stored.pop("counts"), image_ids, averaging)
+                if averaging.by_category and counts.terms.part_count != len(stored["per_class"]):
+                    raise ValueError("its counts do not fit its categories")
             except (ValueError, OverflowError, zlib.error) as error:
                 raise fatal(report, rules.WRONG_STRUCTURE, f"is damaged: {error}.") from None
         rows = []

@@ -37,12 +37,11 @@ def codes(findings):
     return sorted(finding.code for finding in findings if finding.severity != "info")
 
 
-def test_cvats_masks_are_refused_until_crowds_is_given():
+def test_cvats_masks_are_objects_though_marked_as_crowds():
     reading = ("--from", "instances", "--stuff", "road")
-    assert "--crowds objects" in refusal("validate", CVAT, *reading)
-    assert run("validate", CVAT, *reading, "--crowds", "objects", "--strict").exit_code == 0
+    assert run("validate", CVAT, *reading, "--strict").exit_code == 0
     options = {"from_format": "instances", "stuff": "road"}
-    assert found(CVAT, crowds="objects", **options) == [("car", 48), ("car", 60), ("road", 384)]
+    assert found(CVAT, **options) == [("car", 48), ("car", 60), ("road", 384)]
     assert pe.score(CVAT, CVAT, crowds="objects", **options).pq == 1
     assert "PE704" in codes(pe.validate(CVAT, crowds="keep", **options).findings)
     assert "PE704" in codes(pe.score(CVAT, CVAT, crowds="keep", **options).notices)

@@ -168,7 +168,7 @@ def test_rle_text_is_refused_or_read_as_pycocotools_reads_it(tmp_path):
         return json.dumps(instances([mask | {"counts": "".join(counts)}])).encode()
 
     def read():
-        return pe.PanopticDataset(path, from_format="instances")[0].panoptic.id_map > 0
+        return pe.PanopticDataset(path, from_format="instances")[0].panoptic.data > 0
 
     for _, data, found in fuzz(path, [json.dumps(instances([mask])).encode()], damage, read, 150):
         given = json.loads(data)["annotations"][0]["segmentation"]

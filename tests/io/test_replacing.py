@@ -151,9 +151,13 @@ def test_a_link_is_written_through_only_with_both_halves(tmp_path, line, linked)
 
 @pytest.mark.parametrize(
     "line",
-    ["split val.json latest.yaml --no-twins", "convert test.json t.json --data-yaml latest.yaml"],
+    [
+        "split val.json links/latest.yaml --no-twins",
+        "convert test.json t.json --data-yaml links/latest.yaml",
+    ],
 )
 def test_paths_are_not_written_through_a_link_into_another_folder(tmp_path, line):
     succeeds("convert two.yaml v1")
-    link(tmp_path / "latest.yaml", tmp_path / "v1/data.yaml")
+    (tmp_path / "links").mkdir()
+    link(tmp_path / "links/latest.yaml", tmp_path / "v1/data.yaml")
     assert "is a link to" in refusal(f"{line} --force", tmp_path)

@@ -72,7 +72,7 @@ READERS = {
     "compare": lambda: pe.compare("data.yaml", "pred.json", "pred.json", **SLICED),
     "compare_results": lambda: pe.compare_results(*[READERS["score"]()] * 2),
     "table": lambda: pe.table({"model": READERS["score"]()}),
-    "report": lambda: pe.write_report("data.yaml", "pred.json", "page.html", **SLICED),
+    "report": lambda: pe.write_report("data.yaml", "pred.json", output="page.html", **SLICED),
     "metric": lambda: streamed("data.yaml", **SLICED),
     "diff": lambda: pe.diff("data.yaml", "data.yaml", split="val", keep_images="light.csv"),
     "stats": lambda: pe.stats("data.yaml", split="all"),

@@ -59,8 +59,10 @@ def test_files_by_opencv(dtype):
 
 
 def test_pillows_limit_on_pixels_is_not_ours(monkeypatch):
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
-    assert np.array_equal(read_tiff(written(LABELS, compression="lzw")), LABELS)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", LABELS.size // 2)
+    assert np.array_equal(read_tiff(written(LABELS, compression="lzw", rowsperstrip=2)), LABELS)
+    with pytest.raises(TiffError, match="strip too large"):
+        read_tiff(written(LABELS, compression="lzw"))
 
 
 @pytest.mark.parametrize("options", [{}, {"imagej": True}, {"ome": True}, {"compression": "lzw"}])

@@ -40,7 +40,7 @@ def load(path):
 def test_names_keep_their_indices(names, overwrite):
     CONFIG.write_text(f"annotations: {{val: val.json}}\nnames: {names}\nnc: 3")
     assert add(overwrite=overwrite)["nc"] == "5"
-    assert pe.PanopticDataset(CONFIG).names == dict(enumerate(["dog", "emu", "cat", "road", "sky"]))
+    assert pe.PanopticDataset(CONFIG).names == {0: "dog", 2: "cat", 3: "road", 4: "sky"}
 
 
 @pytest.mark.parametrize(

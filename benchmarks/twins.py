@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
-from panopticeval.tools.twins.by_look import picture_keys
+from panopticeval.tools.twins import picture_keys
 
 
 def _hue(image: Image.Image) -> Image.Image:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from panopticeval import display as _display
 from panopticeval.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from panopticeval.checks.findings import Finding as Finding
     from panopticeval.checks.findings import PanopticEvalError as PanopticEvalError
     from panopticeval.checks.findings import Refused as Refused
-    from panopticeval.data.dataset import Item as Item
-    from panopticeval.data.dataset import PanopticDataset as PanopticDataset
-    from panopticeval.data.panoptic import Panoptic as Panoptic
-    from panopticeval.data.writer import PanopticWriter as PanopticWriter
+    from panopticeval.data.panoptic_dataset import Item as Item
+    from panopticeval.data.panoptic_dataset import PanopticDataset as PanopticDataset
+    from panopticeval.formats.coco_panoptic.writer import PanopticWriter as PanopticWriter
+    from panopticeval.formats.panoptic import Panoptic as Panoptic
     from panopticeval.io.arrays import ids_to_rgb as ids_to_rgb
     from panopticeval.io.arrays import rgb_to_ids as rgb_to_ids
     from panopticeval.metrics.errors import Errors as Errors
@@ -72,14 +73,14 @@ _HOMES = {
     "Errors": "metrics.errors",
     "Finding": "checks.findings",
     "Group": "scoring.result",
-    "Item": "data.dataset",
+    "Item": "data.panoptic_dataset",
     "Leaderboard": "report.table_forms",
     "Merge": "tools.merge.merging",
-    "Panoptic": "data.panoptic",
-    "PanopticDataset": "data.dataset",
+    "Panoptic": "formats.panoptic",
+    "PanopticDataset": "data.panoptic_dataset",
     "PanopticEvalError": "checks.findings",
     "PanopticQuality": "scoring.streaming.image_metric",
-    "PanopticWriter": "data.writer",
+    "PanopticWriter": "formats.coco_panoptic.writer",
     "Refused": "checks.findings",
     "Rendered": "report.render",
     "Repair": "tools.repair.repairing",
@@ -124,3 +125,13 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+def _load_views() -> _display.Views:
+    from panopticeval.report import views
+
+    return views
+
+
+# Results lie below the code that shows them, so they are joined to it here, above both.
+_display.provide(_load_views)

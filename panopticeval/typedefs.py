@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
-Array = NDArray[Any]
+    Array = NDArray[Any]
+else:  # --help needs the other types, and does not wait for NumPy
+    Array = Any
+
 ImageId = int | str
 Progress = Callable[[int, int], None]  # images done, images in all
 Record = dict[str, Any]  # a JSON object

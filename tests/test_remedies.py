@@ -1,20 +1,26 @@
 """Every remedy names options that exist, and following it mends the case."""
 
 import ast
+import inspect
 import logging
 import re
 import shlex
 import shutil
+import typing
 
 import click
 import numpy as np
 import pytest
 
 import panopticeval as pe
+from panopticeval import adapters
+from panopticeval.checks import remedies
+from panopticeval.checks.findings import as_tuple
+from panopticeval.checks.remedies import ANY_COMMAND, Option
 from panopticeval.checks.rules import every_rule
 from panopticeval.cli import cli
 from tests.conversion_support import box, load, save, write_instances
-from tests.formats.exports import write
+from tests.formats.exports import export, write
 from tests.support import (
     CASES,
     CAT,
@@ -52,6 +58,7 @@ REMEDIES = [
     ("PE210", "score absurd.json gt.json --protocol panopticapi", "repair"),
     ("PE211", "stats moved.json", "--gt-dir gt"),
     ("PE211", "score gt.json moved.json", "--pred-dir gt"),
+    ("PE211", "diff gt.json moved.json", "--new-dir gt"),
     ("PE211", "convert moved.json out.json", "--mask-dir gt"),
     ("PE216", "validate absurd.json", "repair"),
     ("PE224", f"validate {case('png-grey')}", "repair"),
@@ -121,6 +128,7 @@ REMEDIES = [
     ),
     ("lacks 'dog'", "stats gt.json --categories cat.txt", "--mapping only_cats.yaml"),
     ("is a folder", "stats bitmasks", "--from bdd100k"),
+    ("PE103", "diff gt.json objects.json", "--new-from instances"),
     ("Cellpose's", "score cellpose cellpose", f"{CELLS} --suffix _masks --pred-suffix _cp_masks"),
     ("Cellpose's", "stats cellpose", f"{CELLS} --suffix _masks"),
     ("has no photographs", "convert gt.json out --for detectron2", "--image-dir photographs"),
@@ -140,6 +148,7 @@ REMEDIES = [
     ("Void cannot be", f"stats crowd {DIVIDED} --void {CAT}", "--void 255"),
     ("exists", "convert gt.json gt_copy.json", "--force"),
 ]
+ONLY_IN_PYTHON = {"axes"}
 NOTHING_TO_MEND = {"PE601"}  # it only says which option governs a choice
 NOTHING_TO_MEND |= {rule.code for rule in every_rule() if rule.code > "PE9"}  # see test_trainers.py
 
@@ -291,7 +300,8 @@ def test_following_a_remedy_mends_the_case(inputs, tmp_path, monkeypatch, caplog
 
 
 def test_every_rule_that_advises_an_option_or_repair_has_a_case():
-    advising = {r.code for r in every_rule() if re.search("--|panopticeval repair", r.remedy)}
+    advice = {rule.code: ANY_COMMAND.advice(as_tuple(rule.remedy)) for rule in every_rule()}
+    advising = {code for code, text in advice.items() if re.search("--|panopticeval repair", text)}
     assert advising - NOTHING_TO_MEND <= {row[0] for row in REMEDIES}
 
 
@@ -318,3 +328,62 @@ def test_every_flag_in_any_message_exists():
                 assert {flag for flag, _ in FLAG.findall(text)} <= known, path
                 for name, flag in re.findall(r"panopticeval ([a-z]+) (--[a-z-]+)", text):
                     assert flag in options[name], path
+
+
+def options_in_source():
+    """Each `Option("keyword", ...)` with its place. A value that is computed counts as none."""
+    for path in (ROOT / "panopticeval").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            is_option = isinstance(node, ast.Call) and getattr(node.func, "id", "") == "Option"
+            if not is_option or not isinstance(node.args[0], ast.Constant):
+                continue
+            value = node.args[1] if node.args[1:] else None
+            if isinstance(value, ast.Constant):
+                value = value.value
+            elif isinstance(value, ast.Name) and value.id.isupper():
+                value = getattr(remedies, value.id, None)
+            else:
+                value = None
+            yield f"{path.name}:{node.lineno}", Option(node.args[0].value, value)
+
+
+def keywords_of(function):
+    function = function.__init__ if inspect.isclass(function) else function
+    function = inspect.unwrap(function)
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is not parameter.VAR_KEYWORD:
+            yield name
+        elif str(parameter.annotation).startswith("Unpack["):
+            yield from typing.get_type_hints(function.__globals__[parameter.annotation[7:-1]])
+
+
+def test_every_option_in_the_source_is_a_keyword_and_a_flag_that_takes_its_value():
+    functions = [getattr(pe, name) for name in pe.__all__]
+    functions += [getattr(adapters, name) for name in adapters.__all__]
+    keywords = {keyword for function in functions for keyword in keywords_of(function)}
+    keywords.add("batch_size")  # of Checkpoint, whose module needs transformers
+    commands = [flags_of(name) for name in cli.list_commands(click.Context(cli))]
+    options = list(options_in_source())
+    assert len(options) > 50
+    for place, option in options:
+        assert option.keyword in keywords, place
+        flags = [flags[option.flag] for flags in commands if option.flag in flags]
+        assert flags or option.keyword in ONLY_IN_PYTHON, place
+        assert not flags or any(takes(flag, option.value) for flag in flags), place
+
+
+def takes(flag, value):
+    if value is None:
+        return True
+    if flag.is_flag or isinstance(value, bool):
+        return flag.is_flag and isinstance(value, bool)
+    is_chosen = isinstance(flag.type, click.Choice) and isinstance(value, str)
+    return value in flag.type.choices if is_chosen else True
+
+
+def test_diff_advises_the_option_of_new_for_a_folder(tmp_path):
+    old = write_json(tmp_path / "old.json", [([[1]], [seg(1, CAT)])], CATEGORIES)
+    shape = {"label": "cat", "points": [[0, 0], [9, 9]], "shape_type": "rectangle"}
+    write(tmp_path / "new/1.json", {"shapes": [shape], "imageHeight": 40, "imageWidth": 40})
+    said = run("diff", old, tmp_path / "new").output
+    assert "--new-from labelme" in said and "--from labelme" not in said

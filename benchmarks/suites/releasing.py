@@ -16,7 +16,7 @@ from PIL import Image
 
 from benchmarks import scenes
 from benchmarks.harness import Bench, Finished, Row, cli
-from panopticeval.tools.twins.by_look import near_pairs
+from panopticeval.tools.twins import near_pairs
 
 
 def run(bench: Bench) -> Iterator[Row]:

@@ -11,7 +11,7 @@ from panopticeval.adapters.instance_maps import (
 from panopticeval.adapters.queries import from_queries
 from panopticeval.adapters.segment_lists import from_detectron2, from_transformers, match_labels
 from panopticeval.adapters.training_loops import flat_metrics, without_repeats
-from panopticeval.data.panoptic import as_panoptic as from_result
+from panopticeval.formats.panoptic import as_panoptic as from_result
 
 __all__ = [
     "flat_metrics",

@@ -5,24 +5,29 @@ A segment's id depends only on its class and instance, so tracks keep their ids 
 
 from __future__ import annotations
 
-import bisect
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from panopticeval.calls import public
-from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.core.counting import measure
+from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.core.runs import Runs, runs_from_pairs
-from panopticeval.data.panoptic import Panoptic, check_shape, one_image, runs_of
-from panopticeval.formats.divided_maps import BARE_STUFF_REMEDY, divide
+from panopticeval.formats.image_log import ImageLog
+from panopticeval.formats.label_values import ClassRules, divide, read_classes
+from panopticeval.formats.panoptic import Panoptic, check_shape, one_image, runs_of
+from panopticeval.formats.reading import InstanceZero
 from panopticeval.io.arrays import as_integers
 from panopticeval.schema.categories import Categories, check_known
 from panopticeval.typedefs import Array
 
 MMDET_OFFSET = 1000
 Void = int | Collection[int] | None
+_IF_UNLABELLED = [
+    Phrase("If it marks unlabelled pixels, say so with ", Option(keyword), ".")
+    for keyword in ("void", "ignore_index")
+]
 
 
 @public
@@ -59,11 +64,8 @@ def from_divisor(
     keywords are those of `from_pairs`; deeplab2's truth needs `void` and `zero_is_crowd`.
     """
     runs, flags = _values(label_map, divisor, axes), Categories.of(categories).thing_flags()
-    try:
-        things = [label for label, is_thing in flags.items() if is_thing]
-        classes, instances = divide(runs.ids, int(divisor), things, bare_stuff)
-    except PanopticEvalError as error:
-        raise PanopticEvalError(f"In the map, {error} {BARE_STUFF_REMEDY}") from None
+    things = [label for label, is_thing in flags.items() if is_thing]
+    classes, instances = divide(runs.ids, int(divisor), things, bare_stuff, ImageLog(Reporter([])))
     has_crowds = zero_is_crowd or bool(bare_stuff)
     return by_class(runs._replace(ids=classes), instances, flags, [-1, *_all(void)], has_crowds)
 
@@ -121,32 +123,20 @@ def by_class(
     void: Void,
     zero_is_crowd: bool = False,
     category_ids: Mapping[int, int] | None = None,
+    background: int | None = None,
 ) -> Panoptic:
     """`category_ids` gives each class's category, where that is not the class itself."""
-    ignored = set(_all(void))
-    labels = np.sort(measure(classes).ids).tolist()
-    advice = "If it marks unlabelled pixels, say so with void= (for mmdet, ignore_index=)."
-    check_known(set(labels) - ignored, isthing, advice)
-    known = sorted(isthing)
-    # For each label that occurs: the id of its instance 0, and the step to the next instance.
-    first = [0 if label in ignored else bisect.bisect(known, label) for label in labels]
-    step = [0 if label in ignored else len(known) * int(isthing[label]) for label in labels]
-    label_of_run = np.searchsorted(labels, classes.ids)
-    steps = np.array(step)[label_of_run]
-    numbers = np.where(steps, instances, 0)
-    if not 0 <= numbers.min() <= numbers.max() < (1 << 62) // len(known):
-        raise PanopticEvalError(
-            f"The instances of things run from {numbers.min()} to {numbers.max()}, but must count "
-            "up from 0. Mark unlabelled pixels by their class."
-        )
-    runs = classes.relabel(numbers * steps + np.array(first)[label_of_run])
+
+    def check(labels: set[int]) -> None:
+        check_known(labels, isthing, *_IF_UNLABELLED)
+
+    instance_zero: InstanceZero = "crowd" if zero_is_crowd else "object"
+    given = ClassRules(isthing, check, set(_all(void)), background, instance_zero)
+    runs, segments = read_classes(classes, instances, given, ImageLog(Reporter([])))
     entries = []
-    for segment_id in sorted(filter(None, measure(runs).ids.tolist())):
-        number, place = divmod(segment_id - 1, len(known))
-        label = known[place]
+    for segment_id, label, _, is_crowd in segments:
         category_id = label if category_ids is None else category_ids[label]
-        crowd = int(zero_is_crowd and isthing[label] and not number)
-        entries.append({"id": segment_id, "category_id": category_id, "iscrowd": crowd})
+        entries.append({"id": segment_id, "category_id": category_id, "iscrowd": int(is_crowd)})
     return Panoptic.from_runs(runs, entries)
 
 

@@ -12,7 +12,7 @@ from typing_extensions import Unpack
 from panopticeval.adapters.segment_lists import from_detectron2
 from panopticeval.calls import public
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.data.dataset import PanopticDataset
+from panopticeval.data.panoptic_dataset import PanopticDataset
 from panopticeval.schema.options import ScoringKeywords
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.streaming.image_metric import PanopticQuality

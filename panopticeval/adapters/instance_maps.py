@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 from typing_extensions import Unpack
 
-from panopticeval.adapters.class_maps import from_pairs
+from panopticeval.adapters.class_maps import by_class, pair_runs
 from panopticeval.calls import public
-from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.core.counting import measure
-from panopticeval.core.linking import pieces
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import unused_id
-from panopticeval.data.panoptic import Panoptic, check_shape, one_image, runs_of
-from panopticeval.formats.numbered_objects import white_doubt
+from panopticeval.formats.image_log import ImageLog
+from panopticeval.formats.label_values import ObjectRules, read_objects, values_in
+from panopticeval.formats.panoptic import Panoptic, check_shape, one_image, runs_of
+from panopticeval.formats.reading import Binary, Zero
 from panopticeval.io.arrays import as_array, as_integers
 from panopticeval.schema.categories import BACKGROUND_KEY, Categories, check_known
 from panopticeval.schema.options import ScoringKeywords
-from panopticeval.schema.reading import Binary, Zero
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.streaming.image_metric import PanopticQuality
 from panopticeval.typedefs import Array, Record
@@ -58,46 +59,50 @@ def from_label_map(
     and "whole" makes them one.
     """
     known = Categories.of(label_map_categories() if categories is None else categories)
-    background = _background(known, zero)
+    if classes is None:
+        return _of_one_category(_runs(label_map, axes), known, zero, void, binary)
+    maps = as_integers(classes, "classes"), as_integers(label_map, "A label map")
+    if maps[0].shape != maps[1].shape:
+        raise PanopticEvalError(f"classes has shape {maps[0].shape}, not {maps[1].shape}.")
+    labels, instances = pair_runs(np.stack(maps, -1, dtype=np.int64))
+    isthing, background = known.thing_flags(), _background(known, zero)
+    unclassed = [] if void is None else [void]
+    if 0 in isthing and 0 not in _backgrounds(known):
+        background = None
+    elif background == 0:  # an object of that class has none, so the background needs another
+        background = min(isthing) - 1
+        unclassed.append(0)
+    else:
+        unclassed.append(0)
+    category_ids = {label: label for label in isthing}
+    if background is not None and background not in isthing:
+        isthing[background], category_ids[background] = False, 0
+    labels = one_image(labels, axes)
+    return by_class(labels, instances, isthing, unclassed, True, category_ids, background)
+
+
+def _of_one_category(
+    runs: Runs,
+    categories: Categories,
+    zero: Zero,
+    void: int | None,
+    binary: Binary | None,
+    others_are_numbered: bool = False,
+) -> Panoptic:
+    background = _background(categories, zero)
     if binary not in (None, "connected", "whole"):
         raise PanopticEvalError(f'binary is "connected" or "whole", not {binary!r}.')
-    isthing = known.thing_flags()
-    if classes is not None:
-        maps = as_integers(classes, "classes"), as_integers(label_map, "A label map")
-        if maps[0].shape != maps[1].shape:
-            raise PanopticEvalError(f"classes has shape {maps[0].shape}, not {maps[1].shape}.")
-        outside = [] if 0 in isthing and 0 not in _backgrounds(known) else [0]
-        pairs = np.stack(maps, -1, dtype=np.int64)
-        if void is not None:
-            outside.append(void)
-        read = from_pairs(pairs, known, void=outside, zero_is_crowd=True, axes=axes)
-        filled = _on_background(read.runs, read.segments_info, background)
-        if void is None:
-            return filled
-        ids = np.where(maps[0].reshape(filled.shape) == void, 0, filled.data)
-        return Panoptic(ids, filled.segments_info, axes=axes)
-    things = [category for category, flag in isthing.items() if flag]
+    things = [category for category, isthing in categories.thing_flags().items() if isthing]
     if len(things) != 1:
         raise PanopticEvalError(
-            f"There are {len(things)} thing categories, not one. Pass classes=, a map of each "
-            "pixel's category id."
+            f"There are {len(things)} thing categories, not one.",
+            Phrase("Pass ", Option("classes"), ", a map of each pixel's category id."),
         )
-    runs, objects = _values(label_map, axes)
-    if objects and objects[0] < 0:
-        raise PanopticEvalError(f"The label map holds {objects[0]}, but objects count up from 1.")
-    if void is None and (doubt := white_doubt(objects)):
-        raise PanopticEvalError("In the label map, {} {}".format(*doubt))
-    is_void = runs.ids == void
-    objects = [value for value in objects if value != void]
-    if len(objects) == 1 and binary != "whole":
-        runs, objects = _blobs(runs._replace(ids=np.where(is_void, 0, runs.ids)), binary)
-    entries = [{"id": i, "category_id": things[0]} for i in objects]
-    ids = np.where(is_void, 0, runs.ids)
-    is_outside = (ids == 0) & ~is_void
-    if background is not None and is_outside.any():
-        ids[is_outside] = unused_id(objects)
-        entries.append({"id": unused_id(objects), "category_id": background})
-    return Panoptic.from_runs(runs.relabel(ids), entries)
+    lowest = int(np.where(runs.ids == void, 0, runs.ids).min())
+    if lowest < 0:
+        raise PanopticEvalError(f"The label map holds {lowest}, but objects count up from 1.")
+    given = ObjectRules(things[0], background, void, binary, lambda: others_are_numbered)
+    return Panoptic.from_runs(*read_objects(runs, given, ImageLog(Reporter([]))))
 
 
 @public
@@ -125,10 +130,10 @@ def score_label_maps(
 
     def read(maps: Sequence[Any]) -> Iterator[Panoptic]:
         # As in a folder: where some maps number their objects, a lone value is one object.
-        is_numbered = any(len(set(_values(m, axes)[1]) - {void}) > 1 for m in maps)
-        rule = "whole" if is_numbered else binary
-        for one in maps:
-            yield from_label_map(one, categories, zero=zero, void=void, binary=rule, axes=axes)
+        all_runs = [_runs(one, axes) for one in maps]
+        is_numbered = any(len(set(values_in(runs)) - {0, void}) > 1 for runs in all_runs)
+        for runs in all_runs:
+            yield _of_one_category(runs, categories, zero, void, binary, is_numbered)
 
     for image_id, (truth, guess) in enumerate(zip(read(gts), read(preds), strict=True)):
         metric.update(pred=guess, gt=truth, image_id=image_id)
@@ -187,34 +192,10 @@ def from_masks(
     return _on_background(runs, sorted(visible, key=lambda entry: entry["id"]), background)
 
 
-def _values(label_map: Any, axes: int) -> tuple[Runs, list[int]]:
-    """A map's runs, and its values other than 0."""
+def _runs(label_map: Any, axes: int) -> Runs:
     if str(getattr(label_map, "dtype", "")).endswith("bool"):
         label_map = as_array(label_map).view(np.uint8)
-    runs = one_image(runs_of(label_map), axes)
-    return runs, sorted(filter(None, measure(runs).ids.tolist()))
-
-
-def _blobs(runs: Runs, binary: Binary | None) -> tuple[Runs, list[int]]:
-    """A map with one value, which may be a foreground mask: its blobs numbered, and their ids."""
-    whole = "If it is one object, pass --binary whole."
-    if len(runs.shape) != 2:
-        raise PanopticEvalError(
-            "This volume has one value for objects. Number them, as scipy.ndimage.label does. "
-            + whole
-        )
-    inside = runs.ids != 0
-    found, numbers = np.unique(pieces(runs)[inside], return_inverse=True)
-    if len(found) == 1:
-        return runs, [int(runs.ids.max())]
-    if binary is None:
-        raise PanopticEvalError(
-            f"The label map has one value for objects, in {len(found):,} separate blobs. If each "
-            f"blob is an object, pass --binary connected. {whole}"
-        )
-    ids = np.zeros_like(runs.ids)
-    ids[inside] = numbers + 1
-    return runs._replace(ids=ids), list(range(1, len(found) + 1))
+    return one_image(runs_of(label_map), axes)
 
 
 def _background(categories: Categories, zero: Zero) -> int | None:
@@ -226,8 +207,8 @@ def _background(categories: Categories, zero: Zero) -> int | None:
     if not categories.backgrounds:
         raise PanopticEvalError(
             "The pixels outside the objects are background, but the categories have none. Use "
-            'adapters.label_map_categories, or add a stuff category with "isbackground": 1. If '
-            "those pixels are unlabelled, pass --zero void."
+            'adapters.label_map_categories, or add a stuff category with "isbackground": 1.',
+            Phrase("If those pixels are unlabelled, pass ", Option("zero", "void"), "."),
         )
     return _backgrounds(categories)[0]
 

@@ -17,7 +17,7 @@ from panopticeval.adapters.detectron2 import percentages
 from panopticeval.adapters.training_loops import flat_metrics
 from panopticeval.calls import public
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.data.dataset import PanopticDataset
+from panopticeval.data.panoptic_dataset import PanopticDataset
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import ScoringKeywords
 from panopticeval.scoring.result import Result

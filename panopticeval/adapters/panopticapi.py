@@ -17,14 +17,15 @@ from typing import Any
 import numpy as np
 
 from panopticeval.calls import public
-from panopticeval.checks.findings import Finding, describe
+from panopticeval.checks.findings import describe
 from panopticeval.data.opening import open_predictions, open_truth
+from panopticeval.data.run import Run
+from panopticeval.formats.reading import Reading
 from panopticeval.io.arrays import MAX_RGB_ID, ids_to_rgb, rgb_to_ids
 from panopticeval.io.outputs import write_text
 from panopticeval.metrics.pq import Tally, mean
 from panopticeval.schema.options import Options
-from panopticeval.schema.reading import Reading
-from panopticeval.scoring.score import score_opened
+from panopticeval.scoring.score import score_pairing
 from panopticeval.typedefs import StrPath
 
 OFFSET = MAX_RGB_ID + 1
@@ -96,11 +97,11 @@ def pq_compute(
         ("Prediction", pred_folder, pred_json_file),
     ):
         print(f"{side}:\n\tSegmentation folder: {folder}\n\tJSON file: {path}")
-    findings: list[Finding] = []
-    reading = Reading.parse({}, gt_dir=gt_folder, pred_dir=pred_folder, pred_ids="raw")
-    truth = open_truth(gt_json_file, reading, findings, with_predictions=True)
-    predictions = open_predictions(pred_json_file, truth, reading, findings)
-    result = score_opened(truth, predictions, findings, Options(protocol="panopticapi"))
+    reading = Reading.parse({"gt_dir": gt_folder, "pred_dir": pred_folder, "pred_ids": "raw"})
+    run = Run()
+    truth = open_truth(gt_json_file, reading, run, with_predictions=True)
+    pairing = open_predictions(pred_json_file, truth, reading, run)
+    result = score_pairing([pairing], Options(protocol="panopticapi"), run)
     if result.notices:
         log.warning("Notices:\n%s", describe(result.notices))
     # Callers pair these rows with class names by position, so they follow the JSON's order.

@@ -9,9 +9,10 @@ import numpy as np
 
 from panopticeval.calls import public
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.core.counting import measure
 from panopticeval.core.runs import runs_from_array
-from panopticeval.data.panoptic import Panoptic, check_shape
+from panopticeval.formats.panoptic import Panoptic, check_shape
 from panopticeval.io.arrays import as_array, as_integers
 from panopticeval.schema.categories import Categories, check_known
 from panopticeval.scoring.model_labels import fits_by_index, labels_by_index
@@ -99,8 +100,12 @@ def _labels(
             f"The class logits have {nothing + 1} columns, and the last stands for a category, so "
             "they lack the no-object column that Mask2Former's rules need. For a sigmoid head, "
             "such as MaskDINO's, pass the model's own panoptic output to from_detectron2, or its "
-            "masks to from_masks. If the last column does mean no object, give only the others a "
-            "category, with labels=."
+            "masks to from_masks.",
+            Phrase(
+                "If the last column does mean no object, give only the others a category, with ",
+                Option("labels"),
+                ".",
+            ),
         )
     return labels_by_index(nothing, categories) if given is None else given
 
@@ -141,8 +146,12 @@ def _segments(
     isthing: Mapping[int, bool],
 ) -> tuple[dict[int, int], list[dict[str, Any]]]:
     """From each pixel value's class and score: its segment id, and the entries."""
-    advice = "To count it as void, map it to None in labels. Or pass --partial-labels."
-    check_known((label for label, _ in queries.values()), labels, advice)
+    check_known(
+        (label for label, _ in queries.values()),
+        labels,
+        "To count it as void, map it to None in labels.",
+        Phrase("Or pass ", Option("partial_labels", True), "."),
+    )
     new_ids: dict[int, int] = {}
     entries: dict[tuple[int, int], dict[str, Any]] = {}
     for value, (label, score) in queries.items():

@@ -10,7 +10,7 @@ from panopticeval.calls import public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, refuse
 from panopticeval.core.counting import measure
-from panopticeval.data.panoptic import Panoptic, one_image, runs_of
+from panopticeval.formats.panoptic import Panoptic, one_image, runs_of
 from panopticeval.io.arrays import as_integers
 from panopticeval.schema.categories import Categories, check_known
 from panopticeval.scoring.model_labels import labels_by_name

@@ -14,7 +14,7 @@ from panopticeval.adapters.class_maps import by_class, pair_runs
 from panopticeval.calls import public
 from panopticeval.checks.findings import PanopticEvalError, Protocol
 from panopticeval.core.counting import measure
-from panopticeval.data.panoptic import Panoptic
+from panopticeval.formats.panoptic import Panoptic
 from panopticeval.io.arrays import as_array, as_integers
 from panopticeval.metrics.pq import Tally, mean, tally
 from panopticeval.schema.categories import Categories, check_known, positions
@@ -29,7 +29,7 @@ _UNIT, _HALF = 1 << 53, 1 << 26
 _COUNTS = ("true_positives", "false_positives", "false_negatives")
 
 
-class MetricKeywords(TypedDict, total=False):
+class TorchmetricsKeywords(TypedDict, total=False):
     """Those of every `torchmetrics.Metric`."""
 
     compute_on_cpu: bool
@@ -62,7 +62,7 @@ class PanopticQuality(Metric):
         return_per_class: bool = False,
         *,
         protocol: Protocol = "default",
-        **kwargs: Unpack[MetricKeywords],
+        **kwargs: Unpack[TorchmetricsKeywords],
     ) -> None:
         super().__init__(**kwargs)
         self.things, self.stuffs = set(things), set(stuffs)

@@ -16,8 +16,9 @@ from transformers.image_transforms import get_size_with_aspect_ratio
 from panopticeval.adapters.queries import Size, from_queries
 from panopticeval.calls import note_document, public
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.data.dataset import PanopticDataset
-from panopticeval.data.panoptic import Panoptic
+from panopticeval.checks.remedies import Option, Phrase
+from panopticeval.data.panoptic_dataset import PanopticDataset
+from panopticeval.formats.panoptic import Panoptic
 from panopticeval.schema.categories import Categories
 from panopticeval.scoring.model_labels import LabelRule, resolve_labels
 from panopticeval.scoring.models import Model
@@ -53,7 +54,9 @@ class Checkpoint(Model):
         batch_size: int = 4,
     ) -> None:
         if batch_size < 1:
-            raise PanopticEvalError(f"--batch-size must be at least 1, not {batch_size}.")
+            raise PanopticEvalError(
+                Phrase(Option("batch_size"), f" must be at least 1, not {batch_size}.")
+            )
         self._name, self._categories = os.fspath(name), Categories.of(dataset)
         for pattern in ("*config.json", "*.index.json"):  # of a checkpoint in a folder
             for file in Path(name).glob(pattern):

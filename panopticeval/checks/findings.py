@@ -86,6 +86,7 @@ class Finding:
     message: str
     remedy: str = field(compare=False)  # worded for whoever asked
     remedies: tuple[Any, ...] = field(default=(), compare=False, repr=False)  # as data
+    case: str = field(default="", compare=False, repr=False)  # which of its rule's defects
 
     @property
     def place(self) -> str:
@@ -97,7 +98,8 @@ class Finding:
         return printable(f"{self.place}: {self.message}" if self.place else self.message)
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__ if name != "remedies"}
+        unsaved = ("remedies", "case")
+        return {name: getattr(self, name) for name in self.__slots__ if name not in unsaved}
 
     def __str__(self) -> str:
         return f"{self.code} {self.name}: {self.located_message} {self.remedy}"
@@ -110,6 +112,7 @@ class Reporter:
     findings: list[Finding]
     side: Side = "gt"
     file: str | os.PathLike[str] | None = None
+    root: str = ""  # that a worker elsewhere puts before the caller's relative paths
 
     def __call__(
         self,
@@ -118,22 +121,22 @@ class Reporter:
         image_id: int | str | None = None,
         segment_id: int | None = None,
         remedy: Remedies | None = None,
+        case: str = "",
     ) -> None:
         """`remedy` replaces the rule's, where the cause is known and calls for another."""
         remedies = as_tuple(rule.remedy if remedy is None else remedy)
         if remedy is None and self.side in rule.panopticapi:
             remedies += (_AS_PANOPTICAPI,)
-        file = None if self.file is None else os.fspath(self.file)
+        file = None if self.file is None else os.fspath(self.file).removeprefix(self.root)
         place = (self.side, file, image_id, segment_id)
         advice = ANY_COMMAND.advice(remedies)
-        finding = Finding(rule.code, rule.name, rule.severity, *place, message, advice, remedies)
+        finding = Finding(
+            rule.code, rule.name, rule.severity, *place, message, advice, remedies, case
+        )
         self.findings.append(finding)
 
     def about(self, file: str | os.PathLike[str] | None) -> Reporter:
-        return Reporter(self.findings, self.side, file)
-
-    def option(self, flag: str) -> str:
-        return flag if self.side == "gt" else f"--pred{flag[1:]}"
+        return Reporter(self.findings, self.side, file, self.root)
 
     def own(self, option: Option) -> Option:
         """A reading option as this side has it: `from_format` is `pred_from` for predictions."""

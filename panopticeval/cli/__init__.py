@@ -15,6 +15,7 @@ from typing import Any
 
 import click
 
+from panopticeval.checks.remedies import ShellWording
 from panopticeval.io.signals import ENDING_SIGNALS, ending_cleanly
 from panopticeval.version import __version__
 
@@ -32,9 +33,7 @@ class _Commands(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
-        if command is not None and ctx.obj is not None:
-            ctx.obj.update(flag for p in command.params for flag in (*p.opts, *p.secondary_opts))
-            ctx.obj.update(f"{p.opts[0]} N" for p in command.params if p.type is click.INT)
+        ctx.obj = command
         return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -44,8 +43,7 @@ class _Commands(click.Group):
 
         as_json, findings = "--json" in ctx.args, []
         try:
-            with in_shell(flags := set[str]()):
-                ctx.obj = flags
+            with in_shell(lambda: _wording_of(ctx.obj)):
                 return super().invoke(ctx)
         except KeyboardInterrupt:
             click.echo("\nInterrupted.", err=True)
@@ -66,6 +64,13 @@ class _Commands(click.Group):
         if as_json:
             click.echo(json.dumps({"format_version": 1, "error": message, "findings": findings}))
         raise click.exceptions.Exit(COULD_NOT_RUN)
+
+
+def _wording_of(command: click.Command | None) -> ShellWording:
+    parameters = [] if command is None else command.params
+    flags = [flag for own in parameters for flag in (*own.opts, *own.secondary_opts)]
+    counts = [own.opts[0] for own in parameters if own.type is click.INT]
+    return ShellWording(frozenset(flags), frozenset(counts))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

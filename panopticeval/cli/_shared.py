@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import click
 
-from panopticeval.checks.findings import Finding, describe
-from panopticeval.schema.protocol_table import BENCHMARKS
+from panopticeval.checks.remedies import Option
+from panopticeval.formats import READABLE
+from panopticeval.schema.keywords import Declaration, declarations
+from panopticeval.schema.options import RuleKeywords
 
 Decorator = Callable[[Any], Any]
 
@@ -37,11 +37,35 @@ def section(title: str, *options: Decorator) -> Decorator:
     return decorate
 
 
+def flags(*keyword_classes: Any) -> Decorator:
+    """A flag for each option that these declare."""
+    return combined(*(flag_for(*item) for item in declarations(*keyword_classes).items()))
+
+
+def flag_for(keyword: str, declaration: Declaration, **changes: Any) -> Decorator:
+    text, metavar, is_repeatable = declaration.help
+    flag, kinds = Option(keyword).flag, declaration.kinds
+    settings: dict[str, Any] = {"help": text, "metavar": metavar, "multiple": is_repeatable}
+    if bool in kinds and type(None) in kinds:  # it may be turned on or off
+        flag = f"{flag}/{Option(keyword, False).flag}"
+        settings["default"] = None
+    elif bool in kinds:
+        settings["is_flag"] = True
+    elif metavar == "FORMAT":
+        settings["type"] = click.Choice(READABLE)
+    elif declaration.choices:
+        settings["type"] = click.Choice(declaration.choices)
+    elif kinds[0] in (int, float):
+        settings["type"] = kinds[0]
+    return click.option(flag, keyword, **settings | changes)
+
+
 class Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
         for parameter in self.get_params(ctx):
-            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
+            row = parameter.get_help_record(ctx) if isinstance(parameter, click.Option) else None
+            if row is not None:
                 sections.setdefault(getattr(parameter, "section", "Options"), []).append(row)
         for title, rows in sections.items():
             with formatter.section(title):
@@ -60,24 +84,7 @@ trainer_option = partial(
 )
 force_option = click.option("--force", is_flag=True, help="Replace an output that exists.")
 
-rule_options = section(
-    "Rules",
-    click.option(
-        "--missing",
-        type=click.Choice(["error", "empty", "skip"]),
-        help="Refuse an image without a prediction, count it as empty, or leave it out.  "
-        "[default: error; for bdd100k, empty]",
-    ),
-    click.option("--merge-stuff", is_flag=True, help="Join each stuff category's segments."),
-    click.option(
-        "--protocol",
-        type=click.Choice(["default", "panopticapi", *BENCHMARKS]),
-        metavar="NAME",
-        default="default",
-        help="panopticapi reproduces that tool's number on flawed truth. A benchmark's name reads "
-        f"its files and applies its rules: {', '.join(BENCHMARKS)}.",
-    ),
-)
+rule_options = section("Rules", flags(RuleKeywords))
 
 
 def given(keywords: dict[str, Any]) -> dict[str, Any]:
@@ -88,50 +95,3 @@ def given(keywords: dict[str, Any]) -> dict[str, Any]:
         for name, value in keywords.items()
         if value not in (None, ())
     }
-
-
-@contextlib.contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
-    """A `progress` callback that draws on stderr, or None where that is not a terminal."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    bar = click.progressbar(length=1, label=label, file=sys.stderr, show_pos=True)
-
-    def advance(done: int, total: int) -> None:
-        bar.length, bar.finished = total, False
-        bar.update(done - bar.pos)
-
-    try:
-        yield advance
-    finally:
-        click.echo("\r\033[K\033[?25h", err=True, nl=False)  # clear the line, show the cursor
-
-
-def check_output(output: str | None, suffixes: Iterable[str], force: bool) -> None:
-    """Refuse, before the work is done, a file that could not be saved after it."""
-    from panopticeval.io.outputs import check_free
-    from panopticeval.io.saving import output_suffix
-
-    if output is not None:
-        output_suffix(output, list(suffixes))
-        check_free([output], overwrite=force)
-
-
-def present(
-    result: Any,
-    text_of: Callable[[Any], str],
-    as_json: bool,
-    output: str | None = None,
-    force: bool = False,
-) -> None:
-    """Save a result if that was asked for, and print it after its notices."""
-    if output is not None:
-        result.save(output, overwrite=force)
-    echo_notices(result.notices)
-    click.echo(result.to_json() if as_json else text_of(result))
-
-
-def echo_notices(notices: Sequence[Finding]) -> None:
-    if notices:
-        click.echo(f"Notices:\n{describe(notices)}\n", err=True)

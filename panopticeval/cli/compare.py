@@ -1,11 +1,12 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from panopticeval.cli import FAILED, _reading, _shared
+from panopticeval.cli import _reading, _runner, _shared
 from panopticeval.cli.score import view_options
 
 resampling_options = _shared.combined(
@@ -48,13 +49,14 @@ def command(
     """
     from panopticeval.report.comparison_text import comparison_text
     from panopticeval.scoring.compare import compare
+    from panopticeval.scoring.comparison import Comparison
 
-    _shared.check_output(output, [".json", ".csv"], force)
     source_of, default = click.get_current_context().get_parameter_source, ParameterSource.DEFAULT
     keywords = {name: value for name, value in keywords.items() if source_of(name) != default}
-    with _shared.progress_bar("Scoring") as progress:
-        comparison = compare(gt, a, b, progress=progress, **_shared.given(keywords))
-    _shared.present(comparison, comparison_text, as_json, output, force)
+    work = partial(compare, gt, a, b, **_shared.given(keywords))
+    outputs = [_runner.OutputFile(output, Comparison.forms)]
+    comparison = _runner.run(
+        work, comparison_text, label="Scoring", as_json=as_json, outputs=outputs, force=force
+    )
     if fail_if_worse and comparison.is_worse:
-        click.echo(f"B fails --fail-if-worse. {comparison.verdict}", err=True)
-        raise click.exceptions.Exit(FAILED)
+        _runner.fail(f"B fails --fail-if-worse. {comparison.verdict}")

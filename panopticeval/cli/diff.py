@@ -1,10 +1,11 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
 
-from panopticeval.cli import _reading, _shared
+from panopticeval.cli import _reading, _runner, _shared
 from panopticeval.formats import READABLE
 
 
@@ -38,10 +39,9 @@ def command(
     OLD and NEW are each a panoptic JSON, a ZIP, what --from says, or a data.yaml with all its
     splits unless --split names one. Segments pair by their pixels, so ids do not matter.
     """
-    from panopticeval.report.diff_text import diff_text
+    from panopticeval.report.tool_text import diff_text
     from panopticeval.tools.diff.diffing import Diff, diff
 
-    _shared.check_output(output, Diff.forms, force)
-    with _shared.progress_bar("Comparing") as progress:
-        result = diff(old, new, progress=progress, **_shared.given(keywords))
-    _shared.present(result, diff_text, as_json, output, force)
+    work = partial(diff, old, new, **_shared.given(keywords))
+    outputs = [_runner.OutputFile(output, Diff.forms)]
+    _runner.run(work, diff_text, label="Comparing", as_json=as_json, outputs=outputs, force=force)

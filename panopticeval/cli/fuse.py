@@ -1,29 +1,22 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
 
-from panopticeval.cli import _reading, _shared, convert
+from panopticeval.cli import _reading, _runner, _shared, convert
+from panopticeval.formats.reading import CategoryKeywords, ImagesKeyword
+from panopticeval.schema.tool_keywords import FusionKeywords, ToIdsKeyword
 
 
 @click.command("fuse", cls=_shared.Command)
 @click.argument("instances")
 @click.argument("semantic")
 @click.argument("dst")
-@_reading.images
-@_reading.categories
+@_shared.flags(ImagesKeyword, CategoryKeywords)
 @_reading.split()
-@convert.to_ids_option
-@click.option(
-    "--confidence-threshold", type=float, help="Drop instances that score less.  [default: 0.5]"
-)
-@click.option(
-    "--overlap-threshold",
-    type=float,
-    help="Drop an instance if better ones cover more than this share.  [default: 0.5]",
-)
-@click.option("--stuff-area-limit", type=int, help="Drop stuff with fewer pixels.  [default: 4096]")
+@_shared.flags(ToIdsKeyword, FusionKeywords)
 @convert.output_options
 def command(
     instances: str, semantic: str, dst: str, as_json: bool, force: bool, **keywords: Any
@@ -33,9 +26,8 @@ def command(
     INSTANCES is a COCO results list with scores. SEMANTIC is a results list too, or a folder of
     class PNGs. DST is the panoptic JSON, or a .zip for COCO's server.
     """
+    from panopticeval.report.tool_text import conversion_text
     from panopticeval.tools.fuse import fuse_files
 
-    options = _shared.given(keywords)
-    with _shared.progress_bar("Fusing") as progress:
-        result = fuse_files(instances, semantic, dst, overwrite=force, progress=progress, **options)
-    convert.show(result, as_json)
+    work = partial(fuse_files, instances, semantic, dst, overwrite=force, **_shared.given(keywords))
+    _runner.run(work, conversion_text, label="Fusing", as_json=as_json)

@@ -1,10 +1,11 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
 
-from panopticeval.cli import _reading, _shared
+from panopticeval.cli import _reading, _runner, _shared
 
 
 @click.command("merge", cls=_shared.Command)
@@ -29,14 +30,13 @@ def command(
     unless --split names one. Categories join by name. Image ids and file names that collide are
     changed, and photographs from several folders are copied into one.
     """
-    from panopticeval.report.releases import merge_text
+    from panopticeval.report.tool_text import merge_text
     from panopticeval.tools.merge.merging import merge
 
     options = _shared.given(keywords)
     options.update(image_dirs=image_dir, overwrite=force)
-    with _shared.progress_bar("Merging") as progress:
-        result = merge(datasets, output, progress=progress, **options)
-    _shared.present(result, merge_text, as_json)
+    work = partial(merge, datasets, output, **options)
+    _runner.run(work, merge_text, label="Merging", as_json=as_json)
 
 
 _photographs: Any = next(option for option in command.params if option.name == "image_dir")

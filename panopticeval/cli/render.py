@@ -1,10 +1,11 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
 
-from panopticeval.cli import _reading, _shared
+from panopticeval.cli import _reading, _runner, _shared
 from panopticeval.text import counted, printable
 
 font_option = click.option(
@@ -32,10 +33,14 @@ def command(
 
     DATASET is a panoptic JSON, a data.yaml, a ZIP, or what --from says.
     """
-    from panopticeval.report.render import render_dataset
+    from panopticeval.report.render import Rendered, render_dataset
+
+    def text_of(rendered: Rendered) -> str:
+        pictures = counted(rendered.pictures, "picture")
+        return (
+            f"Wrote {pictures} to {printable(output)}, {rendered.photographs:,} over a photograph."
+        )
 
     keywords = _shared.given(keywords) | {"image_ids": image or None, "overwrite": force}
-    with _shared.progress_bar("Drawing") as progress:
-        count, photographs = render_dataset(dataset, output, progress=progress, **keywords)
-    pictures = counted(count, "picture")
-    click.echo(f"Wrote {pictures} to {printable(output)}, {photographs:,} over a photograph.")
+    work = partial(render_dataset, dataset, output, **keywords)
+    _runner.run(work, text_of, label="Drawing")

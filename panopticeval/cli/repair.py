@@ -1,10 +1,11 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
 
-from panopticeval.cli import FAILED, _reading, _shared
+from panopticeval.cli import _reading, _runner, _shared
 
 
 @click.command("repair", cls=_shared.Command)
@@ -28,10 +29,7 @@ def command(dataset: str, output: str, force: bool, as_json: bool, **keywords: A
     from panopticeval.report.datasets import repair_text
     from panopticeval.tools.repair.repairing import repair
 
-    with _shared.progress_bar("Repairing") as progress:
-        result = repair(
-            dataset, output, overwrite=force, progress=progress, **_shared.given(keywords)
-        )
-    click.echo(result.to_json() if as_json else repair_text(result))
+    work = partial(repair, dataset, output, overwrite=force, **_shared.given(keywords))
+    result = _runner.run(work, repair_text, label="Repairing", as_json=as_json)
     if not result.is_sound:
-        raise click.exceptions.Exit(FAILED)
+        _runner.fail()

@@ -1,13 +1,15 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
 
-from panopticeval.cli import _reading, _shared
+from panopticeval.cli import _reading, _runner, _shared
 from panopticeval.cli.compare import resampling_options
 from panopticeval.cli.render import font_option
-from panopticeval.cli.score import size_edges_option, view_options
+from panopticeval.cli.score import view_options
+from panopticeval.schema.options import SizeKeyword
 from panopticeval.text import printable
 
 
@@ -34,7 +36,7 @@ from panopticeval.text import printable
 @click.option("--pred-b-dir", metavar="DIR", help="As --pred-dir, for PRED_B.")
 @_shared.rule_options
 @view_options
-@size_edges_option
+@_shared.flags(SizeKeyword)
 @resampling_options
 @_shared.force_option
 @_shared.workers_option
@@ -48,12 +50,8 @@ def command(gt: str, pred: str, output: str, force: bool, **keywords: Any) -> No
 
     chosen = {name: keywords.pop(name) for name in ("category", "image")}
     keywords = _shared.given(keywords) | chosen
-    with _shared.progress_bar("Scoring") as progress:
-        shown = write_report(
-            gt, pred, output=output, overwrite=force, progress=progress, **keywords
-        )
-    _shared.echo_notices(shown.notices)
-    click.echo(f"Wrote {printable(output)}.")
+    work = partial(write_report, gt, pred, output=output, overwrite=force, **keywords)
+    _runner.run(work, lambda _: f"Wrote {printable(output)}.", label="Scoring")
 
 
 # One flag serves as the report's choice and as the option of label maps.

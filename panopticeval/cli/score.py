@@ -7,54 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from panopticeval.cli import FAILED, _reading, _shared
-from panopticeval.schema.metric_table import METRICS
+from panopticeval.cli import _reading, _runner, _shared
+from panopticeval.schema import options
 
 if TYPE_CHECKING:
     from panopticeval.scoring.result import Result
 
-size_edges_option = click.option(
-    "--size-edges", metavar="A,B", help="Largest small and medium areas.  [default: quartiles]"
-)
-metric_options = _shared.section(
-    "Further metrics",
-    click.option(
-        "--metrics",
-        multiple=True,
-        metavar="LIST",
-        help=f"Further metrics, from: {', '.join(METRICS)}.",
-    ),
-    click.option(
-        "--iou", multiple=True, metavar="LIST", help="Further thresholds, between 0 and 1."
-    ),
-    size_edges_option,
-    click.option("--dilation-ratio", type=float, help="Of Boundary PQ.  [default: 0.02]"),
-    click.option(
-        "--max-detections",
-        type=int,
-        metavar="N",
-        help="Of mask AP, for each image and category. COCO's is 100.  [default: all]",
-    ),
-)
-threshold_options = _shared.combined(
-    click.option("--min-score", type=float, metavar="S", help="Drop predictions that score less."),
-    click.option("--min-area", type=int, metavar="N", help="Drop predictions of fewer pixels."),
-)
+metric_options = _shared.section("Further metrics", _shared.flags(options.MetricKeywords))
 view_options = _shared.section(
-    "Slices, groups and thresholds",
-    click.option(
-        "--by",
-        multiple=True,
-        metavar="FIELD",
-        help="Also score each value of this key of images, or column of --attributes.",
-    ),
-    click.option("--attributes", metavar="FILE", help="A .csv with a row for each image."),
-    click.option(
-        "--groups",
-        metavar="FILE",
-        help="Means over groups of categories: a .json or .csv, or the word supercategory.",
-    ),
-    threshold_options,
+    "Slices, groups and thresholds", _shared.flags(options.SliceKeywords, options.ThresholdKeywords)
 )
 result_options = _shared.combined(
     click.option("--per-class", is_flag=True, help="Show a row for each category."),
@@ -72,12 +33,7 @@ result_options = _shared.combined(
 @click.argument("pred")
 @_shared.rule_options
 @metric_options
-@_shared.section(
-    "Further metrics",
-    click.option(
-        "--windows", metavar="LIST", help="Frames in each VPQ window.  [default: 1,2,4,6]"
-    ),
-)
+@_shared.section("Further metrics", _shared.flags(options.VideoKeyword))
 @view_options
 @result_options
 @click.option(
@@ -100,42 +56,36 @@ def command(
 
     GT is a panoptic JSON, a data.yaml, a ZIP, or what --from says. PRED is read alike.
     """
-    from panopticeval.io.outputs import together
+    from panopticeval.report.terminal import result_text
+    from panopticeval.scoring.result import Result
     from panopticeval.scoring.score import score
 
-    check_request(output, force, min_pq)
-    _shared.check_output(segments, [".csv"], force)
+    check_min_pq(min_pq)
     if segments and output and os.path.realpath(output) == os.path.realpath(segments):
         raise click.UsageError("--segments and --output name the same file.")
-    with _shared.progress_bar("Scoring") as progress:
-        result = score(gt, pred, progress=progress, **_shared.given(keywords))
-    with together():
-        if segments is not None:
-            result.errors.segments.save(segments, overwrite=force)
-        if output is not None:
-            result.save(output, overwrite=force)
-    show(result, per_class, as_json, None, force, min_pq)
+    work = partial(score, gt, pred, **_shared.given(keywords))
+    text_of = partial(result_text, per_class=per_class)
+    outputs = [
+        _runner.OutputFile(output, Result.forms),
+        _runner.OutputFile(segments, [".csv"], _save_segments),
+    ]
+    result = _runner.run(
+        work, text_of, label="Scoring", as_json=as_json, outputs=outputs, force=force
+    )
+    fail_below(min_pq, result)
 
 
-def check_request(output: str | None, force: bool, min_pq: float | None) -> None:
-    """Refuse, before the work is done, what would fail after it."""
+def _save_segments(result: Result, path: str, overwrite: bool) -> None:
+    result.errors.segments.save(path, overwrite=overwrite)
+
+
+def check_min_pq(min_pq: float | None) -> None:
     if min_pq is not None and not 0 <= min_pq <= 1:
         raise click.BadParameter("give a fraction, such as 0.45 for PQ 45.", param_hint="--min-pq")
-    _shared.check_output(output, [".json", ".csv"], force)
 
 
-def show(
-    result: Result,
-    per_class: bool,
-    as_json: bool,
-    output: str | None,
-    force: bool,
-    min_pq: float | None,
-) -> None:
-    from panopticeval.report.terminal import result_text
-
-    _shared.present(result, partial(result_text, per_class=per_class), as_json, output, force)
+def fail_below(min_pq: float | None, result: Result) -> None:
+    """The gate of --min-pq, which an undefined PQ fails too."""
     if min_pq is not None and not result.pq >= min_pq:
         found = "undefined" if math.isnan(result.pq) else f"{result.pq:.6f}"
-        click.echo(f"PQ is {found}, which fails --min-pq {min_pq}.", err=True)
-        raise click.exceptions.Exit(FAILED)
+        _runner.fail(f"PQ is {found}, which fails --min-pq {min_pq}.")

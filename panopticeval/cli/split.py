@@ -1,10 +1,11 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
 
-from panopticeval.cli import _reading, _shared
+from panopticeval.cli import _reading, _runner, _shared
 
 
 @click.command("split", cls=_shared.Command)
@@ -30,11 +31,8 @@ def command(dataset: str, output: str, force: bool, as_json: bool, **keywords: A
     DATASET is a panoptic JSON, a ZIP, what --from says, or a data.yaml with all its splits unless
     --split names one. Writes DIR/data.yaml, and a JSON with its masks for each split.
     """
-    from panopticeval.report.releases import split_text
+    from panopticeval.report.tool_text import split_text
     from panopticeval.tools.split.splitting import split
 
-    with _shared.progress_bar("Splitting") as progress:
-        result = split(
-            dataset, output, overwrite=force, progress=progress, **_shared.given(keywords)
-        )
-    _shared.present(result, split_text, as_json)
+    work = partial(split, dataset, output, overwrite=force, **_shared.given(keywords))
+    _runner.run(work, split_text, label="Splitting", as_json=as_json)

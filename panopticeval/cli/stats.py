@@ -1,10 +1,11 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
 
-from panopticeval.cli import _reading, _shared
+from panopticeval.cli import _reading, _runner, _shared
 
 
 @click.command("stats", cls=_shared.Command)
@@ -22,25 +23,38 @@ def command(dataset: str, as_json: bool, output: str | None, force: bool, **keyw
     """
     from pathlib import Path
 
-    from panopticeval.io.outputs import check_free, write_text
-    from panopticeval.io.saving import output_suffix
+    from panopticeval.data.splits import ALL, Splits
+    from panopticeval.formats.reading import Reading
+    from panopticeval.io.outputs import write_text
     from panopticeval.report.datasets import stats_text
-    from panopticeval.schema.reading import Reading
     from panopticeval.text import printable
-    from panopticeval.tools.all_splits import ALL, split_names
-    from panopticeval.tools.stats import stats
+    from panopticeval.tools.stats import Stats, stats
 
     options = _shared.given(keywords)
-    is_page = output is not None and output_suffix(output, [".json", ".html"]) == ".html"
-    check_free([output] if output else [], overwrite=force)
-    if is_page and "split" not in options and split_names(dataset, Reading.parse(options))[1:]:
-        options["split"] = ALL
-    with _shared.progress_bar("Counting") as progress:
-        result = stats(dataset, progress=progress, **options)
-    if output is not None:
-        text = result.to_html(Path(dataset).name) if is_page else result.to_json() + "\n"
-        write_text(output, text, overwrite=force)
-    _shared.echo_notices(result.notices)
-    if "split" not in options and len(split_names(dataset, Reading.parse(options))) > 1:
-        click.echo(printable(f"This is {result.split} alone; --split all counts all.\n"), err=True)
-    click.echo(result.to_json() if as_json else stats_text(result))
+
+    def has_unchosen_splits() -> bool:
+        return "split" not in options and len(Splits.of(dataset, Reading.parse(options)).names) > 1
+
+    def save_page(result: Stats, path: str, overwrite: bool) -> None:
+        write_text(path, result.to_html(Path(dataset).name), overwrite=overwrite)
+
+    def remark_on(result: Stats) -> str | None:
+        if not has_unchosen_splits():
+            return None
+        return f"This is {printable(str(result.split))} alone; --split all counts all.\n"
+
+    file = _runner.OutputFile(output, Stats.forms)
+    if output is not None and Path(output).suffix.lower() == ".html":
+        file = file._replace(save=save_page)
+        if has_unchosen_splits():
+            options["split"] = ALL
+    work = partial(stats, dataset, **options)
+    _runner.run(
+        work,
+        stats_text,
+        label="Counting",
+        as_json=as_json,
+        outputs=[file],
+        force=force,
+        remark_on=remark_on,
+    )

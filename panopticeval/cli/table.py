@@ -1,10 +1,11 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
 
-from panopticeval.cli import _shared
+from panopticeval.cli import _runner, _shared
 
 
 @click.command("table")
@@ -42,8 +43,8 @@ def command(
     RESULTS are JSON files that score -o wrote. Those that are not comparable are refused.
     """
     from panopticeval.report.table import table
+    from panopticeval.report.table_forms import Leaderboard
 
-    made = table(results, classes=classes, **_shared.given(keywords))
-    if output is not None:
-        made.save(output, overwrite=force)
-    click.echo(made.to_json() if as_json else str(made))
+    work = partial(table, results, classes=classes, **_shared.given(keywords))
+    outputs = [_runner.OutputFile(output, Leaderboard.forms)]
+    _runner.run(work, str, label=None, as_json=as_json, outputs=outputs, force=force)

@@ -1,10 +1,11 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
 
-from panopticeval.cli import _reading, _shared
+from panopticeval.cli import _reading, _runner, _shared
 
 
 @click.command("tune", cls=_shared.Command)
@@ -27,9 +28,8 @@ def command(
     them. GT and PRED are as for score.
     """
     from panopticeval.report.terminal import tuning_text
-    from panopticeval.scoring.tune import tune
+    from panopticeval.scoring.tune import Tuning, tune
 
-    _shared.check_output(output, [".json"], force)
-    with _shared.progress_bar("Scoring") as progress:
-        tuning = tune(gt, pred, progress=progress, **_shared.given(keywords))
-    _shared.present(tuning, tuning_text, as_json, output, force)
+    work = partial(tune, gt, pred, **_shared.given(keywords))
+    outputs = [_runner.OutputFile(output, Tuning.forms)]
+    _runner.run(work, tuning_text, label="Scoring", as_json=as_json, outputs=outputs, force=force)

@@ -1,11 +1,19 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
 
-from panopticeval.cli import _reading, _shared
-from panopticeval.cli.score import check_request, metric_options, result_options, show, view_options
+from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.cli import _reading, _runner, _shared
+from panopticeval.cli.score import (
+    check_min_pq,
+    fail_below,
+    metric_options,
+    result_options,
+    view_options,
+)
 
 
 @click.command("val", cls=_shared.Command)
@@ -73,36 +81,61 @@ def command(
     """
     from pathlib import Path
 
-    from panopticeval.checks.findings import PanopticEvalError
+    from panopticeval.formats.reading import DECLARED
     from panopticeval.io.outputs import check_free
-    from panopticeval.schema.reading import Reading
+    from panopticeval.report.terminal import result_text
     from panopticeval.scoring.evaluate import evaluate, open_data
+    from panopticeval.scoring.result import Result
 
-    check_request(output, force, min_pq)
-    if save := keywords["save"]:
+    check_min_pq(min_pq)
+    save = keywords["save"]
+    if save:
         if output and Path(output).resolve() == Path(save).resolve():
             raise click.BadParameter("give another file than --output.", param_hint="--save")
         check_free([save], overwrite=force)
     chosen = _shared.given(keywords)
-    dataset = open_data(data, chosen)
+    image_count = 0
+
+    def work(progress: Any) -> Result:
+        nonlocal image_count
+        dataset = open_data(data, chosen)
+        image_count = len(dataset)
+        checkpoint = _checkpoint_class()(
+            model,
+            dataset,
+            device=device,
+            labels=labels,
+            partial_labels=partial_labels,
+            threshold=threshold,
+            mask_overlap=mask_overlap,
+            batch_size=batch_size,
+        )
+        rest = {name: value for name, value in chosen.items() if name not in DECLARED}
+        return evaluate(checkpoint, dataset, overwrite=force, progress=progress, **rest)
+
+    def remark_on(result: Result) -> str | None:
+        if image_count and not result.images:
+            return f"{data} has no truth to score; the predictions are in {save}."
+        return None
+
+    text_of = partial(result_text, per_class=per_class)
+    outputs = [_runner.OutputFile(output, Result.forms)]
+    result = _runner.run(
+        work,
+        text_of,
+        label="Predicting",
+        as_json=as_json,
+        outputs=outputs,
+        force=force,
+        remark_on=remark_on,
+    )
+    fail_below(min_pq, result)
+
+
+def _checkpoint_class() -> Any:
     try:
         from panopticeval.adapters.transformers import Checkpoint
     except ModuleNotFoundError as error:
         message = f"val needs {error.name}: install the extra, with pip install '.[transformers]'."
         raise PanopticEvalError(message) from None
-    checkpoint = Checkpoint(
-        model,
-        dataset,
-        device=device,
-        labels=labels,
-        partial_labels=partial_labels,
-        threshold=threshold,
-        mask_overlap=mask_overlap,
-        batch_size=batch_size,
-    )
-    with _shared.progress_bar("Predicting") as progress:
-        rest = {name: value for name, value in chosen.items() if name not in Reading.defaults}
-        result = evaluate(checkpoint, dataset, overwrite=force, progress=progress, **rest)
-    if len(dataset) and not result.images:
-        click.echo(f"{data} has no truth to score; the predictions are in {save}.", err=True)
-    show(result, per_class, as_json, output, force, min_pq)
+    return Checkpoint

@@ -1,10 +1,11 @@
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
 
-from panopticeval.cli import FAILED, _reading, _shared
+from panopticeval.cli import _reading, _runner, _shared
 
 
 def _print_rules(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -53,9 +54,8 @@ def command(dataset: str, strict: bool, form: str | None, as_json: bool, **keywo
 
     if as_json and form:
         raise click.UsageError("Choose --json or --format.")
-    with _shared.progress_bar("Validating") as progress:
-        result = validate(dataset, progress=progress, **_shared.given(keywords))
-    text = validation_commands if form == "github" else validation_text
-    click.echo(result.to_json() if as_json else text(result, strict=strict))
+    work = partial(validate, dataset, **_shared.given(keywords))
+    text_of = partial(validation_commands if form == "github" else validation_text, strict=strict)
+    result = _runner.run(work, text_of, label="Validating", as_json=as_json)
     if not result.passed(strict=strict):
-        raise click.exceptions.Exit(FAILED)
+        _runner.fail()

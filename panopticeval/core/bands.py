@@ -16,28 +16,25 @@ def band_width(shape: tuple[int, ...], dilation_ratio: float) -> int:
     return max(1, round(dilation_ratio * math.sqrt(height**2 + width**2)))
 
 
-def bands(runs: Runs, reach: int, *, keep_void: bool, slot: str) -> Runs:
+def bands(runs: Runs, reach: int, *, keep_void: bool) -> Runs:
     """Each pixel whose (2 reach + 1)-square leaves the image or meets another id keeps its id;
-    the rest become NOTHING. With `keep_void`, void stays whole. Lies in scratch `slot`."""
+    the rest become NOTHING. With `keep_void`, void stays whole."""
     width = runs.shape[1]
-    core = collect_runs(
-        runs.shape, "erosion0", lambda ends, ids: _narrow(*runs[1:], width, reach, ends, ids)
-    )
+    core = collect_runs(runs.shape, lambda ends, ids: _narrow(*runs[1:], width, reach, ends, ids))
     # Each pass doubles the rows, from its own downwards, over which a pixel's id holds.
-    rows, passes = 1, 0
+    rows = 1
     while rows < 2 * reach + 1:
         step = min(rows, 2 * reach + 1 - rows)
-        rows, passes = rows + step, passes + 1
-        core = _against(core, core, step, True, False, f"erosion{passes % 2}")
-    return _against(runs, core, -reach, False, keep_void, slot)
+        rows += step
+        core = _against(core, core, step, True, False)
+    return _against(runs, core, -reach, False, keep_void)
 
 
-def _against(runs: Runs, other: Runs, down: int, same: bool, keep_void: bool, slot: str) -> Runs:
+def _against(runs: Runs, other: Runs, down: int, same: bool, keep_void: bool) -> Runs:
     height, width = runs.shape
     shift = max(-height, min(height, down)) * width
     return collect_runs(
         runs.shape,
-        slot,
         lambda ends, ids: _sift(*runs[1:], *other[1:], width, shift, same, keep_void, ends, ids),
     )
 

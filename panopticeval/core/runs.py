@@ -70,19 +70,19 @@ class TooManyRunsError(Exception):
 
 
 def collect_runs(
-    shape: tuple[int, ...], slot: str, fill: Callable[[Array, Array], int], most: int = MAX_PIXELS
+    shape: tuple[int, ...], fill: Callable[[Array, Array], int], most: int = MAX_PIXELS
 ) -> Runs:
     """Call `fill(ends, ids)` with ever larger buffers until it returns a count, not -1.
 
     The result is the caller's own: it never shares memory with another mask.
     """
-    ends, ids = _buffers.__dict__.get(slot) or _grown(slot, _FIRST_CAPACITY)
+    ends, ids = getattr(_buffers, "runs", None) or _grown(_FIRST_CAPACITY)
     while (count := fill(ends, ids)) < 0:
         # A kernel may want room for a whole row before it starts one.
         enough = min(most, math.prod(shape)) + shape[-1] + 3
         if len(ends) >= enough:
             break
-        ends, ids = _grown(slot, min(8 * len(ends) + 2 * shape[-1], enough))
+        ends, ids = _grown(min(8 * len(ends) + 2 * shape[-1], enough))
     if not 0 <= count <= most:
         raise TooManyRunsError
     runs = Runs(shape, ends[:count], ids[:count])
@@ -90,10 +90,10 @@ def collect_runs(
     return runs.copy() if is_lent else runs
 
 
-def _grown(slot: str, capacity: int) -> tuple[Array, Array]:
+def _grown(capacity: int) -> tuple[Array, Array]:
     buffers = np.empty(capacity, np.int32), np.empty(capacity, np.int64)
     if buffers[1].nbytes <= LARGEST_KEPT:
-        setattr(_buffers, slot, buffers)
+        _buffers.runs = buffers
     return buffers
 
 
@@ -120,7 +120,7 @@ def _flat(array: Array) -> Array:
 
 
 def _scanned(flat: Array, shape: tuple[int, ...], shift: int) -> Runs:
-    return collect_runs(shape, "array", partial(_scan, flat, shape[-1], shift))
+    return collect_runs(shape, partial(_scan, flat, shape[-1], shift))
 
 
 @kernel

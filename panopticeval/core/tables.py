@@ -71,12 +71,17 @@ def pack_plain_segments(entries: Iterable[Mapping[str, Any]]) -> bytes | None:
         return None
 
 
-class Listing(NamedTuple):
+class Segmentation(NamedTuple):
     """A mask and its SEGMENT rows exactly as given, for the scoring rules to judge."""
 
     runs: Runs
     segments: Array
     entries: list[Record] | None = None  # beside the rows, where their other keys are wanted
+
+    @classmethod
+    def of(cls, runs: Runs, entries: list[Record]) -> Segmentation:
+        """From validated `segments_info` entries."""
+        return cls(runs, np.frombuffer(bytearray(pack_segments(entries)), SEGMENT), entries)
 
 
 def unused_id(taken: Container[int], lowest: int = 1) -> int:

@@ -29,7 +29,7 @@ def padded_size(size: int) -> int:
 
 
 def runs_from_scanlines(
-    buffer: Array, height: int, width: int, pixel_bytes: int, slot: str, most: int
+    buffer: Array, height: int, width: int, pixel_bytes: int, most: int
 ) -> Runs | None:
     """At `most` runs, whose id is a pixel's 1 to 4 bytes, first byte lowest.
 
@@ -38,7 +38,6 @@ def runs_from_scanlines(
     places = scratch("places", width + 2 * 64 + 2, np.int64)
     runs = collect_runs(
         (height, width),
-        slot,
         lambda ends, ids: _unfilter(buffer, height, width, pixel_bytes, places, ends, ids),
         most,
     )

@@ -10,12 +10,11 @@ from panopticeval.core.runs import Runs, collect_runs
 from panopticeval.typedefs import Array
 
 
-def unpack(packed: Runs, width: int, depth: int, slot: str, most: int) -> Runs:
-    """`width` pixels for each row, highest bits first. The result lies in scratch `slot`."""
+def unpack(packed: Runs, width: int, depth: int, most: int) -> Runs:
+    """`width` pixels for each row, highest bits first."""
     height, row_bytes = packed.shape
     return collect_runs(
         (height, width),
-        slot,
         lambda ends, ids: _unpack(packed.ends, packed.ids, row_bytes, width, depth, ends, ids),
         most,
     )

@@ -1,4 +1,4 @@
-"""The steps by which options change a source's categories."""
+"""The steps by which options change a dataset's categories, and the words that users give."""
 
 from __future__ import annotations
 
@@ -8,23 +8,99 @@ from pathlib import Path
 from typing import Any
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter, refuse
-from panopticeval.data.category_names import chosen_ids, read_mapping
-from panopticeval.formats.plan import BACKGROUND, Targets
+from panopticeval.checks.remedies import FILE, LIST, NAME, Option, Phrase
+from panopticeval.formats.reading import Names, Reading
+from panopticeval.formats.remap import BACKGROUND, Targets
+from panopticeval.io.files import read_json
 from panopticeval.schema.categories import (
     BACKGROUND_KEY,
     Categories,
+    Word,
+    align_names,
     is_background_name,
     match_names,
     positions,
 )
-from panopticeval.schema.reading import Reading
-from panopticeval.text import some
+from panopticeval.text import fold, some
 from panopticeval.typedefs import Record
+
+_DROP = ("~", "null", "none")  # not a blank, which may be a line that was never finished
+
+
+def chosen_ids(
+    given: Names, categories: Categories, keyword: str, *, with_all: bool = True
+) -> set[int]:
+    """Names or ids, as a list or between commas; or "all", or "none"."""
+    items: list[Word] = [given] if isinstance(given, str) else list(given)
+    whole = categories.find(items)  # a name may hold commas
+    words: list[Word] = []
+    for item in items:
+        if isinstance(item, int) or item in whole:
+            words.append(item)
+        elif item == "all":
+            words += categories.ids if with_all else []
+        elif item != "none":
+            words += [word for word in item.split(",") if word.strip()]
+    return set(categories.require(words, Phrase(Option(keyword))))
+
+
+def read_mapping(
+    given: Path | Mapping[Word, Word | None], categories: Categories
+) -> dict[int, str | None]:
+    """The new name of each category that a mapping mentions, or None to drop it."""
+    where, lines = (given, _load(given)) if isinstance(given, Path) else ("mapping", given)
+    wishes: dict[int, Word | None] = {}
+    names, mentioned = categories.name_by_id, categories.require(list(lines), str(where))
+    for category, (old, new) in zip(mentioned, lines.items(), strict=True):
+        if category in wishes:
+            raise PanopticEvalError(f"{where} maps {names[category]!r} twice.")
+        if not (new is None or type(new) is int or (type(new) is str and new.strip())):
+            raise PanopticEvalError(f"{where}: {old!r} should map to one name, or to null.")
+        wishes[category] = new
+    existing = categories.find(new for new in wishes.values() if new is not None)
+    joins = {old: existing.get(new) for old, new in wishes.items() if new is not None}
+    renamed: dict[int, str | None] = dict.fromkeys(wishes)
+    spellings: dict[str, str] = {}
+    for category, target in joins.items():
+        name, mapped = str(wishes[category]).strip(), f"{where}: {names[category]!r} maps to"
+        if target is None and name.isdecimal():
+            raise PanopticEvalError(
+                f"{mapped} {name}, which is no category's id. A mapping gives names.",
+                Phrase("New ids come from ", Option("categories"), "."),
+                Phrase("Or from ", Option("to_ids"), "."),
+            )
+        if target in wishes and joins.get(target) != target:
+            raise PanopticEvalError(
+                f"{mapped} {name!r}, which is itself renamed or dropped. Give each its final name."
+            )
+        if target is not None:
+            # A category that maps to itself may change its spelling.
+            spelled = str(wishes.get(target, target)).strip()
+            renamed[category] = names[target] if spelled == str(target) else spelled
+        else:
+            # "Vehicle" and "vehicle" are one new category, as they would be one old one.
+            folded = fold(name)
+            renamed[category] = spellings.setdefault(folded, name)
+    return renamed
+
+
+def _load(path: Path) -> Mapping[Word, Word | None]:
+    from panopticeval.io.yaml_files import load_yaml
+
+    report, is_json = Reporter([], "gt", path), path.suffix.lower() == ".json"
+    document = read_json(path, report) if is_json else load_yaml(path, report)
+    if not isinstance(document, dict) or not document:
+        raise PanopticEvalError(
+            f"{path} should be YAML or JSON with lines such as 'truck: car' or 'truck: null'."
+        )
+    return {
+        old: None if str(new).strip().lower() in _DROP else new for old, new in document.items()
+    }
 
 
 @dataclass
-class Changing:
-    """The categories so far, and where each of the source's ids leads among them."""
+class CategoryChanges:
+    """The categories so far, and where each of the files' numbers leads among them."""
 
     categories: Categories
     targets: Targets
@@ -35,11 +111,12 @@ class Changing:
     def map(self, mapping: Path | Mapping[Any, Any]) -> None:
         """Categories that end up with one name merge into the one that had it, or the lowest id."""
         names = self.categories.name_by_id
-        renamed = read_mapping(mapping, names)
+        renamed = read_mapping(mapping, self.categories)
         groups: dict[str | int, list[Record]] = {}
         new_names = set(renamed.values())
         for record in self.categories.coco_records():
-            if (name := renamed.get(record["id"], record["name"])) is not None:
+            name = renamed.get(record["id"], record["name"])
+            if name is not None:
                 # Namesakes that the mapping does not touch stay apart.
                 groups.setdefault(name if name in new_names else record["id"], []).append(record)
         step: Targets = dict.fromkeys(names)
@@ -60,21 +137,19 @@ class Changing:
 
     def match(self, given: Categories, used: Collection[int] | None) -> None:
         """Take other categories, by name."""
-        names, offered, report = self.categories.name_by_id, given.name_by_id, Reporter([])
+        names, report = self.categories.name_by_id, Reporter([])
         needed = {self.targets.get(i) for i in used or self.targets}
-        step: Targets = {i: i for i, name in names.items() if offered.get(i) == name}
-        others = {i: name for i, name in names.items() if i in needed and i not in step}
-        found = match_names(others.values(), offered, report)
+        step: Targets = {**align_names(names, given.name_by_id, report, only=needed)}
         refuse(report.findings)
-        added = [i for i in self.categories.backgrounds if names[i] not in found and i not in step]
-        others = {i: name for i, name in others.items() if i not in added}
-        if missing := [name for name in others.values() if name not in found]:
+        added = [i for i in self.categories.backgrounds if i not in step]
+        missing = [names[i] for i in names if i in needed and i not in step and i not in added]
+        if missing:
             raise PanopticEvalError(
-                f"--categories lacks {some(missing, 50)}. Rename or drop them with --mapping FILE. "
-                "To go by id and not by name, pass --from-ids raw."
+                Phrase(Option("categories"), f" lacks {some(missing, 50)}."),
+                Phrase("Rename or drop them with ", Option("mapping", FILE), "."),
+                Phrase("To go by id and not by name, pass ", Option("from_ids", "raw"), "."),
             )
-        step |= {i: found[name] for i, name in others.items()}
-        # A bare list of names does not say which are things; the source may.
+        # A bare list of names does not say which are things; the dataset may.
         flags = dict(zip(self.categories.ids, self.categories.isthing, strict=True))
         own = {name: flags[i] for i, name in names.items()}
         known = {new: flags[old] for old, new in step.items()}
@@ -86,7 +161,7 @@ class Changing:
                 for r in given.coco_records()
             ]
         )
-        self._then(step | {i: self.add_background(names[i], True) for i in added})
+        self._then(step | {i: self.add_background(names[i], always_marked=True) for i in added})
 
     def _retired_among(self, given: Categories) -> dict[int, tuple[str, int | None]]:
         """What the mapping does to predictions, whose ids are now those of `given`."""
@@ -108,8 +183,14 @@ class Changing:
                 retired[next(unreachable)] = (name, new_target)
         return retired
 
-    def mark_background(self, *, even_stuff: bool, things: Collection[int]) -> None:
+    def drop_unevaluated(self, names: Mapping[int, str]) -> None:
+        """Classes that the list of categories knows, and makes void."""
+        self.targets |= dict.fromkeys(names)
+        self.retired |= {i: (name, None) for i, name in names.items()}
+
+    def mark_background(self, reading: Reading, *, even_stuff: bool) -> None:
         """A class that is spelled as the background, and not called a thing, is the background."""
+        things = chosen_ids(reading.things or (), self.categories, "things", with_all=False)
         records = self.categories.coco_records()
         for record in records:
             is_open = "isthing" not in record or (even_stuff and not record["isthing"])
@@ -118,27 +199,31 @@ class Changing:
                 record |= {"isthing": 0, BACKGROUND_KEY: 1}
         self._keep(records)
 
-    def find_things(self, reading: Reading, *, is_needed: bool) -> None:
+    def find_things(self, reading: Reading, *, is_needed: bool, things_only: bool) -> None:
         if reading.things is not None and reading.stuff is not None:
-            raise PanopticEvalError("Give --things or --stuff: the rest are the other kind.")
+            either = Option("things"), " or ", Option("stuff")
+            raise PanopticEvalError(Phrase("Give ", *either, ": the rest are the other kind."))
         records, names = self.categories.coco_records(), self.categories.name_by_id
-        for option, named in (("--things", reading.things), ("--stuff", reading.stuff)):
-            if named is not None:
-                chosen = chosen_ids(named, names, option)
-                for record in (r for r in records if r["id"] not in self.categories.backgrounds):
-                    record["isthing"] = int((record["id"] in chosen) == (option == "--things"))
+        for keyword in reading.options.keys() & {"things", "stuff"}:
+            chosen = chosen_ids(reading.options[keyword], self.categories, keyword)
+            for record in records:
+                if record["id"] not in self.categories.backgrounds:
+                    record["isthing"] = int((record["id"] in chosen) == (keyword == "things"))
         undecided = [record["name"] for record in records if "isthing" not in record]
-        if undecided and (is_needed or reading.things_only):
+        if undecided and (is_needed or things_only):
             raise PanopticEvalError(
-                f"Nothing says whether these are things or stuff: {some(undecided)}. Name the "
-                "things with --things LIST, which may be all, or the stuff with --stuff LIST."
+                f"Nothing says whether these are things or stuff: {some(undecided)}.",
+                Phrase(
+                    *("Name the things with ", Option("things", LIST), ", which may be all, "),
+                    *("or the stuff with ", Option("stuff", LIST), "."),
+                ),
             )
-        if reading.things_only:
+        if things_only:
             records = [record for record in records if record["isthing"]]
             self._then(dict.fromkeys(names) | {record["id"]: record["id"] for record in records})
         self._keep(records)
 
-    def add_background(self, name: str, always_marked: bool) -> int:
+    def add_background(self, name: str, *, always_marked: bool) -> int:
         """The id of the stuff category of this name, added after the others if there is none."""
         known, report = self.categories, Reporter([])
         if known.backgrounds and (always_marked or is_background_name(name)):
@@ -158,8 +243,8 @@ class Changing:
             )
         elif known.isthing[known.ids.index(found)]:
             raise PanopticEvalError(
-                f"The background must be stuff, but {name!r} is a thing. "
-                "Give it another name with --background NAME."
+                f"The background must be stuff, but {name!r} is a thing.",
+                Phrase("Give it another name with ", Option("background", NAME), "."),
             )
         elif always_marked:
             records = [r | {BACKGROUND_KEY: 1} if r["id"] == found else r for r in records]

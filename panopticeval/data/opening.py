@@ -2,119 +2,112 @@
 
 from __future__ import annotations
 
-import contextlib
-import importlib
-import itertools
 import os
-import re
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from panopticeval.calls import note_inputs
-from panopticeval.checks import rules
-from panopticeval.checks.findings import (
-    Finding,
-    PanopticEvalError,
-    Protocol,
-    Refused,
-    Reporter,
-    refuse,
-)
-from panopticeval.data import pairing, planning
-from panopticeval.data.photographs import Photographs, usual_folders
-from panopticeval.formats import FOLDERS, FORMATS, READABLE, Format
-from panopticeval.formats.folders import LABEL_SUFFIXES
-from panopticeval.formats.source import Source
+from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.checks.remedies import Option, Phrase
+from panopticeval.data import remapping
+from panopticeval.data.batches import read_image
+from panopticeval.data.own_files import check_own_files, without_the_truths_masks
+from panopticeval.data.pairing import Pairing, pair_predictions
+from panopticeval.data.run import Run
+from panopticeval.data.selection import select_images
+from panopticeval.formats import FORMATS
+from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.photographs import usual_folders
+from panopticeval.formats.reading import Reading
 from panopticeval.io.archives import in_archive
-from panopticeval.io.files import (
-    files_in,
-    is_file,
-    is_folder,
-    is_yaml,
-    naming_if_out_of_memory,
-    read_start,
-)
+from panopticeval.io.files import files_in, is_folder, is_yaml, naming_if_out_of_memory
 from panopticeval.schema.options import Missing
-from panopticeval.schema.protocol_table import BENCHMARKS
-from panopticeval.schema.reading import Reading, flag
-from panopticeval.text import some
 from panopticeval.typedefs import StrPath
 
 _PARTICULAR = {option for kind in FORMATS.values() for option in kind.options} - {"split"}
 
 
 def open_truth(
-    path: StrPath, reading: Reading, findings: list[Finding], *, with_predictions: bool = False
-) -> Source:
-    """Open a dataset, or one split of a data.yaml, adding its defects to `findings`.
+    path: StrPath, reading: Reading, run: Run, *, with_predictions: bool = False
+) -> Dataset:
+    """Open a dataset, or one split of a data.yaml, and add its defects to the run's findings.
 
     Raises Refused only where nothing can be read; that finding is added too.
     """
-    path, report = _as_path(path), Reporter(findings, "gt", path)
-    reading = reading.at(path)
+    path = as_path(path)
+    report = Reporter(run.findings, "gt", path)
+    reading = replace(reading.for_path(path), workers=run.workers)
     _check_options(path, reading, with_predictions)
-    if is_yaml(path) and reading.from_format not in FOLDERS:
-        from panopticeval.data.yaml_splits import open_split
-
-        source = open_split(path, reading, report, open_files)
+    if reading.format.is_folder:
+        dataset = open_files(path, reading, report)
+    elif is_yaml(path):
+        dataset = _open_split(path, reading, report)
     else:
-        source = open_files(path, reading, report)
-        if reading.from_format not in FOLDERS and reading.image_dir is None:
-            source.image_folders = usual_folders(source)
-    return prepare(source, reading, findings)
+        dataset = open_files(path, reading, report)
+        dataset = replace(dataset, image_folders=usual_folders(dataset.path, dataset.images))
+    return prepare(replace(dataset, named=path), reading, run)
 
 
-def prepare(source: Source, reading: Reading, findings: list[Finding]) -> Source:
+def prepare(dataset: Dataset, reading: Reading, run: Run) -> Dataset:
     """Apply to what a format opened the options that all formats share."""
-    report, given = source.reporter(findings), None
+    report, references = dataset.reporter(run.findings), None
     if reading.categories is not None or reading.images is not None:
         from panopticeval.data.references import read_references
 
-        given = read_references(reading)
-        source.extra, source.inputs = given.extra | source.extra, source.inputs + given.inputs
-    if reading.is_prediction:
-        source.side = "pred"
+        references = read_references(reading)
+        inputs = [*dataset.inputs, *references.inputs]
+        dataset = replace(dataset, extra=references.extra | dataset.extra, inputs=inputs)
+    if reading.output_needs is not None and reading.output_needs.is_prediction:
+        dataset = replace(dataset, side="pred")
     if reading.image_dir is not None:
         if not is_folder(reading.image_dir):  # a typo must not pass for absent photographs
             raise PanopticEvalError(f"There is no folder {reading.image_dir} of photographs.")
-        source.image_folders = [reading.image_dir]
-    source.split = reading.split or source.split
-    source = pairing.choose_images(source, given and given.images, reading.keep_images, report)
-    if source.image_folders:
-        source.photographs = Photographs(source)
-    planning.plan_truth(source, given, reading, report)
-    note_inputs(source.files)
-    return source
+        dataset = replace(dataset, image_folders=[reading.image_dir])
+    dataset = replace(dataset, split=reading.split or dataset.split)
+    listed = references.images if references else None
+    dataset = select_images(dataset, listed, reading.keep_images, report)
+    dataset = remapping.remapped_truth(dataset, references, reading, report)
+    note_inputs(dataset.files_later())
+    return dataset
 
 
 def open_predictions(
-    path: StrPath,
-    truth: Source,
-    reading: Reading,
-    findings: list[Finding],
-    missing: Missing = "error",
-) -> Source:
-    """As `open_truth`. `reading` is the truth's; a `places` of -1 marks an absent prediction."""
-    own, report = reading.of_predictions().at(_as_path(path)), Reporter(findings, "pred", path)
-    if reading.class_dir and not own.class_dir and "class_dir" in FORMATS[own.from_format].options:
+    path: StrPath, truth: Dataset, reading: Reading, run: Run, missing: Missing = "error"
+) -> Pairing:
+    """As `open_truth`. `reading` is the truth's."""
+    path = as_path(path)
+    own = replace(reading.for_predictions().for_path(path), workers=run.workers)
+    if reading.class_dir and not own.class_dir and "class_dir" in own.format.options:
         raise PanopticEvalError(
-            "--class-dir holds the truth's classes. Name the predicted ones with --pred-class-dir."
+            Phrase(Option("class_dir"), " holds the truth's classes."),
+            Phrase("Name the predicted ones with ", Option("pred_class_dir"), "."),
         )
-    source = open_files(Path(path), own, report)
-    source.side, report = "pred", report.about(source.path)
-    note_inputs(replace(source).files)
-    source.image_folders = []  # the photographs are the truth's
-    _check_own_masks(source, truth, own, report)
-    source = pairing.follow_truth(source, truth, missing, report)
-    _check_own_files(source, truth, own)
-    if source.needs_sizes:
-        _take_sizes(source, truth)
-    planning.plan_predictions(source, truth, own, report)
-    return source
+    pred = open_files(path, own, Reporter(run.findings, "pred", path))
+    note_inputs(pred.files_later())
+    pred = replace(pred, side="pred", image_folders=())  # the photographs are the truth's
+    report = pred.reporter(run.findings)
+    pred = without_the_truths_masks(pred, truth, own, report)
+    pred, positions = pair_predictions(pred, truth, missing, report)
+    check_own_files(path, pred, truth, own)
+    pred, id_reading = remapping.remapped_predictions(pred, truth, own, report)
+    return Pairing(truth, _with_sizes(pred, truth), positions, id_reading)
 
 
-def _as_path(given: object) -> Path:
+def open_files(path: Path, reading: Reading, report: Reporter) -> Dataset:
+    """What a format makes of a file, a folder or a ZIP, before any option is applied."""
+    kind, place = reading.format, in_archive(path)
+    if place is not None and not place.name:
+        path = _within_archive(path, is_json=not kind.is_folder)
+    if not kind.is_folder and is_folder(path):
+        from panopticeval.formats.recognition import advice_for_folder
+
+        what = "is a folder" if place is None else "is not one JSON with its masks"
+        raise PanopticEvalError(f"{path} {what}.", *advice_for_folder(path, report))
+    with naming_if_out_of_memory(path):
+        return kind.module.open_dataset(path, reading, report.about(path))
+
+
+def as_path(given: object) -> Path:
     if not isinstance(given, (str, os.PathLike)):
         raise PanopticEvalError(
             f"Give the path of a file or folder, not a {type(given).__name__}. "
@@ -123,38 +116,20 @@ def _as_path(given: object) -> Path:
     return Path(given)
 
 
-def _take_sizes(pred: Source, truth: Source) -> None:
-    """From the truth's masks, where it does not list them."""
-    from panopticeval.data.batches import read_image
+def _open_split(path: Path, reading: Reading, report: Reporter) -> Dataset:
+    from panopticeval.formats.yaml_config import locate, named_paths, read_data_yaml
 
-    pred.images = dict(pred.images)
-    for at, image_id in enumerate(pred.image_ids):
-        if pred.contents[at] is not None and not {"height", "width"} <= pred.image(at).keys():
-            shape = listing.runs.shape if (listing := read_image(truth, at)) else (None, None)
-            pred.images[str(image_id)] = pred.image(at) | {"height": shape[0], "width": shape[1]}
-
-
-@contextlib.contextmanager
-def all_refusals(findings: list[Finding], protocol: Protocol = "default") -> Iterator[None]:
-    """Where opening fails, refuse with every defect found so far, and not only the last."""
-    try:
-        yield
-    except Refused:
-        refuse(findings, protocol)
-        raise
-
-
-def open_files(path: Path, reading: Reading, report: Reporter) -> Source:
-    """What a format makes of a file, a folder or a ZIP, before any plan."""
-    kind, place = FORMATS[reading.from_format], in_archive(path)
-    if place is not None and not place.name:
-        path = _within_archive(path, is_json=not kind.sign)
-    if not kind.sign and is_folder(path):
-        what = "is a folder" if place is None else "is not one JSON with its masks"
-        raise PanopticEvalError(f"{path} {what}. {_looks_like(path, report)}")
-    reader = importlib.import_module(f"panopticeval.formats.{kind.reader}")
-    with naming_if_out_of_memory(path):
-        return reader.open_source(path, reading, report.about(path))
+    config = read_data_yaml(path, report)
+    found = locate(config, path, reading.split, report)
+    reading = reading.with_options(gt_dir=reading.gt_dir or found.masks)
+    dataset = open_files(found.annotations, reading, report)
+    classes = dataset.classes
+    if config.names:
+        classes = replace(classes, categories=classes.categories.with_names(config.names, report))
+    inputs = [*dataset.inputs, *named_paths(config, path)]
+    return replace(
+        dataset, classes=classes, split=found.name, image_folders=found.images, inputs=inputs
+    )
 
 
 def _within_archive(archive: Path, *, is_json: bool) -> Path:
@@ -167,85 +142,41 @@ def _within_archive(archive: Path, *, is_json: bool) -> Path:
     return archive / found[0] if len(found) == 1 else archive
 
 
-def _looks_like(folder: Path, report: Reporter) -> str:
-    names, option = files_in(folder), report.option("--from")
-    if is_file(beside := folder.absolute().with_name(f"{folder.absolute().name}.json")):
-        return f"If it holds the masks of {beside}, name that file."
-    fitting = next((name for name in FOLDERS if _has_sign(folder, names, FORMATS[name])), None)
-    files = [name for name in names if name.count("/") < 2 and re.search(r"\.(json|ya?ml)$", name)]
-    if files and fitting in (None, "two-channel", "label-maps"):  # any masks or photographs fit
-        return f"Name a file in it, such as {folder / files[0]}. It holds {some(files)}."
-    if report.side == "gt" and any(Path(name).stem.endswith("_cp_masks") for name in names):
-        return (
-            "It looks like Cellpose's. For its truth, pass --from label-maps, --category NAME and "
-            "--suffix _masks. For its predictions, add --pred-suffix _cp_masks."
-        )
-    advice = f"It looks like {fitting}, which {option} {fitting} reads. " if fitting else ""
-    if fitting in BENCHMARKS and report.side == "gt":
-        advice += f"For its official score, pass --protocol {fitting}. "
-    return f"{advice}The formats that are folders: {', '.join(FOLDERS)}."
-
-
-def _has_sign(folder: Path, names: list[str], kind: Format) -> bool:
-    sign, root = re.compile(kind.sign or "", re.IGNORECASE), folder.absolute().as_posix()
-    for name in itertools.islice((name for name in names if sign.search(f"{root}/{name}")), 20):
-        with contextlib.suppress(OSError):
-            if re.search(kind.opening, read_start(folder / name, 4096), re.DOTALL):
-                return True
-    return False
+def _with_sizes(pred: Dataset, truth: Dataset) -> Dataset:
+    """Fractions of an image need its size, and so does an image without objects. Where nothing
+    lists that, the truth's mask has it."""
+    masks = pred.masks
+    if masks.empty is None and not masks.needs_sizes:
+        return pred
+    records, contents = list(pred.images.records), list(masks.contents)
+    for at, content in enumerate(masks.contents):
+        if content is None or {"height", "width"} <= records[at].keys():
+            continue
+        if content == masks.empty and pred.remap.background is None:
+            contents[at] = None  # scoring takes no mask for an empty one
+        elif content == masks.empty or masks.needs_sizes:
+            mask = read_image(truth, at)
+            height, width = (None, None) if mask is None else mask.runs.shape[:2]
+            records[at] = records[at] | {"height": height, "width": width}
+    images = replace(pred.images, records=records)
+    return replace(pred, images=images, masks=replace(masks, contents=contents))
 
 
 def _check_options(path: Path, reading: Reading, with_predictions: bool) -> None:
     """Refuse an option that would do nothing."""
-    formats = {
-        reading.from_format,
-        reading.pred_from or reading.other_format or reading.from_format,
-    }
-    if unknown := formats - set(READABLE):
-        raise PanopticEvalError(
-            f"There is no format {unknown.pop()!r}. Read: {some(READABLE, 99)}."
-        )
-    offered = {option for name in formats for option in FORMATS[name].options}
-    for name in sorted(reading.given):
+    offered = {option for kind in reading.formats for option in kind.options}
+    for name in sorted(reading.options):
         if name.startswith("pred_") and not with_predictions:
-            raise PanopticEvalError(f"{flag(name)} describes predictions, but none were given.")
-        option = {"pred_dir": "gt_dir"}.get(name, name.removeprefix("pred_"))
+            reason = " describes predictions, but none were given."
+            raise PanopticEvalError(Phrase(Option(name), reason))
+        option = "gt_dir" if name == "pred_dir" else name.removeprefix("pred_")
         if option in _PARTICULAR and option not in offered:
-            fitting = (f"--from {n}" for n, kind in FORMATS.items() if option in kind.options)
-            raise PanopticEvalError(f"{flag(name)} needs {' or '.join(fitting)}.")
+            parts: list[str | Option] = [Option(name), " needs "]
+            for format_name, kind in FORMATS.items():
+                if option in kind.options:
+                    parts += [Option("from_format", format_name), " or "]
+            raise PanopticEvalError(Phrase(*parts[:-1], "."))
     files = (path, reading.categories, reading.images)
     has_splits = any(isinstance(file, Path) and is_yaml(file) for file in files)
     if reading.split and not has_splits and "split" not in offered:
         raise PanopticEvalError(f"A split can be chosen only in a data.yaml, not in {path}.")
-
-
-def _check_own_masks(pred: Source, truth: Source, reading: Reading, report: Reporter) -> None:
-    """Loose PNGs beside a prediction may be the truth's own, which would score a perfect 100."""
-    if pred.file is None or truth.folder is None or reading.gt_dir is not None:
-        return
-    path, truths, folder = map(os.path.realpath, (pred.path, truth.path, truth.folder))
-    is_shared = pred.folder == pred.path.parent and os.path.realpath(pred.folder) == folder
-    if is_shared and path != truths and not set(pred.contents).isdisjoint(truth.contents):
-        pred.folder = None
-        report(rules.PNG_ABSENT, f"there is no folder {pred.path.with_suffix('')} for its masks.")
-
-
-def _check_own_files(pred: Source, truth: Source, reading: Reading) -> None:
-    """As `_check_own_masks`, for a folder of maps: it may hold the truth's as well."""
-    if pred.file is not None or pred.folder is None or truth.folder is None:
-        return
-    folder, truths = Path(os.path.realpath(pred.folder)), Path(os.path.realpath(truth.folder))
-    if not truths.is_relative_to(folder):
-        return
-    if folder == truths:  # a truth may be scored against itself, where nothing else is meant
-        maps = (n for n in files_in(pred.folder) if n.lower().endswith(LABEL_SUFFIXES))
-        others = {os.path.splitext(name)[0] for name in set(maps) - set(pred.contents)}
-        photographs = set(map(truth.stem, range(len(truth))))
-        if reading.pred_suffix or not reading.suffix or others <= photographs:
-            return
-    for name, own in zip(pred.contents, truth.contents, strict=True):
-        if name and own and folder / name == truths / own:
-            raise PanopticEvalError(
-                f"{pred.folder / name} is the truth's own mask. Name a folder that holds only "
-                "predictions. Or choose them by how their names end: --pred-suffix TEXT."
-            )

@@ -1,98 +1,70 @@
-"""Which images a source has, and which of another's belong to them."""
+"""Which images of one dataset are which of another."""
 
 from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter
-from panopticeval.formats.source import Source
+from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.images import ImageIndex, Images, normal_name
 from panopticeval.schema.options import Missing
-from panopticeval.text import counted, some
-from panopticeval.typedefs import Array, ImageId, Record
+from panopticeval.text import some
+from panopticeval.typedefs import Array, ImageId
 
 
-def choose_images(
-    source: Source,
-    images: Mapping[str, Record] | None,
-    wanted: Path | Sequence[int | str] | None,
-    report: Reporter,
-) -> Source:
-    """Apply the options `images` and `keep_images`."""
-    if images is not None and source.file is not None:
-        _compare_lists(set(map(str, source.image_ids)), set(images), report)
-        # To a server, 139 and "139" are different images.
-        ids = [images[str(i)]["id"] if str(i) in images else i for i in source.image_ids]
-        source = replace(source, image_ids=ids, images=source.images | dict(images))
-    elif images is not None:
-        none = [None] * len(images)
-        listed = Source(source.path, None, [i["id"] for i in images.values()], none, [*none])
-        listed.images = dict(images)
-        places = pair(listed, source)
-        if unused := unpaired(source, places):
-            report(rules.INPUT_UNUSED, f"not in the list of images, and left out: {some(unused)}.")
-        source = _following(source, listed, places)
-    elif source.empty is not None and not source.images:
-        report(rules.IMAGES_UNKNOWN, "only images that have a result are read.")
-    if wanted is not None:
-        from panopticeval.data.image_lists import keep_images
+@dataclass(frozen=True)
+class Pairing:
+    """A truth, and predictions that follow it image for image."""
 
-        kept = keep_images(source, wanted)
-        chosen = set(kept.tolist())
-        others = (n for at, names in enumerate(_names(source)) if at not in chosen for n in names)
-        left_out = frozenset(map(posixpath.basename, others))
-        source = source.take(kept, is_part=True, names_left_out=left_out)
-    for at in np.flatnonzero(source.places < 0).tolist():
-        report(rules.MASK_ABSENT, f"has no file {source.stem(at)}.png.", source.image_ids[at])
-    return source
+    truth: Dataset
+    pred: Dataset
+    positions: Array  # of each image in the predictions' own files; -1 where it is absent
+    id_reading: str  # how their classes were read: raw, names, from-one or categories
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    @property
+    def is_predicted(self) -> Array:
+        return self.positions >= 0
+
+    def take(self, chosen: Sequence[int]) -> Pairing:
+        sides = self.truth.take(chosen), self.pred.take(chosen)
+        return Pairing(*sides, self.positions[list(chosen)], self.id_reading)
 
 
-def follow_truth(pred: Source, truth: Source, missing: Missing, report: Reporter) -> Source:
-    places = pair(truth, pred)
-    absent = [truth.image_ids[at] for at in np.flatnonzero(places < 0).tolist()]
-    extra = unpaired(pred, places)
-    if absent and extra and len(absent) == len(truth):
+def pair_predictions(
+    pred: Dataset, truth: Dataset, missing: Missing, report: Reporter
+) -> tuple[Dataset, Array]:
+    """The predictions in the truth's order, and their positions as `Pairing` has them."""
+    positions = pair(truth, pred)
+    absent = [truth.images.ids[at] for at in np.flatnonzero(positions < 0).tolist()]
+    extra = unpaired(pred, positions)
+    is_whole, lists_images = truth.all_images is None, pred.images.has_records
+    # Images that it leaves out are empty; unless it lists its own, or may number them otherwise.
+    may_omit = pred.masks.empty is not None and not lists_images and not (extra and is_whole)
+    if extra and 0 < len(absent) == len(truth):
         ids = f"({some(extra, 3)}) is among the truth's ({some(absent, 3)})"
         remedy = "Check that the inputs belong together, and name their images alike."
         report(rules.PREDICTION_ABSENT, f"none of its image ids {ids}.", remedy=remedy)
-        return _following(replace(pred, empty=None), truth, places)
-    if pred.images and (pred.file is None or truth.file is None):
-        _check_photographs(pred, truth, places, report)
-    # Images that it leaves out are empty; unless it lists its own, or may number them otherwise.
-    if pred.images or (extra and not truth.is_part):
-        pred = replace(pred, empty=None)
-    report_missing(absent if pred.empty is None else [], missing, report)
-    for image_id in [] if truth.is_part else extra:
-        report(rules.EXTRA_PREDICTION, "is not in the truth, and was left out.", image_id)
-    return _following(pred, truth, places)
-
-
-def _check_photographs(pred: Source, truth: Source, places: Array, report: Reporter) -> None:
-    """Any two files that count from 1 share their ids."""
-    for at, place in enumerate(places.tolist()):
-        number = str(truth.image_ids[at])
-        if place < 0 or not number.isdecimal() or number != str(pred.image_ids[place]):
-            continue
-        files = [pred.image(place).get("file_name"), truth.image(at).get("file_name")]
-        if not all(isinstance(file, str) for file in files):
-            continue
-        # Tools add to a name, and writers make one up from the id.
-        one, two = (PureWindowsPath(str(file)).stem for file in files)
-        holds_id = [any(_is_id(n, number) for n in re.findall(r"\d+", s)) for s in (one, two)]
-        is_made_up = _is_id(one, number) or _is_id(two, number)
-        if not (one in two or two in one or is_made_up or all(holds_id)):
-            message = f"is {files[0]} here, but {files[1]} in the truth."
-            remedy = (
-                "Check that the inputs belong together. To pair them by id all the same, convert "
-                "both to panoptic files."
-            )
-            report(rules.PREDICTION_ABSENT, message, truth.image_ids[at], remedy=remedy)
+        may_omit = False
+    else:
+        if lists_images and (pred.file is None or truth.file is None):
+            _check_photographs(pred.images, truth.images, positions, report)
+        report_missing([] if may_omit else absent, missing, report)
+        for image_id in extra if is_whole else []:
+            report(rules.EXTRA_PREDICTION, "is not in the truth, and was left out.", image_id)
+    if not may_omit:
+        pred = replace(pred, masks=replace(pred.masks, empty=None))
+        return aligned(pred, truth.images, positions), positions
+    return aligned(pred, truth.images, positions), np.where(positions < 0, len(pred), positions)
 
 
 def report_missing(absent: Sequence[ImageId], missing: Missing, report: Reporter) -> None:
@@ -106,36 +78,64 @@ def report_missing(absent: Sequence[ImageId], missing: Missing, report: Reporter
         report(rules.MISSING_ALLOWED, message)
 
 
-def pair(lead: Source, other: Source) -> Array:
-    """For each image of `lead`, its place in `other`, or -1. Never by position.
+def aligned(dataset: Dataset, lead: Images, positions: Array) -> Dataset:
+    """`dataset` with the images of `lead`, whose `positions` in it are given."""
+    chosen = positions.tolist()
+    images, masks = dataset.images, dataset.masks
+    if chosen != list(range(len(dataset))):  # most predictions are in order already
+        images, masks = images.take(chosen), masks.take(chosen)
+    if masks.empty is not None:
+        masks = replace(masks, contents=[masks.empty if c is None else c for c in masks.contents])
+    records = lead.records
+    if dataset.file is None and images.has_records:
+        both = zip(images.records, lead.records, strict=True)
+        if dataset.side == "pred":  # its own sizes hold for its own masks
+            records = [own or other for own, other in both]
+        else:
+            records = [own | other for own, other in both]
+    images = replace(images, ids=lead.ids, videos=lead.videos, records=records)
+    return replace(dataset, images=images, masks=masks)
+
+
+def unpaired(dataset: Dataset, positions: Array) -> list[ImageId]:
+    if np.bincount(positions + 1, minlength=len(dataset) + 1)[1:].all():
+        return []
+    ids = dataset.images.ids
+    paired = {str(ids[at]) for at in positions[positions >= 0].tolist()}
+    return sorted((image_id for image_id in ids if str(image_id) not in paired), key=str)
+
+
+def pair(lead: Dataset, other: Dataset) -> Array:
+    """For each image of `lead`, its position in `other`, or -1. Never by their order.
 
     Two panoptic files pair by id, compared as text. Other formats may number their images in
     their own ways, so there names decide, unless ids pair more and no name speaks against them.
     """
-    place_of = {str(image_id): at for at, image_id in enumerate(other.image_ids)}
-    by_id = np.array([place_of.get(str(image_id), -1) for image_id in lead.image_ids], np.int64)
+    by_id = np.array(ImageIndex([], other.images.ids).with_ids(lead.images.ids), np.int64)
     if lead.file is not None and other.file is not None and other.file.has_image_ids:
         return by_id
     by_name = _pair_names(lead, other)
-    if other.by_ultralytics and (by_name >= 0).any():  # its ids are only its photographs' stems
+    is_named = by_name >= 0
+    if other.classes.numbering == "ultralytics" and is_named.any():
         return by_name
-    named = by_name >= 0
-    gain, differing = (by_id >= 0).sum() - named.sum(), np.flatnonzero(named & (by_id != by_name))
+    gain = (by_id >= 0).sum() - is_named.sum()
+    differing = np.flatnonzero(is_named & (by_id != by_name))
     if not len(differing):
         return by_id if gain > 0 else by_name
     if gain < 0:
         return by_name
     # Photographs may be numbered too, so that "2" is one image's id and another's name.
-    if _masks_have_ids(other) and all(len({*other.names(at)}) == 1 for at in range(len(other))):
+    stems = map(other.images.stems, range(len(other)))
+    if _masks_have_ids(other) and all(len(set(own)) == 1 for own in stems):
         return by_id
-    if other.file is not None or other.images or not _masks_have_ids(lead):
+    if other.file is not None or other.images.has_records or not _masks_have_ids(lead):
         return by_name
-    if not gain:
-        place = by_name[differing[0]]
+    if gain == 0:
+        at = by_name[differing[0]]
         raise PanopticEvalError(
-            f"The file {other.stem(place)!r} in {other.path} is image {other.image_ids[place]} by "
-            f"id, but image {lead.image_ids[differing[0]]} by its photograph's name. If the files "
-            f"are named after photographs, run panopticeval convert on them with --images "
+            f"The file {other.images.stem(at)!r} in {other.path} is image {other.images.ids[at]} "
+            f"by id, but image {lead.images.ids[differing[0]]} by its photograph's name. If the "
+            "files are named after photographs, run panopticeval convert on them with --images "
             f"{lead.path}. If after ids, convert them without it."
         )
     return by_id
@@ -145,85 +145,88 @@ def _is_id(name: str, image_id: ImageId) -> bool:
     return name.isdecimal() and name.lstrip("0") == str(image_id).lstrip("0")
 
 
-def _masks_have_ids(source: Source) -> bool:
+def _masks_have_ids(dataset: Dataset) -> bool:
     """It is a panoptic file whose masks are named after the image ids."""
-    pairs = enumerate(source.image_ids)
-    return source.file is not None and all(_is_id(source.stem(at), i) for at, i in pairs)
+    images = dataset.images
+    are_ids = (_is_id(images.stem(at), image_id) for at, image_id in enumerate(images.ids))
+    return dataset.file is not None and all(are_ids)
 
 
-def _names(source: Source) -> list[list[str]]:
+def _names(dataset: Dataset, images: Images) -> list[list[str]]:
     """Beside a photograph's name, a mask's says nothing if it only repeats the id."""
-    first = -1 if _masks_have_ids(source) else 0
-    return [source.names(at)[first:] for at in range(len(source))]
+    first = -1 if _masks_have_ids(dataset) else 0
+    names = []
+    for at, image_id in enumerate(images.ids):
+        stems = images.stems(at)[first:]
+        # Cityscapes' id is what the names of an image's files have in common.
+        if isinstance(image_id, str) and stems and stems[0].startswith(f"{image_id}_gt"):
+            stems.append(image_id)
+        names.append([f"{stem}.png" for stem in stems])
+    return names
 
 
-def _pair_names(lead: Source, other: Source) -> Array:
-    offered: dict[str, set[int]] = {}
-    tails: dict[str, set[int]] = {}
-    for at, names in enumerate(_names(other)):
-        for name in names:
-            offered.setdefault(name, set()).add(at)
-            tails.setdefault(posixpath.basename(name), set()).add(at)
-    places, owners = np.full(len(lead), -1), dict[int, int]()
-    for at, names in enumerate(_names(lead)):
-        fits = [offered.get(name) for name in (*names, *map(posixpath.basename, names))]
-        fits += [tails.get(name) for name in names]
-        if found := next((fit for fit in fits if fit and len(fit) == 1), None):
-            places[at] = place = min(found)
-            if lead.names_left_out:
-                _check_folder(lead, at, other, place)
-            if (owner := owners.setdefault(place, at)) != at:
-                both = f"{lead.image_ids[owner]} and {lead.image_ids[at]}"
-                raise PanopticEvalError(f"The file {other.stem(place)!r} fits images {both}.")
-    return places
+def _pair_names(lead: Dataset, other: Dataset) -> Array:
+    index = ImageIndex(_names(other, other.images))
+    left_out = _names_left_out(lead)
+    positions = np.full(len(lead), -1)
+    owners: dict[int, int] = {}
+    for at, names in enumerate(_names(lead, lead.images)):
+        found = index.only(names)
+        if found is None:
+            continue
+        if left_out:
+            _check_folder(lead, at, other, found, left_out)
+        owner = owners.setdefault(found, at)
+        if owner != at:
+            both = f"{lead.images.ids[owner]} and {lead.images.ids[at]}"
+            raise PanopticEvalError(f"The file {other.images.stem(found)!r} fits images {both}.")
+        positions[at] = found
+    return positions
 
 
-def _check_folder(lead: Source, at: int, other: Source, place: int) -> None:
+def _names_left_out(dataset: Dataset) -> set[str]:
+    """Of the images that `keep_images` left out, without their folders."""
+    if dataset.all_images is None:
+        return set()
+    kept, images = set(dataset.images.ids), dataset.all_images
+    others = (at for at, image_id in enumerate(images.ids) if image_id not in kept)
+    return {posixpath.basename(stem) for at in others for stem in images.stems(at)}
+
+
+def _check_folder(lead: Dataset, at: int, other: Dataset, found: int, left_out: set[str]) -> None:
     """Leaving out B/1 does not make the file "1" that of A/1; lying in a folder A does."""
-    own, given = lead.names(at), other.names(place)
-    shared = lead.names_left_out.intersection(given)
-    nested = [name for name in own if "/" in name and posixpath.basename(name) in shared]
-    paths = [Path(other.path, name).absolute().as_posix() for name in given]
-    if nested and not any(path.endswith(f"/{name}") for path in paths for name in nested):
+    given = other.images.stems(found)
+    shared = left_out.intersection(given)
+    nested = [s for s in lead.images.stems(at) if "/" in s and posixpath.basename(s) in shared]
+    paths = [Path(other.path, stem).absolute().as_posix() for stem in given]
+    if nested and not any(path.endswith(f"/{stem}") for path in paths for stem in nested):
         raise PanopticEvalError(
-            f"The file {other.stem(place)!r} in {other.path} fits image {lead.image_ids[at]}, and "
-            f"also one that was left out. If it is the former's, put it in a folder named "
-            f"{posixpath.dirname(nested[0])}."
+            f"The file {other.images.stem(found)!r} in {other.path} fits image "
+            f"{lead.images.ids[at]}, and also one that was left out. If it is the former's, put "
+            f"it in a folder named {posixpath.dirname(nested[0])}."
         )
 
 
-def unpaired(source: Source, places: Array) -> list[ImageId]:
-    if np.bincount(places + 1, minlength=len(source) + 1)[1:].all():
-        return []
-    paired = {str(source.image_ids[at]) for at in places[places >= 0].tolist()}
-    return sorted((i for i in source.image_ids if str(i) not in paired), key=str)
-
-
-def _following(source: Source, lead: Source, places: Array) -> Source:
-    """`source` with the images of `lead`."""
-    taken = source.take(places, image_ids=lead.image_ids, videos=lead.videos, images=lead.images)
-    if source.file is None and source.images:  # its own sizes hold for its own masks
-        pairs = enumerate(places.tolist())
-        own = {str(lead.image_ids[at]): source.image(place) for at, place in pairs if place >= 0}
-        taken.images = {
-            key: own.get(key, {}) | lead.images.get(key, {}) for key in lead.images | own
-        }
-        if source.side == "pred":
-            taken.images = lead.images | own
-    for at in np.flatnonzero(places < 0).tolist() if source.empty is not None else ():
-        taken.places[at] = len(source)
-        # Scoring takes no mask for an empty one, and needs no size for it.
-        is_readable = source.side == "gt" or "height" in taken.image(at)
-        taken.contents[at] = source.empty if is_readable else None
-    return taken
-
-
-def _compare_lists(own: set[str], given: set[str], report: Reporter) -> None:
-    for ids, state in (
-        (given - own, "listed but not annotated"),
-        (own - given, "annotated but not listed"),
-    ):
-        if ids:
-            report(
-                rules.INPUT_UNUSED, f"{counted(len(ids), 'image')} {state}: {some(sorted(ids))}."
+def _check_photographs(pred: Images, truth: Images, positions: Array, report: Reporter) -> None:
+    """Any two files that count from 1 share their ids, so their photographs must agree too."""
+    for at, position in enumerate(positions.tolist()):
+        number = str(truth.ids[at])
+        if position < 0 or not number.isdecimal() or number != str(pred.ids[position]):
+            continue
+        own, truths = pred.records[position].get("file_name"), truth.records[at].get("file_name")
+        if isinstance(own, str) and isinstance(truths, str) and _differ(own, truths, number):
+            remedy = (
+                "Check that the inputs belong together. To pair them by id all the same, convert "
+                "both to panoptic files."
             )
+            message = f"is {own} here, but {truths} in the truth."
+            report(rules.PREDICTION_ABSENT, message, truth.ids[at], remedy=remedy)
+
+
+def _differ(first: str, second: str, image_id: str) -> bool:
+    """Tools add to a name, and writers make one up from the id."""
+    one, two = stems = [PureWindowsPath(normal_name(name)).stem for name in (first, second)]
+    if one in two or two in one or _is_id(one, image_id) or _is_id(two, image_id):
+        return False
+    numbers = [re.findall(r"\d+", stem) for stem in stems]
+    return not all(any(_is_id(number, image_id) for number in own) for own in numbers)

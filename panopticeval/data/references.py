@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter, fatal, refuse
+from panopticeval.formats.dataset import top_level_extras
 from panopticeval.formats.instance_files import read_images
 from panopticeval.formats.name_lists import is_name_list, read_name_list
-from panopticeval.formats.source import top_level_extras
+from panopticeval.formats.reading import Reading
 from panopticeval.io.files import is_yaml, read_json
 from panopticeval.schema.categories import Categories, read_categories
-from panopticeval.schema.reading import Reading
 from panopticeval.typedefs import Record, StrPath
 
 
@@ -36,7 +36,8 @@ def read_references(reading: Reading) -> References:
         if not document.get("images"):
             raise fatal(report, rules.WRONG_STRUCTURE, "has no list of images.")
         images, extra = read_images(document["images"], report), top_level_extras(document)
-    if (given := reading.categories) is not None and given != reading.images:
+    given = reading.categories
+    if given is not None and given != reading.images:
         if is_name_list(given):
             categories = read_name_list(given).categories
         elif isinstance(given, Path):
@@ -51,8 +52,7 @@ def read_references(reading: Reading) -> References:
 def _open(path: Path, split: str | None, inputs: list[StrPath]) -> tuple[Record, Categories | None]:
     report, names, json_path = Reporter([], "gt", path), None, path
     if is_yaml(path):
-        from panopticeval.data.yaml_splits import locate, named_paths
-        from panopticeval.formats.yaml_config import read_data_yaml
+        from panopticeval.formats.yaml_config import locate, named_paths, read_data_yaml
         from panopticeval.io.yaml_files import load_yaml
 
         document = load_yaml(path, report)
@@ -69,7 +69,8 @@ def _open(path: Path, split: str | None, inputs: list[StrPath]) -> tuple[Record,
     if not isinstance(document, dict):
         document = {"categories": document}
     categories = None
-    if records := _mapillary(document)[0]:
+    records, _ = _mapillary(document)
+    if records:
         document["categories"] = records
     if document.get("categories") is not None:
         categories = Categories.from_records(read_categories(document["categories"], report))

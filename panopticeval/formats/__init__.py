@@ -1,17 +1,52 @@
-"""File formats. To add one, write a module with `open_source` or `open_sink`, and a line here."""
+"""File formats. To add one, write a module with `open_dataset` or `open_writer`, and a line here.
+
+Outside this package, code asks a `Format` for its traits and never compares its name.
+"""
 
 from __future__ import annotations
 
+import importlib
+from types import ModuleType
 from typing import NamedTuple
 
 
 class Format(NamedTuple):
-    reader: str | None  # a module of this package, with `open_source`
-    writer: str | None = None  # a module of panopticeval, with `open_sink`
+    """A format that can be read. Its module has `open_dataset(path, reading, report)`."""
+
+    module_name: str  # in this package; imported on use, which keeps --help quick
     options: tuple[str, ...] = ()  # the reading options that not every format has
     sign: str | None = None  # of a format that is a folder: a pattern that some file's path fits
     opening: bytes = b""  # and a pattern in the first bytes of that file
 
+    @property
+    def module(self) -> ModuleType:
+        return importlib.import_module(f"{__name__}.{self.module_name}")
+
+    @property
+    def is_folder(self) -> bool:
+        return self.sign is not None
+
+    @property
+    def is_native(self) -> bool:
+        """Whether it is panoptic JSON, which the other formats are converted to."""
+        return self.module_name == FORMATS[NATIVE].module_name
+
+
+class OutputFormat(NamedTuple):
+    """A format that can be written. Its module has `open_writer(path, dataset, writing)`."""
+
+    module_name: str
+    options: tuple[str, ...] = ()  # the writing options that not every format has
+    is_folder: bool = False  # else it is a JSON
+    has_mask_files: bool = True
+    needs_isthing: bool = False
+
+    @property
+    def module(self) -> ModuleType:
+        return importlib.import_module(f"{__name__}.{self.module_name}")
+
+
+NATIVE = "panoptic"
 
 _NUMBERED = ("images", "from_ids")
 _FILES = (*_NUMBERED, "suffix")
@@ -22,24 +57,29 @@ _RGB, _RGBA = rb"\A.PNG.{21}\x02", rb"\A.PNG.{21}\x06"
 
 # A folder is taken to look like the first format whose sign it has.
 FORMATS = {
-    "panoptic": Format("coco_panoptic.reader", "data.panoptic_sink", (*_NUMBERED, "gt_dir")),
-    "instances": Format("instances", "formats.instances", (*_NUMBERED, "overlap", "zero")),
-    "semantic": Format(None, "formats.semantic_maps"),
-    "cityscapes": Format("cityscapes", None, ("split",), r"_instanceIds\.png$"),
-    "step": Format("step", None, ("split", "from_ids"), r"/\d{4}/\d{6}\.png$", _RGB),
-    "voc": Format("voc", None, (*_NUMBERED, *_MAPS, "split"), r"/SegmentationObject/"),
-    "labelme": Format("labelme", None, _SHAPES, r"\.json$", rb'"shapes"'),
-    "yolo": Format("yolo", None, (*_SHAPES, "track_ids"), r"\.txt$", rb"\d+ [01]\.\d+ "),
-    "bdd100k": Format("bdd100k", None, (*_FILES, "split", "zero"), r"/bitmasks/.*png$", _RGBA),
-    "semantickitti": Format("semantickitti", None, ("split",), r"\.label$"),
-    "nuscenes": Format("nuscenes", None, ("split",), r"_panoptic\.npz$"),
-    "pannuke": Format("pannuke", None, (), r"/masks\.npy$"),
-    "conic": Format("conic", None, (), r"/labels\.npy$"),
-    "hovernet": Format("object_maps", None, ("suffix",), r"\.mat$"),
-    "two-channel": Format("two_channel", "formats.two_channel", (*_FILES, "void"), r"png$", _RGB),
-    "label-maps": Format("label_maps", None, (*_FILES, *_MAPS, *_CLASSES), r"(png|tiff?|np[yz])$"),
-    "stardist": Format("object_maps", None, ("suffix",), r"tiff?$"),
+    NATIVE: Format("coco_panoptic.reader", (*_NUMBERED, "gt_dir")),
+    "instances": Format("instances", (*_NUMBERED, "overlap", "zero")),
+    "cityscapes": Format("cityscapes", ("split",), r"_instanceIds\.png$"),
+    "step": Format("step", ("split", "from_ids"), r"/\d{4}/\d{6}\.png$", _RGB),
+    "voc": Format("voc", (*_NUMBERED, *_MAPS, "split"), r"/SegmentationObject/"),
+    "labelme": Format("labelme", _SHAPES, r"\.json$", rb'"shapes"'),
+    "yolo": Format("yolo", (*_SHAPES, "track_ids"), r"\.txt$", rb"\d+ [01]\.\d+ "),
+    "bdd100k": Format("bdd100k", (*_FILES, "split", "zero"), r"/bitmasks/.*png$", _RGBA),
+    "semantickitti": Format("semantickitti", ("split",), r"\.label$"),
+    "nuscenes": Format("nuscenes", ("split",), r"_panoptic\.npz$"),
+    "pannuke": Format("pannuke", (), r"/masks\.npy$"),
+    "conic": Format("conic", (), r"/labels\.npy$"),
+    "hovernet": Format("object_maps", ("suffix",), r"\.mat$"),
+    "two-channel": Format("two_channel", (*_FILES, "void"), r"png$", _RGB),
+    "label-maps": Format("label_maps", (*_FILES, *_MAPS, *_CLASSES), r"(png|tiff?|np[yz])$"),
+    "stardist": Format("object_maps", ("suffix",), r"tiff?$"),
 }
-READABLE = [name for name, kind in FORMATS.items() if kind.reader]
-WRITABLE = [name for name, kind in FORMATS.items() if kind.writer]
-FOLDERS = [name for name, kind in FORMATS.items() if kind.sign]
+OUTPUT_FORMATS = {
+    NATIVE: OutputFormat("coco_panoptic.output", ("data_yaml",), needs_isthing=True),
+    "instances": OutputFormat("instances", ("results",), has_mask_files=False),
+    "semantic": OutputFormat("semantic_maps", ("void",), is_folder=True),
+    "two-channel": OutputFormat("two_channel", ("void",), is_folder=True),
+}
+READABLE = list(FORMATS)
+WRITABLE = list(OUTPUT_FORMATS)
+FOLDERS = [name for name, kind in FORMATS.items() if kind.is_folder]

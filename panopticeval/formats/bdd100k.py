@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +10,15 @@ import numpy as np
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
 from panopticeval.core.runs import Runs
-from panopticeval.core.tables import SEGMENT, pack_segments
-from panopticeval.formats import folders
-from panopticeval.formats.journal import Journal
-from panopticeval.formats.label_arrays import Labelled, label_runs, wrong
-from panopticeval.formats.plan import BACKGROUND, Plan
-from panopticeval.formats.source import Source
+from panopticeval.core.tables import Segmentation
+from panopticeval.formats import label_images, mask_folders
+from panopticeval.formats.dataset import Classes, Dataset
+from panopticeval.formats.image_log import ImageLog
+from panopticeval.formats.label_arrays import label_runs, wrong
+from panopticeval.formats.reading import Reading
+from panopticeval.formats.remap import BACKGROUND, Remap
+from panopticeval.io.files import first_folder
 from panopticeval.schema.categories import BACKGROUND_KEY, Categories
-from panopticeval.schema.reading import Reading
 from panopticeval.typedefs import Array, Record
 
 _STUFF = (
@@ -40,57 +42,55 @@ CATEGORIES = Categories.from_records(
 )
 
 
-def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
-    within = folders.first_folder(path, "labels/pan_seg/bitmasks", "pan_seg/bitmasks", "bitmasks")
-    folder = folders.split_folder(within[0] if within else path, reading.split)
+def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
+    within = first_folder(path, "labels/pan_seg/bitmasks", "pan_seg/bitmasks", "bitmasks")
+    folder = mask_folders.split_folder(within[0] if within else path, reading.split)
     read = _read_officially if reading.for_benchmark else _read
-    source = folders.source_of_files(folder, reading, report, read, (".png",))
-    source.categories = CATEGORIES if reading.for_benchmark else Categories.from_records(_SCORED)
-    source.merges_stuff, source.has_background = False, reading.zero == "background"
-    source.split = folders.split_name(folder)
-    source.image_folders = folders.first_folder(folder, f"../../../../images/10k/{source.split}")
-    return source
+    categories = CATEGORIES if reading.for_benchmark else Categories.from_records(_SCORED)
+    classes = Classes(categories, has_background=reading.zero == "background", joins_stuff=False)
+    dataset = mask_folders.dataset_of_files(folder, reading, report, read, classes, (".png",))
+    split = mask_folders.split_name(folder)
+    image_folders = first_folder(folder, f"../../../../images/10k/{split}")
+    return replace(dataset, split=split, image_folders=image_folders)
 
 
-def _read(file: str, image: Record, plan: Plan, journal: Journal) -> tuple[Runs, list[Record]]:
-    runs = folders.read_channels(file, journal, alpha=True)
-    return _segments(runs, BACKGROUND if BACKGROUND in plan.targets else None, journal, file)
+def _read(file: str, image: Record, remap: Remap, log: ImageLog) -> Segmentation:
+    runs = label_images.read_channels(file, log, alpha=True)
+    return _segments(runs, BACKGROUND if BACKGROUND in remap.targets else None, log, file)
 
 
-def _read_officially(file: str, image: Record, plan: Plan, journal: Journal) -> Labelled:
-    return _valid(folders.read_channels(file, journal, alpha=True), journal, file)
+def _read_officially(file: str, image: Record, remap: Remap, log: ImageLog) -> Segmentation:
+    return _valid(label_images.read_channels(file, log, alpha=True), log, file)
 
 
-def label(bitmask: Array, journal: Journal) -> Labelled:
+def label(bitmask: Array, log: ImageLog) -> Segmentation:
     if bitmask.ndim != AXES or bitmask.shape[2] != 4 or bitmask.dtype != np.uint8:
-        raise wrong(journal, f"is {bitmask.dtype} of shape {bitmask.shape}, not H×W×4 bytes.")
-    return _valid(label_runs(np.ascontiguousarray(bitmask).view("<u4")[..., 0], journal), journal)
+        raise wrong(log, f"is {bitmask.dtype} of shape {bitmask.shape}, not H×W×4 bytes.")
+    return _valid(label_runs(np.ascontiguousarray(bitmask).view("<u4")[..., 0], log), log)
 
 
-def _valid(pixels: Runs, journal: Journal, file: str | None = None) -> Labelled:
+def _valid(pixels: Runs, log: ImageLog, file: str | None = None) -> Segmentation:
     """The benchmark takes a segment that is ignored or a crowd for void, on either side."""
-    runs, entries = _segments(pixels, 0, journal, file)
-    rows = np.frombuffer(pack_segments(entries), SEGMENT)
+    runs, rows, _ = _segments(pixels, 0, log, file)
     invalid = dict.fromkeys(rows["id"][rows["crowd"]].tolist(), 0)
-    return runs.remap(invalid) if invalid else runs, rows[~rows["crowd"]]
+    return Segmentation(runs.remap(invalid) if invalid else runs, rows[~rows["crowd"]])
 
 
-def _segments(
-    runs: Runs, unlabeled: int | None, journal: Journal, file: str | None
-) -> tuple[Runs, list[Record]]:
+def _segments(runs: Runs, unlabeled: int | None, log: ImageLog, file: str | None) -> Segmentation:
     """`unlabeled` is the category of segments whose red is 0; None makes them void."""
     entries: dict[int, Record] = {}
     seen = {0}
-    for value in folders.areas_of(runs):
+    for value in label_images.areas_of(runs):
         red, flags, high, low = value.to_bytes(4, "little")
-        if not (segment_id := high << 8 | low):
+        segment_id = high << 8 | low
+        if not segment_id:
             continue
         if segment_id in seen:
             message = f"id {segment_id} has two values of red or green, so this is no bitmask."
-            raise journal.refusal(rules.WRONG_PIXELS, message, file)
+            raise log.refusal(rules.WRONG_PIXELS, message, file)
         seen.add(segment_id)
         is_crowd = bool(flags & _IGNORE_OR_CROWD)
         if red or (unlabeled is not None and not is_crowd):
             entry = {"id": segment_id, "category_id": red or unlabeled, "iscrowd": int(is_crowd)}
             entries[value] = entry | {name: 1 for name, bit in _FLAGS.items() if flags & bit}
-    return folders.segments_of(runs, entries)
+    return label_images.segments_of(runs, entries)

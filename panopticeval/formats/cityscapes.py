@@ -9,23 +9,29 @@ from pathlib import Path
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter
-from panopticeval.core.runs import Runs
-from panopticeval.formats import folders
-from panopticeval.formats.journal import Journal
-from panopticeval.formats.plan import Plan
-from panopticeval.formats.source import Source, each_image
-from panopticeval.io.files import files_in, is_file, is_folder, read_lines
+from panopticeval.checks.remedies import FILE, Option, Phrase
+from panopticeval.core.tables import Segmentation
+from panopticeval.formats import label_images, mask_folders
+from panopticeval.formats.dataset import Classes, Dataset, Masks, each_image
+from panopticeval.formats.image_log import ImageLog
+from panopticeval.formats.images import Images
+from panopticeval.formats.reading import Reading
+from panopticeval.formats.remap import Remap
+from panopticeval.io.files import files_in, first_folder, is_file, is_folder, read_lines
 from panopticeval.schema.categories import Categories
-from panopticeval.schema.reading import Reading
 from panopticeval.text import fold
 from panopticeval.typedefs import ImageId, Record
 
 _SUFFIX = "_instanceIds.png"
 _FIRST_THING, _LAST_LABEL = 24, 33
 _OTHER_CLASSES = (
-    "Maps of other classes in this layout are label maps. "
-    "Pass --from label-maps --suffix _gtFine_instanceIds --divisor 1000 --bare-stuff. "
-    "List the classes in --categories FILE."
+    "Maps of other classes in this layout are label maps.",
+    Phrase(
+        *("Pass ", Option("from_format", "label-maps"), " "),
+        *(Option("suffix", "_gtFine_instanceIds"), " ", Option("divisor", 1000), " "),
+        *(Option("bare_stuff", True), "."),
+    ),
+    Phrase("List the classes in ", Option("categories", FILE), "."),
 )
 # The labels that are evaluated, in the order of their train ids.
 LABELS = {
@@ -60,29 +66,29 @@ def categories(ids: Collection[int], things: Collection[int]) -> Categories:
     return Categories.of(records)
 
 
-def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
+def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     # Searched as a whole, the dataset's root would give all splits in one output.
     kinds = [name for name in ("gtFine", "gtCoarse") if is_folder(path / name)]
     if len(kinds) > 1:
         raise PanopticEvalError(f"{path} holds gtFine and gtCoarse. Name one of them as SRC.")
-    folder = folders.split_folder(path.joinpath(*kinds), reading.split)
+    folder = mask_folders.split_folder(path.joinpath(*kinds), reading.split)
     _check_export_labels(folder)
-    files, images = dict[ImageId, str](), dict[str, Record]()
-    written: list[str | None] = []
-    for name in (name for name in files_in(folder) if name.endswith(_SUFFIX)):
-        stem = posixpath.basename(name.removesuffix(_SUFFIX))
+    names = [name for name in files_in(folder) if name.lower().endswith(_SUFFIX.lower())]
+    if not names:
+        raise PanopticEvalError(f"{folder} holds no *{_SUFFIX} files.")
+    stems = [posixpath.basename(name[: -len(_SUFFIX)]) for name in names]
+    files: dict[ImageId, str] = {}
+    for name, stem in zip(names, stems, strict=True):
         image_id = stem.removesuffix("_gtFine").removesuffix("_gtCoarse")
         if files.setdefault(image_id, name) != name:
             raise PanopticEvalError(f"{files[image_id]} and {name} are two masks of one image.")
-        images[image_id] = {"file_name": f"{stem}_leftImg8bit.png"}  # as cityscapesscripts has it
-        written.append(f"{stem}_panoptic.png")
-    if not files:
-        raise PanopticEvalError(f"{folder} holds no *{_SUFFIX} files.")
-    source = Source(folder, each_image(_read), [*files], [*files.values()], written, folder, images)
-    source.categories = categories(LABELS, range(_FIRST_THING, _LAST_LABEL + 1))
-    source.merges_stuff, source.split = False, folders.split_name(folder)
-    source.image_folders = folders.first_folder(folder, f"../../leftImg8bit/{source.split}")
-    return source
+    records = [{"file_name": f"{stem}_leftImg8bit.png"} for stem in stems]  # as its scripts do
+    images = Images([*files], [f"{stem}_panoptic.png" for stem in stems], records)
+    classes = Classes(categories(LABELS, range(_FIRST_THING, _LAST_LABEL + 1)), joins_stuff=False)
+    split = mask_folders.split_name(folder)
+    image_folders = first_folder(folder, f"../../leftImg8bit/{split}")
+    masks = Masks(each_image(_read), names, folder)
+    return Dataset(folder, images, masks, classes, image_folders, split)
 
 
 def _check_export_labels(folder: Path) -> None:
@@ -94,22 +100,22 @@ def _check_export_labels(folder: Path) -> None:
         names = [fold(line).replace(" ", "").lstrip("0123456789\t") for line in read_lines(listing)]
         for label, (name, _, _) in LABELS.items():
             if names[label : label + 1] != [name.replace(" ", "")]:
-                message = f"{listing} lists other classes than Cityscapes'. {_OTHER_CLASSES}"
-                raise PanopticEvalError(message)
+                message = f"{listing} lists other classes than Cityscapes'."
+                raise PanopticEvalError(message, *_OTHER_CLASSES)
 
 
-def _read(file: str, image: Record, plan: Plan, journal: Journal) -> tuple[Runs, list[Record]]:
-    runs = folders.read_labels(file, journal)
-    areas = folders.areas_of(runs)
+def _read(file: str, image: Record, remap: Remap, log: ImageLog) -> Segmentation:
+    runs = label_images.read_labels(file, log)
+    areas = label_images.areas_of(runs)
     entries: dict[int, Record] = {}
     for value, area in areas.items():
         label = value if value < 1000 else value // 1000
         if label > _LAST_LABEL or (label < _FIRST_THING and value >= 1000):
             message = f"holds {value}, which is not a Cityscapes label id or instance id."
-            raise journal.refusal(rules.WRONG_PIXELS, message, file, _OTHER_CLASSES)
+            raise log.refusal(rules.WRONG_PIXELS, message, file, _OTHER_CLASSES)
         if label in LABELS:
             is_crowd = _FIRST_THING <= value < 1000
             entries[value] = {"id": value, "category_id": label, "iscrowd": int(is_crowd)}
         elif label:
-            journal.lose("not_evaluated", 1, area)
-    return folders.segments_of(runs, entries)
+            log.lose("not_evaluated", 1, area)
+    return label_images.segments_of(runs, entries)

@@ -15,11 +15,12 @@ import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.checks.remedies import FILE, Option, Phrase
 from panopticeval.core.painting import unite
 from panopticeval.core.rle import BadRleError, decode_spans
 from panopticeval.core.runs import MAX_PIXELS, runs_from_array
 from panopticeval.core.tables import Ragged
-from panopticeval.formats.journal import Journal
+from panopticeval.formats.image_log import ImageLog
 from panopticeval.io.arrays import as_array
 from panopticeval.io.png.container import MAX_SIDE
 from panopticeval.typedefs import Array, Record
@@ -31,21 +32,24 @@ _LONGEST_OUTLINE = 2_000_000  # pixels; pycocotools takes 80 bytes for each
 _FARTHEST_VERTEX = 2 * MAX_SIDE
 
 
-def image_shape(image: Record, masks: Sequence[Mask], journal: Journal) -> Shape:
+def image_shape(image: Record, masks: Sequence[Mask], log: ImageLog) -> Shape:
     """The image's height and width, or else those of its first RLE."""
     sizes = (value.get("size") for _, value in masks if isinstance(value, dict))
     size: Any = [image.get("height"), image.get("width")]
     size = next(sizes, size) if None in size else size
     if not (isinstance(size, (list, tuple)) and [type(side) for side in size] == [int, int]):
-        remedy = "Give each image its height and width. Or name a JSON that does: --images FILE."
-        raise journal.refusal(rules.WRONG_SIZE, "its height and width are not known.", None, remedy)
+        remedy = (
+            "Give each image its height and width.",
+            Phrase("Or name a JSON that does: ", Option("images", FILE), "."),
+        )
+        raise log.refusal(rules.WRONG_SIZE, "its height and width are not known.", None, remedy)
     if not (0 < min(size) <= max(size) <= MAX_SIDE and size[0] * size[1] <= MAX_PIXELS):
         message = f"its size, {size[1]}x{size[0]}, is not between 1 and {MAX_PIXELS:,} pixels."
-        raise journal.refusal(rules.WRONG_SIZE, message)
+        raise log.refusal(rules.WRONG_SIZE, message)
     return size[0], size[1]
 
 
-def read_spans(masks: Sequence[Mask], shape: Shape, journal: Journal) -> Ragged:
+def read_spans(masks: Sequence[Mask], shape: Shape, log: ImageLog) -> Ragged:
     """Polygons, both forms of RLE and boolean arrays. An absent mask has no spans."""
     texts: list[bytes] = []
     owners: list[int] = []  # the mask of each text
@@ -54,7 +58,7 @@ def read_spans(masks: Sequence[Mask], shape: Shape, journal: Journal) -> Ragged:
         try:
             parts = _texts_or_spans(value, shape)
         except PanopticEvalError as error:
-            raise journal.refusal(rules.BAD_MASK, f"{name} {error}") from None
+            raise log.refusal(rules.BAD_MASK, f"{name} {error}") from None
         if isinstance(parts, list):
             texts += parts
             owners += [at] * len(parts)
@@ -64,7 +68,7 @@ def read_spans(masks: Sequence[Mask], shape: Shape, journal: Journal) -> Ragged:
         decoded = decode_spans(texts, shape[0] * shape[1])
     except BadRleError as error:
         name = masks[owners[error.args[0]]][0]
-        raise journal.refusal(rules.BAD_MASK, f"{name} {_bad_counts(shape)}") from None
+        raise log.refusal(rules.BAD_MASK, f"{name} {_bad_counts(shape)}") from None
     if owners == list(range(len(masks))):
         return decoded
     if others:

@@ -12,7 +12,16 @@ from typing_extensions import NotRequired, TypedDict
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter, fatal, refuse
-from panopticeval.formats.source import Source, top_level_extras
+from panopticeval.checks.remedies import Option, Phrase
+from panopticeval.formats.dataset import (
+    Classes,
+    Dataset,
+    ImageReader,
+    Masks,
+    each_image,
+    top_level_extras,
+)
+from panopticeval.formats.images import Images
 from panopticeval.io.files import collector_paused, read_json
 from panopticeval.schema.categories import Categories, read_categories
 from panopticeval.schema.coco import CategoryId, ImageEntry, report_problems
@@ -49,55 +58,68 @@ def validated(
     return placed
 
 
-def read_instance_file(path: Path, about_source: Reporter) -> Source:
-    """An image for each of `images`, or else for each annotated one, whose content is its
-    annotations. The caller says how to read them."""
-    report = Reporter([], about_source.side, path)
+def read_instance_file(path: Path, read: ImageReader, about_dataset: Reporter) -> Dataset:
+    """An image for each of `images`, or else for each annotated one. Its content, which `read`
+    is given, is its annotations."""
+    report = Reporter([], about_dataset.side, path)
     document = read_json(path, report)
-    document = {"annotations": document} if isinstance(document, list) else document
+    if isinstance(document, list):
+        document = {"annotations": document}
+    records = _annotation_list(document, report)
+    categories = Categories.from_records(read_categories(document.get("categories") or [], report))
+    listed = read_images(document["images"], report) if document.get("images") else {}
+    # detectron2's semantic results name the photograph, and give no image id.
+    are_named = not listed and all(map(_has_only_name, records))
+    if are_named:
+        records = [{"image_id": record.pop("file_name"), **record} for record in records]
+    groups = _by_image(records, listed, report, about_dataset)
+    if listed:
+        ids = [image["id"] for image in listed.values()]
+        images = Images(ids, [None] * len(ids), list(listed.values()))
+    else:
+        ids = [group[0][1]["image_id"] for group in groups.values()]
+        names = [*groups] if are_named else list(map(_photograph_of, groups.values()))
+        images = Images(ids, [*names], [{}] * len(ids))
+    used = {record["category_id"] for group in groups.values() for _, record in group}
+    if 0 not in used and _has_project_category(categories.records):
+        categories = Categories.from_records(categories.records[1:])
+    by_ultralytics = bool(groups) and all(map(_is_stem, groups, images.mask_names))
+    classes = Classes(categories, "ultralytics" if by_ultralytics else "results", used)
+    masks = Masks(each_image(read), list(groups.values()), empty=[])
+    return Dataset(path, images, masks, classes, extra=top_level_extras(document))
+
+
+def _annotation_list(document: Any, report: Reporter) -> list[Any]:
     records = document.get("annotations") if isinstance(document, dict) else None
     if not isinstance(records, list):
         raise fatal(report, rules.WRONG_STRUCTURE, "has no list of annotations.")
     if records and isinstance(records[0], dict) and "segments_info" in records[0]:
-        remedy = f"Read it with {report.option('--from')} panoptic."
+        option = report.own(Option("from_format", "panoptic"))
+        remedy = Phrase("Read it with ", option, ".")
         raise fatal(report, rules.WRONG_STRUCTURE, "is panoptic JSON.", remedy)
-    if records and not any(isinstance(r, dict) and r.get("segmentation") for r in records):
-        remedy = "Export masks or polygons. A box alone is not a mask."
-        if all(isinstance(record, dict) and "bbox" in record for record in records):
-            raise fatal(report, rules.WRONG_STRUCTURE, "holds only boxes, for detection.", remedy)
-    categories = Categories.from_records(read_categories(document.get("categories") or [], report))
-    images = read_images(document["images"], report) if document.get("images") else {}
-    # detectron2's semantic results name the photograph, and give no image id.
-    are_named = not images and all(map(_has_only_name, records))
-    if are_named:
-        records = [{"image_id": record.pop("file_name"), **record} for record in records]
-    groups: dict[str, list[Placed]] = {key: [] for key in images}
+    if records and all(map(_is_only_a_box, records)):
+        export = "Export masks or polygons. A box alone is not a mask."
+        raise fatal(report, rules.WRONG_STRUCTURE, "holds only boxes, for detection.", export)
+    return records
+
+
+def _is_only_a_box(record: Any) -> bool:
+    return isinstance(record, dict) and "bbox" in record and not record.get("segmentation")
+
+
+def _by_image(
+    records: list[Any], listed: dict[str, Record], report: Reporter, about_dataset: Reporter
+) -> dict[str, list[Placed]]:
+    groups: dict[str, list[Placed]] = {key: [] for key in listed}
     with collector_paused():
         for placed in validated(records, _ANNOTATION, "annotations", report):
             groups.setdefault(str(placed[1]["image_id"]), []).append(placed)
-    if unlisted := sorted(groups.keys() - images.keys()) if images else []:
+    unlisted = sorted(groups.keys() - listed.keys()) if listed else []
+    if unlisted:
         count = counted(sum(len(groups.pop(key)) for key in unlisted), "annotation")
         message = f"{count} left out, since the list of images lacks {some(unlisted)}."
-        about_source(rules.INPUT_UNUSED, message)
-    names: list[str | None] = [*groups] if are_named else [None] * len(groups)
-    if not images and not are_named:
-        names = [_photograph_of(group) for group in groups.values()]
-    used = {record["category_id"] for group in groups.values() for _, record in group}
-    if 0 not in used and _has_project_category(categories.records):
-        categories = Categories.from_records(categories.records[1:])
-    return Source(
-        path,
-        None,
-        [images[key]["id"] if images else group[0][1]["image_id"] for key, group in groups.items()],
-        list(groups.values()),
-        names,
-        images=images,
-        categories=categories,
-        used_categories=used,
-        empty=[],
-        extra=top_level_extras(document),
-        by_ultralytics=bool(groups) and all(map(_is_stem, groups, names)),
-    )
+        about_dataset(rules.INPUT_UNUSED, message)
+    return groups
 
 
 def _photograph_of(group: list[Placed]) -> str | None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,19 +12,19 @@ import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.core.counting import measure
+from panopticeval.checks.remedies import Text
+from panopticeval.core.counting import measure, places_of
 from panopticeval.core.runs import MAX_PIXELS, Runs, runs_from_array
-from panopticeval.core.tables import SEGMENT
+from panopticeval.core.tables import SEGMENT, Segmentation
 from panopticeval.core.transposing import transpose
-from panopticeval.formats.journal import Journal
-from panopticeval.formats.plan import BACKGROUND, Plan
-from panopticeval.formats.source import Reader, each_image
+from panopticeval.formats.dataset import ImageReader
+from panopticeval.formats.image_log import ImageLog
+from panopticeval.formats.remap import BACKGROUND, Remap
 from panopticeval.io.arrays import as_integers
 from panopticeval.schema.categories import Categories
 from panopticeval.typedefs import Array, Record
 
-Labelled = tuple[Runs, Array]  # SEGMENT rows, with the ids of the format's CATEGORIES
-Labeller = Callable[[Any, Journal], Labelled]
+Labeller = Callable[[Any, ImageLog], Segmentation]  # with the ids of the format's CATEGORIES
 _REMEDY = "Save the labels as the benchmark does; docs/protocols.md gives each layout."
 
 
@@ -50,63 +49,80 @@ def segment_rows(ids: Array, category_ids: Array | int) -> Array:
     return rows
 
 
-def reader(load: Callable[[Any, Journal], Any], label: Labeller) -> Reader:
+def reader(load: Callable[[Any, ImageLog], Any], label: Labeller) -> ImageReader:
     """`load` makes an array of a file's path, or of whatever else an image's content is."""
-    return each_image(partial(_read, load, label))
+    return partial(_read, load, label)
 
 
 def _read(
-    load: Callable[[Any, Journal], Any],
+    load: Callable[[Any, ImageLog], Any],
     label: Labeller,
     content: Any,
     image: Record,
-    plan: Plan,
-    journal: Journal,
-) -> Labelled:
+    remap: Remap,
+    log: ImageLog,
+) -> Segmentation:
     if isinstance(content, str):
-        journal = replace(journal, report=journal.report.about(content))
-    runs, rows = label(load(content, journal), journal)
-    if BACKGROUND in plan.targets and not runs.ids.all():
-        spare = int(runs.ids.max()) + 1
-        ids, classes = np.append(rows["id"], spare), np.append(rows["category"], BACKGROUND)
-        return runs.remap({0: spare}), segment_rows(ids, classes)
-    return runs, rows
+        log = log.about(content)
+    mask = label(load(content, log), log)
+    if BACKGROUND not in remap.targets or mask.runs.ids.all():
+        return mask
+    spare = int(mask.runs.ids.max()) + 1
+    ids = np.append(mask.segments["id"], spare)
+    classes = np.append(mask.segments["category"], BACKGROUND)
+    return Segmentation(mask.runs.remap({0: spare}), segment_rows(ids, classes))
 
 
-def wrong(journal: Journal, message: str, remedy: str = _REMEDY) -> Exception:
-    return journal.refusal(rules.WRONG_PIXELS, message, remedy=remedy)
+def label_points(
+    values: Array, categorise: Callable[[list[int], ImageLog], list[int]], log: ImageLog
+) -> Segmentation:
+    """A LiDAR scan as a mask of one row, which every command can handle. Each whole value is a
+    segment, unless `categorise` gives it 0, for void."""
+    if values.ndim != 1:
+        raise wrong(log, f"has shape {values.shape}, and not one number for each point.")
+    # A mask needs a pixel, and a void one counts nowhere.
+    runs = label_runs(values[None], log) if len(values) else Runs.filled((1, 1))
+    ids = ids_in(runs)
+    categories = np.array(categorise(ids.tolist(), log), np.int64)
+    if not categories.all():
+        ids, categories = ids[categories > 0], categories[categories > 0]
+        runs = runs.relabel(runs.ids * (places_of(runs.ids, ids) >= 0))
+    return Segmentation(runs, segment_rows(ids, categories))
 
 
-def check_size(shape: Sequence[int], journal: Journal) -> None:
+def wrong(log: ImageLog, message: str, remedy: Text = _REMEDY) -> Exception:
+    return log.refusal(rules.WRONG_PIXELS, message, remedy=remedy)
+
+
+def check_size(shape: Sequence[int], log: ImageLog) -> None:
     if not shape or not 0 < math.prod(shape) <= MAX_PIXELS:
-        raise wrong(journal, f"has shape {tuple(shape)}; it needs 1 to {MAX_PIXELS:,} values.")
+        raise wrong(log, f"has shape {tuple(shape)}; it needs 1 to {MAX_PIXELS:,} values.")
 
 
-def as_labels(values: Array, journal: Journal) -> Array:
+def as_labels(values: Array, log: ImageLog) -> Array:
     """Whole numbers of any type as int64, below 2**32."""
     try:
         labels = as_integers(values, "A label map")
     except PanopticEvalError as error:
-        raise wrong(journal, str(error)) from None
-    if labels.size and not 0 <= (low := int(labels.min())) <= (high := int(labels.max())) < 1 << 32:
+        raise wrong(log, str(error)) from None
+    low, high = int(labels.min(initial=0)), int(labels.max(initial=0))
+    if low < 0 or high >= 1 << 32:
         found = low if low < 0 else high
-        raise wrong(journal, f"holds {found}, but labels run from 0 to {(1 << 32) - 1:,}.")
+        raise wrong(log, f"holds {found}, but labels run from 0 to {(1 << 32) - 1:,}.")
     return labels.astype("i8", copy=False)
 
 
-def label_runs(array: Array, journal: Journal) -> Runs:
+def label_runs(array: Array, log: ImageLog) -> Runs:
     """The runs of an array of whole numbers. Only the runs are converted and checked."""
-    check_size(array.shape, journal)
+    check_size(array.shape, log)
     if array.ndim == 2 and array.flags.fnc:  # as MATLAB stores them
-        return transpose(label_runs(array.T, journal))
+        return transpose(label_runs(array.T, log))
     if array.dtype.kind == "f" and array.dtype.isnative and array.itemsize <= 8:
         runs = runs_from_array(array.view(f"i{array.itemsize}"))
-        return runs.relabel(
-            as_labels(runs.ids.astype(f"i{array.itemsize}").view(array.dtype), journal)
-        )
+        return runs.relabel(as_labels(runs.ids.astype(f"i{array.itemsize}").view(array.dtype), log))
     if array.dtype == bool:  # a foreground mask, as a 1-bit file is
         array = array.view(np.uint8)
-    runs = runs_from_array(array if array.dtype.kind in "iu" else as_labels(array, journal))
+    runs = runs_from_array(array if array.dtype.kind in "iu" else as_labels(array, log))
     if array.dtype.kind == "i" or array.itemsize > 4:
-        as_labels(runs.ids, journal)
+        as_labels(runs.ids, log)
     return runs

@@ -8,7 +8,9 @@ import math
 import ntpath
 import posixpath
 import unicodedata
+from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -19,20 +21,29 @@ from typing_extensions import NotRequired, TypedDict
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, refuse
+from panopticeval.checks.remedies import FILE, Option, Phrase
 from panopticeval.core.painting import unite
-from panopticeval.core.runs import Runs, runs_from_array
-from panopticeval.core.tables import Ragged
-from panopticeval.formats import folders
+from panopticeval.core.runs import runs_from_array
+from panopticeval.core.tables import Ragged, Segmentation
+from panopticeval.formats import mask_folders
 from panopticeval.formats.coco_masks import Shape, image_shape
+from panopticeval.formats.dataset import Classes, Dataset, Masks, each_image
+from panopticeval.formats.image_log import ImageLog
+from panopticeval.formats.images import Images
 from panopticeval.formats.instance_files import Placed
-from panopticeval.formats.journal import Journal
-from panopticeval.formats.objects import UNLABELLED, paint_objects
-from panopticeval.formats.plan import BACKGROUND, Plan
-from panopticeval.formats.source import Source, each_image
-from panopticeval.io.files import files_in, inside_folder, is_file, out_of_memory, read_json
+from panopticeval.formats.reading import Overlap, Reading
+from panopticeval.formats.remap import BACKGROUND, Remap
+from panopticeval.formats.shapes import UNLABELLED, paint_objects
+from panopticeval.io.files import (
+    files_in,
+    first_folder,
+    inside_folder,
+    is_file,
+    out_of_memory,
+    read_json,
+)
 from panopticeval.schema.categories import Categories, is_background_name
 from panopticeval.schema.coco import report_problems
-from panopticeval.schema.reading import Overlap, Reading
 from panopticeval.text import counted, fold, some
 from panopticeval.typedefs import Array, Record
 
@@ -67,44 +78,59 @@ class _Page(TypedDict):
 _PAGE = TypeAdapter(_Page)
 
 
-def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
-    folder = folders.split_folder(path, reading.split)
+def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
+    folder = mask_folders.split_folder(path, reading.split)
     pages = _read_pages(folder, report)
-    source = folders.source_of_names(folder, {name[:-5]: name for name in pages})
-    for shape in (shape for page in pages.values() for shape in page["shapes"]):
+    shapes = [shape for page in pages.values() for shape in page["shapes"]]
+    for shape in shapes:
         label = unicodedata.normalize("NFC", shape["label"]).strip()
         shape["label"] = "_background_" if is_background_name(label) else label
-    labels = {shape["label"] for page in pages.values() for shape in page["shapes"]}
-    ids = {label: at for at, label in enumerate(sorted(labels - _SPECIAL.keys()), 1)}
-    source.categories = Categories.from_records([{"id": i, "name": n} for n, i in ids.items()])
-    source.check = _check_spellings if reading.categories is None else None
-    source.read = each_image(partial(_read, reading.overlap, ids | _SPECIAL))
-    source.folder = None
-    source.contents = [(folder / name, page["shapes"]) for name, page in pages.items()]
-    source.inputs += [folder / name for name in pages]
-    source.used_categories, source.split = set(ids.values()), folders.split_name(folder)
-    source.has_background, source.invents_ids = reading.zero != "void", len(ids) > 1
-    for image_id, (name, page) in zip(source.image_ids, pages.items(), strict=True):
-        image = {"height": page.get("imageHeight"), "width": page.get("imageWidth")}
-        if photograph := page.get("imagePath"):
-            image["file_name"] = _photograph(name, photograph)
-        source.images[str(image_id)] = {key: value for key, value in image.items() if value}
-    names = [image["file_name"] for image in source.images.values() if "file_name" in image]
-    places = [folder, *folders.first_folder(folder, "../images", "../JPEGImages")]
-    source.image_folders = [p for p in places if any(is_file(p / name) for name in names)][:1]
-    return source
+    labels = sorted({shape["label"] for shape in shapes} - _SPECIAL.keys())
+    ids = {label: at for at, label in enumerate(labels, 1)}
+    classes = Classes(
+        Categories.from_records([{"id": i, "name": label} for label, i in ids.items()]),
+        "names" if len(ids) > 1 else "ids",
+        set(ids.values()),
+        has_background=reading.zero != "void",
+        check=_check_spellings if reading.categories is None else None,
+    )
+    records = [_image_record(name, page) for name, page in pages.items()]
+    images = replace(Images.of_stems(name[: -len(".json")] for name in pages), records=records)
+    contents = [(folder / name, page["shapes"]) for name, page in pages.items()]
+    read = each_image(partial(_read, reading.overlap, ids | _SPECIAL))
+    masks = Masks(read, contents, file_of=itemgetter(0))
+    split, inputs = mask_folders.split_name(folder), [folder / name for name in pages]
+    return Dataset(
+        folder, images, masks, classes, _image_folders(folder, records), split, inputs=inputs
+    )
 
 
-def _check_spellings(source: Source) -> None:
+def _image_record(name: str, page: Any) -> Record:
+    record = {"height": page.get("imageHeight"), "width": page.get("imageWidth")}
+    if page.get("imagePath"):
+        record["file_name"] = _photograph(name, page["imagePath"])
+    return {key: value for key, value in record.items() if value}
+
+
+def _image_folders(folder: Path, records: list[Record]) -> list[Path]:
+    names = [record["file_name"] for record in records if "file_name" in record]
+    for candidate in (folder, *first_folder(folder, "../images", "../JPEGImages")):
+        if any(is_file(candidate / name) for name in names):
+            return [candidate]
+    return []
+
+
+def _check_spellings(dataset: Dataset) -> None:
     """Labels are typed, so two that differ only in case may or may not be one class."""
     spellings: dict[str, str] = {}
-    for name in source.categories.names:
+    for name in dataset.categories.names:
         first = spellings.setdefault(fold(name), name)
         if first != name:
+            joining = f"To join them, write the line '{first}: {name}' in a file, and pass "
             raise PanopticEvalError(
-                f"{source.path}: the labels {first!r} and {name!r} differ only in case. To join "
-                f"them, write the line '{first}: {name}' in a file, and pass --mapping FILE. To "
-                "keep them apart, list both in --categories FILE."
+                f"{dataset.path}: the labels {first!r} and {name!r} differ only in case.",
+                Phrase(joining, Option("mapping", FILE), "."),
+                Phrase("To keep them apart, list both in ", Option("categories", FILE), "."),
             )
 
 
@@ -143,11 +169,11 @@ def _read(
     ids: dict[str, int],
     page: tuple[Path, list[Any]],
     image: Record,
-    plan: Plan,
-    journal: Journal,
-) -> tuple[Runs, list[Record]]:
+    remap: Remap,
+    log: ImageLog,
+) -> Segmentation:
     file, shapes = page
-    size = image_shape(image, [], journal)
+    size = image_shape(image, [], log)
     annotations: list[Placed] = []
     groups: dict[tuple[str, str | int], int] = {}
     owners, parts = [], [np.empty((0, 2), np.int64)]
@@ -160,11 +186,11 @@ def _read(
         try:
             parts.append(_spans(shape, size))
         except PanopticEvalError as error:
-            raise journal.refusal(rules.BAD_MASK, f"shapes[{at}] {error}") from None
+            raise log.refusal(rules.BAD_MASK, f"shapes[{at}] {error}") from None
         except MemoryError:
             raise out_of_memory(file) from None
     masks = unite(Ragged.of(parts), np.array([0, *owners]), len(annotations))
-    return paint_objects(annotations, size, masks, policy, plan, journal)
+    return paint_objects(annotations, size, masks, policy, remap, log)
 
 
 def _spans(shape: Any, size: Shape) -> Array:

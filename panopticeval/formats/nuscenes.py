@@ -11,13 +11,15 @@ import msgspec
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter, fatal
-from panopticeval.formats.journal import Journal
-from panopticeval.formats.label_arrays import Labelled, numbered, reader
-from panopticeval.formats.point_labels import label_points
-from panopticeval.formats.source import Source
+from panopticeval.checks.remedies import NAME, Option, Phrase
+from panopticeval.core.tables import Segmentation
+from panopticeval.formats.dataset import Classes, Dataset, Masks, each_image
+from panopticeval.formats.image_log import ImageLog
+from panopticeval.formats.images import Images
+from panopticeval.formats.label_arrays import label_points, numbered, reader
+from panopticeval.formats.reading import Reading
 from panopticeval.io.files import files_in, inside_folder, is_file, open_binary
 from panopticeval.io.numpy_files import read_array
-from panopticeval.schema.reading import Reading
 from panopticeval.text import reason, some
 from panopticeval.typedefs import Array, Record
 
@@ -69,16 +71,16 @@ class _Row(msgspec.Struct, gc=False):
 _ROWS = msgspec.json.Decoder(list[_Row])
 
 
-def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
-    images: dict[str, Record] = {}
+def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
+    scenes: dict[str, Record] = {}
     if report.side == "gt":
-        files, images = _labelled_scans(path, report)
+        files, scenes = _labelled_scans(path, report)
     else:
         files = _predicted_scans(path, reading.split)
-    names: list[str | None] = [f"{token}.png" for token in files]
-    source = Source(path, reader(_load, label), [*files], [*files.values()], names, path, images)
-    source.categories, source.merges_stuff = CATEGORIES, False
-    return source
+    records = [scenes.get(token, {}) for token in files]
+    images = Images([*files], [f"{token}.png" for token in files], records)
+    masks = Masks(each_image(reader(_load, label)), [*files.values()], path)
+    return Dataset(path, images, masks, Classes(CATEGORIES, joins_stuff=False))
 
 
 def _labelled_scans(root: Path, report: Reporter) -> tuple[dict[str, str], dict[str, Record]]:
@@ -128,29 +130,30 @@ def _rows(table: Path, report: Reporter) -> Iterator[_Row]:
 def _predicted_scans(folder: Path, split: str | None) -> dict[str, str]:
     by_split: dict[str, list[str]] = {}
     for name in files_in(folder):
-        if name.endswith(_ENDING):
+        if name.lower().endswith(_ENDING):
             by_split.setdefault(posixpath.dirname(name), []).append(name)
     if not by_split:
         raise PanopticEvalError(f"{folder} holds no files named <token>{_ENDING}.")
     fitting = [own for own in by_split if split in (None, (folder / own).name)]
     if len(fitting) != 1:
         raise PanopticEvalError(
-            f"{folder} holds scans in {some([*by_split])}. Choose one folder with --split NAME."
+            f"{folder} holds scans in {some([*by_split])}.",
+            Phrase("Choose one folder with ", Option("split", NAME), "."),
         )
-    return {posixpath.basename(name).removesuffix(_ENDING): name for name in by_split[fitting[0]]}
+    return {posixpath.basename(name)[: -len(_ENDING)]: name for name in by_split[fitting[0]]}
 
 
-def _load(file: str, journal: Journal) -> Array:
-    return read_array(file, journal.report, "data")
+def _load(file: str, log: ImageLog) -> Array:
+    return read_array(file, log.report, "data")
 
 
-def label(values: Array, journal: Journal) -> Labelled:
-    return label_points(values, _categorise, journal)
+def label(values: Array, log: ImageLog) -> Segmentation:
+    return label_points(values, _categorise, log)
 
 
-def _categorise(values: list[int], journal: Journal) -> list[int]:
-    category_of, classes = _CATEGORY_OF[journal.report.side], [value // 1000 for value in values]
+def _categorise(values: list[int], log: ImageLog) -> list[int]:
+    category_of, classes = _CATEGORY_OF[log.report.side], [value // 1000 for value in values]
     if unknown := sorted(set(classes) - category_of.keys()):
         message = f"holds class {some(unknown)}, which the benchmark lacks."
-        raise journal.refusal(rules.UNKNOWN_LABEL, message, remedy=_CLASSES)
+        raise log.refusal(rules.UNKNOWN_LABEL, message, remedy=_CLASSES)
     return [category_of[own] for own in classes]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,14 @@ import numpy as np
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter, fatal
 from panopticeval.core.runs import Runs
+from panopticeval.core.tables import Segmentation
 from panopticeval.formats import stacks
-from panopticeval.formats.journal import Journal
-from panopticeval.formats.label_arrays import Labelled, numbered
-from panopticeval.formats.source import Source
+from panopticeval.formats.dataset import Classes, Dataset
+from panopticeval.formats.image_log import ImageLog
+from panopticeval.formats.label_arrays import numbered
+from panopticeval.formats.reading import Reading
 from panopticeval.io.files import is_file, is_folder
 from panopticeval.io.numpy_files import read_texts
-from panopticeval.schema.reading import Reading
 from panopticeval.text import counted
 from panopticeval.typedefs import Array
 
@@ -24,17 +26,19 @@ CATEGORIES = numbered(["neoplastic", "inflammatory", "connective", "dead", "epit
 _CHANNELS = (5, 6)  # a sixth is the background, and is not read
 _LARGEST_NUCLEUS = 500  # pixels, of one that fills most of a crop
 _CLASSES = np.array(CATEGORIES.ids)[:, None]
+_OWN_RULES = "panopticeval score --protocol pannuke scores them all."
 
 
-def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
+def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
+    classes = Classes(CATEGORIES, has_background=not reading.for_benchmark, joins_stuff=False)
     chosen = label if reading.for_benchmark else _label_flat
-    source = stacks.open_stack(path, "masks.npy", _CHANNELS, chosen, CATEGORIES, report)
-    source.has_background = not reading.for_benchmark
-    if report.side == "gt" and (types := _find_types(path, source.path)) is not None:
-        tissues = _read_tissues(types, len(source), report.about(types))
-        source.images = {str(at): {"tissue": tissue} for at, tissue in enumerate(tissues)}
-        source.inputs.append(types)
-    return source
+    dataset = stacks.open_stack(path, "masks.npy", _CHANNELS, chosen, classes, report)
+    types = _find_types(path, dataset.path) if report.side == "gt" else None
+    if types is None:
+        return dataset
+    tissues = _read_tissues(types, len(dataset), report.about(types))
+    images = replace(dataset.images, records=[{"tissue": tissue} for tissue in tissues])
+    return replace(dataset, images=images, inputs=[types])
 
 
 def _find_types(given: Path, masks: Path) -> Path | None:
@@ -61,9 +65,9 @@ def _planes(instances: Array) -> Array:
     return (instances | _CLASSES << stacks.CLASS_SHIFT) * (instances > 0)
 
 
-def _channels(image: Array, journal: Journal) -> tuple[Runs, Array]:
+def _channels(image: Array, log: ImageLog) -> tuple[Runs, Array]:
     """Networks often give the background first, where PanNuke has it last."""
-    runs, instances = stacks.channel_runs(image, _CHANNELS, journal)
+    runs, instances = stacks.channel_runs(image, _CHANNELS, log)
     is_first = instances[0] == 1
     area = runs.lengths[is_first].sum()
     if instances[0].max() == 1 and area > max(_LARGEST_NUCLEUS, runs.ends[-1] // 2):
@@ -71,25 +75,25 @@ def _channels(image: Array, journal: Journal) -> tuple[Runs, Array]:
         if (is_first != has_other).all():
             message = "has its background in channel 0, but PanNuke's is the last channel."
             remedy = "Move it there, with numpy.roll(masks, -1, axis=-1)."
-            raise journal.refusal(rules.WRONG_PIXELS, message, remedy=remedy)
+            raise log.refusal(rules.WRONG_PIXELS, message, remedy=remedy)
     return runs, instances
 
 
-def label(image: Array, journal: Journal) -> Labelled:
-    runs, instances = _channels(image, journal)
+def label(image: Array, log: ImageLog) -> Segmentation:
+    runs, instances = _channels(image, log)
     planes = _planes(instances)
     return stacks.layers(runs, planes, planes.max(axis=0))
 
 
-def label_classified(runs: Runs, classes: Array) -> Labelled:
+def label_classified(runs: Runs, classes: Array) -> Segmentation:
     """As `label`, from one instance map and the class of each of its runs."""
     planes = _planes(runs.ids * (classes == _CLASSES))
     return stacks.layers(runs, planes, planes.max(axis=0))
 
 
-def _label_flat(image: Array, journal: Journal) -> Labelled:
-    runs, instances = _channels(image, journal)
+def _label_flat(image: Array, log: ImageLog) -> Segmentation:
+    runs, instances = _channels(image, log)
     if shared := int(runs.lengths[np.count_nonzero(instances, axis=0) > 1].sum()):
         message = f"channels overlap on {counted(shared, 'pixel')}, which the highest one got."
-        journal.note(rules.OVERLAP_RESOLVED, message, remedy="--protocol pannuke scores them all.")
+        log.note(rules.OVERLAP_RESOLVED, message, remedy=_OWN_RULES)
     return stacks.one_plane(runs, _planes(instances).max(axis=0))

@@ -10,13 +10,15 @@ import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.core.runs import MAX_PIXELS
-from panopticeval.formats.journal import Journal
-from panopticeval.formats.label_arrays import Labelled, numbered, reader, wrong
-from panopticeval.formats.point_labels import label_points
-from panopticeval.formats.source import Source
+from panopticeval.core.tables import Segmentation
+from panopticeval.formats.dataset import Classes, Dataset, Masks, each_image
+from panopticeval.formats.image_log import ImageLog
+from panopticeval.formats.images import Images
+from panopticeval.formats.label_arrays import label_points, numbered, reader, wrong
+from panopticeval.formats.reading import Reading
 from panopticeval.io.files import files_in, read_limited
-from panopticeval.schema.reading import Reading
 from panopticeval.text import some
 from panopticeval.typedefs import Array
 
@@ -57,41 +59,43 @@ _RAW_CLASSES = (
 )
 
 
-def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
+def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     names = _scans(path, "labels" if report.side == "gt" else "predictions")
-    sequences = sorted({sequence for sequence, _ in names})
-    if reading.split is not None and sequences != [""]:
-        wanted = _SPLITS.get(reading.split) or [n.zfill(2) for n in reading.split.split(",")]
-        if report.side == "gt" and (absent := sorted(set(wanted) - set(sequences))):
-            raise PanopticEvalError(
-                f"{path} has no labels of sequence {some(absent)}. --split takes train, val, or "
-                f"numbers from {', '.join(sequences)}."
-            )
-    elif len(sequences) == 1 or "08" in sequences:
-        wanted = sequences if len(sequences) == 1 else _SPLITS["val"]
-    else:
-        raise PanopticEvalError(
-            f"{path} lacks sequence 08, the validation set. Choose others with --split "
-            f"{','.join(sequences)}."
-        )
+    wanted = _wanted_sequences(path, sorted({sequence for sequence, _ in names}), reading, report)
     chosen = {posixpath.join(*key): name for key, name in names.items() if key[0] in wanted}
-    return Source(
-        path,
-        reader(_load, label),
-        [*chosen],
-        [*chosen.values()],
-        [f"{scan}.png" for scan in chosen],
-        path,
-        {scan: {"sequence": posixpath.dirname(scan)} for scan in chosen},
-        categories=CATEGORIES,
-        merges_stuff=False,
-    )
+    records = [{"sequence": posixpath.dirname(scan)} for scan in chosen]
+    images = Images([*chosen], [f"{scan}.png" for scan in chosen], records)
+    masks = Masks(each_image(reader(_load, label)), [*chosen.values()], path)
+    return Dataset(path, images, masks, Classes(CATEGORIES, joins_stuff=False))
+
+
+def _wanted_sequences(
+    path: Path, present: list[str], reading: Reading, report: Reporter
+) -> list[str]:
+    if reading.split is not None and present != [""]:
+        wanted = _SPLITS.get(reading.split) or [n.zfill(2) for n in reading.split.split(",")]
+        absent = sorted(set(wanted) - set(present))
+        if absent and report.side == "gt":
+            raise PanopticEvalError(
+                f"{path} has no labels of sequence {some(absent)}.",
+                Phrase(
+                    Option("split"), f" takes train, val, or numbers from {', '.join(present)}."
+                ),
+            )
+        return wanted
+    if len(present) == 1:
+        return present
+    if "08" not in present:
+        remedy = Phrase("Choose others with ", Option("split", ",".join(present)), ".")
+        raise PanopticEvalError(f"{path} lacks sequence 08, the validation set.", remedy)
+    return _SPLITS["val"]
 
 
 def _scans(folder: Path, own: str) -> dict[tuple[str, str], str]:
     """Each file's name, by its sequence (empty where no folder names one) and its stem."""
     above = Path(os.path.abspath(folder)).parts[-2:]
-    parts = {n: (*above, *n.split("/")) for n in files_in(folder) if n.endswith(".label")}
+    names = [name for name in files_in(folder) if name.lower().endswith(".label")]
+    parts = {name: (*above, *name.split("/")) for name in names}
     if not parts:
         raise PanopticEvalError(f"{folder} holds no .label files, as in sequences/08/{own}.")
     # Predictions are often written into the dataset, beside its labels.
@@ -103,33 +107,32 @@ def _scans(folder: Path, own: str) -> dict[tuple[str, str], str]:
     found: dict[tuple[str, str], str] = {}
     for name, path in parts.items():
         sequence = next((p for p in path[-2:-4:-1] if len(p) == 2 and p.isdecimal()), "")
-        if (first := found.setdefault((sequence, path[-1][:-6]), name)) != name:
+        first = found.setdefault((sequence, posixpath.splitext(path[-1])[0]), name)
+        if first != name:
             raise PanopticEvalError(f"{folder / first} and {name} are two files of one scan.")
     return found
 
 
-def _load(file: str, journal: Journal) -> Array:
-    data = read_limited(file, 4 * MAX_PIXELS, journal.report)
+def _load(file: str, log: ImageLog) -> Array:
+    data = read_limited(file, 4 * MAX_PIXELS, log.report)
     if len(data) % 4:
-        raise wrong(journal, f"has {len(data):,} bytes, but each point takes 4.")
+        raise wrong(log, f"has {len(data):,} bytes, but each point takes 4.")
     return np.frombuffer(data, "<u4")
 
 
-def label(values: Array, journal: Journal) -> Labelled:
+def label(values: Array, log: ImageLog) -> Segmentation:
     if values.dtype == np.int32:  # torch has no uint32 to speak of
         values = values.view(np.uint32)
-    return label_points(values, _categorise, journal)
+    return label_points(values, _categorise, log)
 
 
-def _categorise(values: list[int], journal: Journal) -> list[int]:
+def _categorise(values: list[int], log: ImageLog) -> list[int]:
     """To the benchmark a stray class is void. That would also hide classes numbered 1 to 19."""
     classes = [value & 0xFFFF for value in values]
     if unlisted := sorted(set(classes) - _CATEGORY_OF.keys()):
         message = f"holds class {some(unlisted)}, which the benchmark does not list"
         low = sum(raw <= len(CATEGORIES) for raw in unlisted)
         if low > 1 or max(classes) <= len(CATEGORIES) or max(classes) > _LARGEST_CLASS:
-            raise journal.refusal(rules.UNKNOWN_LABEL, f"{message}.", remedy=_RAW_CLASSES)
-        journal.note(
-            rules.LABELS_INTERPRETED, f"{message}, and takes for void.", remedy=_RAW_CLASSES
-        )
+            raise log.refusal(rules.UNKNOWN_LABEL, f"{message}.", remedy=_RAW_CLASSES)
+        log.note(rules.LABELS_INTERPRETED, f"{message}, and takes for void.", remedy=_RAW_CLASSES)
     return [_CATEGORY_OF.get(raw, 0) for raw in classes]

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,9 +17,11 @@ import numpy as np
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.core.runs import Runs
-from panopticeval.formats.journal import Journal
+from panopticeval.core.tables import Segmentation
+from panopticeval.formats.dataset import Classes, Dataset, Masks, each_image
+from panopticeval.formats.image_log import ImageLog
+from panopticeval.formats.images import Images
 from panopticeval.formats.label_arrays import (
-    Labelled,
     Labeller,
     as_labels,
     check_size,
@@ -27,11 +30,9 @@ from panopticeval.formats.label_arrays import (
     segment_rows,
     wrong,
 )
-from panopticeval.formats.source import Source
 from panopticeval.io.archives import in_archive
 from panopticeval.io.files import files_in, is_folder, open_binary
 from panopticeval.io.numpy_files import HEADER_BYTES, read_header
-from panopticeval.schema.categories import Categories
 from panopticeval.text import reason, some
 from panopticeval.typedefs import Array
 
@@ -53,7 +54,7 @@ class Slot(NamedTuple):
 
 def find_stack(path: Path, name: str) -> Path | None:
     """The one file of this name below a folder."""
-    found = [own for own in files_in(path) if own.rpartition("/")[2] == name]
+    found = [own for own in files_in(path) if own.rpartition("/")[2].lower() == name]
     if len(found) > 1:
         raise PanopticEvalError(f"{path} holds {some(found)}. Name one: {path / found[0]}")
     return path / found[0] if found else None
@@ -64,21 +65,21 @@ def open_stack(
     name: str,
     channels: Sequence[int],
     label: Labeller,
-    categories: Categories,
+    classes: Classes,
     report: Reporter,
-) -> Source:
+) -> Dataset:
     """`path` is the file, or a folder with the file `name`. Images are numbered from 0."""
-    if (file := find_stack(path, name) if is_folder(path) else path) is None:
+    file = find_stack(path, name) if is_folder(path) else path
+    if file is None:
         raise PanopticEvalError(f"{path} holds no {name}. Name the .npy file itself.")
     try:
         slots = _slots(file, channels)
     except (OSError, ValueError, EOFError) as error:
         message = f"cannot be read as a stack: {reason(error)}."
-        raise wrong(Journal(report.about(file)), message) from None
-    numbers = range(len(slots))
-    source = Source(file, reader(_load, label), [*numbers], slots, [f"{n}.png" for n in numbers])
-    source.categories, source.merges_stuff = categories, False
-    return source
+        raise wrong(ImageLog(report.about(file)), message) from None
+    images = Images.of_stems(map(str, range(len(slots))))
+    masks = Masks(each_image(reader(_load, label)), slots, file_of=attrgetter("file"))
+    return Dataset(file, images, masks, classes)
 
 
 def _slots(path: Path, channels: Sequence[int]) -> list[Slot]:
@@ -103,31 +104,31 @@ def _slots(path: Path, channels: Sequence[int]) -> list[Slot]:
     return [Slot(name, start + at * size, dtype, shape, own) for at, own in enumerate(held)]
 
 
-def _load(slot: Slot, journal: Journal) -> Array:
+def _load(slot: Slot, log: ImageLog) -> Array:
     if slot.held is not None:
         return slot.held
     try:  # a map of one image: one of the whole file would keep all that was read in memory
         return np.asarray(np.memmap(slot.file, slot.dtype, "r", slot.start, slot.shape[1:]))
     except (OSError, ValueError) as error:
-        raise wrong(journal, f"cannot be read: {error}.") from None
+        raise wrong(log, f"cannot be read: {error}.") from None
 
 
-def channel_runs(image: Array, channels: Sequence[int], journal: Journal) -> tuple[Runs, Array]:
+def channel_runs(image: Array, channels: Sequence[int], log: ImageLog) -> tuple[Runs, Array]:
     """Runs along which no channel changes, and their labels in the first `min(channels)`."""
     if image.ndim != 3 or image.shape[2] not in channels:
         wanted = " or ".join(map(str, channels))
-        raise wrong(journal, f"has shape {image.shape}, and not H×W×{wanted}.")
-    check_size(image.shape, journal)
+        raise wrong(log, f"has shape {image.shape}, and not H×W×{wanted}.")
+    check_size(image.shape, log)
     (height, width, count), flat = image.shape, image.ravel()
     is_last = np.zeros(height * width, np.bool_)
     is_last[np.flatnonzero(flat[count:] != flat[:-count]) // count] = True
     is_last[width - 1 :: width] = True
     lasts = np.flatnonzero(is_last)
-    labels = as_labels(flat.reshape(-1, count).take(lasts, axis=0)[:, : min(channels)], journal)
+    labels = as_labels(flat.reshape(-1, count).take(lasts, axis=0)[:, : min(channels)], log)
     return Runs((height, width), (lasts + 1).astype(np.int32), labels[:, 0]), labels.T
 
 
-def layers(runs: Runs, planes: Array, whole: Array) -> Labelled:
+def layers(runs: Runs, planes: Array, whole: Array) -> Segmentation:
     """`planes` has a row of ids for each plane of classes, and `whole` one for whole nuclei."""
     ids = np.concatenate([planes.ravel(), (whole | WHOLE) * (whole > 0)])
     starts = np.arange(len(planes) + 1, dtype=np.int32) * runs.ends[-1]
@@ -135,11 +136,13 @@ def layers(runs: Runs, planes: Array, whole: Array) -> Labelled:
     volume = Runs((len(starts), *runs.shape), ends, ids).relabel(ids)
     # Whole nuclei have no class, and are given the first.
     found = ids_in(volume)
-    return volume, segment_rows(found, np.where(found & WHOLE, 1, found >> CLASS_SHIFT))
+    return Segmentation(
+        volume, segment_rows(found, np.where(found & WHOLE, 1, found >> CLASS_SHIFT))
+    )
 
 
-def one_plane(runs: Runs, ids: Array) -> Labelled:
+def one_plane(runs: Runs, ids: Array) -> Segmentation:
     """With ids from 1, which any format can store."""
     found, places = np.unique(np.append(0, ids), return_inverse=True)
     rows = segment_rows(np.arange(1, len(found)), found[1:] >> CLASS_SHIFT)
-    return runs.relabel(places[1:]), rows
+    return Segmentation(runs.relabel(places[1:]), rows)

@@ -4,17 +4,16 @@ SegmentationClass, and instance maps in SegmentationObject."""
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from panopticeval.checks.findings import PanopticEvalError, Reporter
-from panopticeval.formats import folders, label_maps
+from panopticeval.formats import label_maps
+from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.name_lists import read_name_list
-from panopticeval.formats.source import Source
-from panopticeval.io.files import is_file, is_folder, read_lines
+from panopticeval.formats.reading import Reading
+from panopticeval.io.files import first_folder, is_file, is_folder, read_lines
 from panopticeval.schema.categories import Categories
-from panopticeval.schema.reading import Reading
 from panopticeval.text import some
 
 _PASCAL = (
@@ -23,29 +22,37 @@ _PASCAL = (
 )
 
 
-def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
-    root = next(iter(folders.first_folder(path, "VOC2012", "VOC2007")), path)
-    objects, classes = root / "SegmentationObject", root / "SegmentationClass"
-    if absent := [folder.name for folder in (objects, classes) if not is_folder(folder)]:
+def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
+    root = next(iter(first_folder(path, "VOC2012", "VOC2007")), path)
+    object_maps, class_maps = root / "SegmentationObject", root / "SegmentationClass"
+    absent = [folder.name for folder in (object_maps, class_maps) if not is_folder(folder)]
+    if absent:
         raise PanopticEvalError(f"{root} has no folder {' or '.join(absent)}.")
     void = 255 if reading.void is None else reading.void
     for_other_side = dict.fromkeys(("category", "divisor", "suffix", "binary", "bare_stuff"))
-    own = reading.but(class_dir=classes, void=void, **for_other_side)
-    source = label_maps.open_source(objects, own, report)
-    source.image_folders = folders.first_folder(root, "JPEGImages")
-    if not len(source.categories) and is_file(root / "class_names.txt"):
-        source.categories = read_name_list(root / "class_names.txt").categories
-    elif not len(source.categories) and re.fullmatch(r"VOC20\d\d", root.resolve().name):
-        names = enumerate(_PASCAL.split(), 1)
-        source.categories = Categories.of([{"id": i, "name": n, "isthing": 1} for i, n in names])
+    own = reading.with_options(class_dir=class_maps, void=void, **for_other_side)
+    dataset = label_maps.open_dataset(object_maps, own, report)
+    categories = dataset.classes.categories or _categories(root)
+    classes = replace(dataset.classes, categories=categories, needs_isthing=False)
+    dataset = replace(dataset, classes=classes, image_folders=first_folder(root, "JPEGImages"))
     if reading.split is None or report.side == "pred":
-        return source
-    return _split(source, root / "ImageSets" / "Segmentation" / f"{reading.split}.txt")
+        return dataset
+    return _split(dataset, root / "ImageSets" / "Segmentation" / f"{reading.split}.txt")
 
 
-def _split(source: Source, listing: Path) -> Source:
-    places = {source.stem(at): at for at in range(len(source))}
-    names = dict.fromkeys(read_lines(listing))
-    if absent := [name for name in names if name not in places]:
-        raise PanopticEvalError(f"{listing} lists {some(absent)}, which {source.path} lacks.")
-    return source.take(np.array(sorted(places[name] for name in names), np.int64))
+def _categories(root: Path) -> Categories:
+    """Of an export that has no labelmap.txt."""
+    if is_file(root / "class_names.txt"):
+        return read_name_list(root / "class_names.txt").categories
+    is_pascal = re.fullmatch(r"VOC20\d\d", root.resolve().name)
+    names = _PASCAL.split() if is_pascal else []
+    return Categories.of([{"id": i, "name": n, "isthing": 1} for i, n in enumerate(names, 1)])
+
+
+def _split(dataset: Dataset, listing: Path) -> Dataset:
+    found = {name: dataset.images.index.named(f"{name}.png") for name in read_lines(listing)}
+    absent = [name for name, at in found.items() if at is None]
+    if absent:
+        raise PanopticEvalError(f"{listing} lists {some(absent)}, which {dataset.path} lacks.")
+    positions = sorted({at for at in found.values() if at is not None})
+    return replace(dataset.take(positions), all_images=None)

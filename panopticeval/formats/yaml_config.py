@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from panopticeval.calls import note_document
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter, fatal
+from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.io.archives import in_archive, stays_with
 from panopticeval.io.files import is_file, is_folder
 from panopticeval.io.yaml_files import load_yaml
@@ -17,7 +20,17 @@ from panopticeval.schema.data_yaml import DataYaml
 from panopticeval.text import place
 from panopticeval.typedefs import StrPath
 
-_YOLO = "Name each split's JSON under annotations. For YOLO's text labels, pass --from yolo."
+_YOLO = (
+    "Name each split's JSON under annotations.",
+    Phrase("For YOLO's text labels, pass ", Option("from_format", "yolo"), "."),
+)
+
+
+class SplitPaths(NamedTuple):
+    name: str
+    annotations: Path
+    masks: Path | None
+    images: tuple[Path, ...]
 
 
 def read_data_yaml(path: StrPath, report: Reporter, *, is_yolo: bool = False) -> DataYaml:
@@ -41,6 +54,30 @@ def read_data_yaml(path: StrPath, report: Reporter, *, is_yolo: bool = False) ->
     if config.nc and config.names and config.nc != len(config.names):
         report(rules.WRONG_CLASS_COUNT, f"nc is {config.nc}, but names has {len(config.names)}.")
     return config
+
+
+def named_paths(config: DataYaml, path: Path) -> list[StrPath]:
+    """The YAML, and the files and folders of every split."""
+    paths: list[StrPath] = [path]
+    for split in config.splits:
+        _, annotations, masks, images = locate(config, path, split, Reporter([]))
+        note_document(annotations)  # so that no result is saved over a split that was not read
+        paths += [annotations, masks or annotations.with_suffix(""), *images]
+    return paths
+
+
+def locate(config: DataYaml, path: Path, split: str | None, report: Reporter) -> SplitPaths:
+    split, root = split or config.default_split(), root_of(config, path)
+    annotations = config.annotations.get(split) or config.annotations.get("")
+    if annotations is None:
+        known = ", ".join(config.annotations) or "none"
+        raise fatal(
+            report, rules.SPLIT_ABSENT, f"annotations has no split {split!r}; it has {known}."
+        )
+    masks = config.panoptic_dir.get(split) or config.panoptic_dir.get("")
+    images = tuple(path_in(root, folder, path) for folder in config.photographs(split))
+    folder = path_in(root, masks, path) if masks else None
+    return SplitPaths(split, path_in(root, annotations, path), folder, images)
 
 
 def root_of(config: DataYaml, path: Path) -> Path:

@@ -6,30 +6,39 @@ from __future__ import annotations
 import contextlib
 import os
 import posixpath
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
-from panopticeval.core.runs import Runs
-from panopticeval.formats import folders, yolo_rows
+from panopticeval.checks.remedies import DIR, FILE, Option, Phrase
+from panopticeval.core.tables import Segmentation
+from panopticeval.formats import mask_folders, yolo_rows
 from panopticeval.formats.coco_masks import image_shape
-from panopticeval.formats.journal import Journal
-from panopticeval.formats.objects import coco_spans, paint_objects
-from panopticeval.formats.plan import Plan
-from panopticeval.formats.source import Source, each_image
+from panopticeval.formats.dataset import Classes, Dataset, Masks, each_image
+from panopticeval.formats.image_log import ImageLog
+from panopticeval.formats.images import (
+    ImageIndex,
+    Images,
+    as_on_disk,
+)
+from panopticeval.formats.photographs import photographs_in
+from panopticeval.formats.reading import Overlap, Reading
+from panopticeval.formats.remap import Remap
+from panopticeval.formats.shapes import coco_spans, paint_objects
 from panopticeval.formats.yaml_config import path_in, read_data_yaml, root_of
 from panopticeval.io.exif import photograph_size
-from panopticeval.io.files import files_in, is_file, is_folder, is_yaml, read_lines
+from panopticeval.io.files import files_in, first_folder, is_file, is_folder, is_yaml, read_lines
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.data_yaml import DataYaml
-from panopticeval.schema.reading import Overlap, Reading
 from panopticeval.text import counted, some
 from panopticeval.typedefs import Record
 
 _NAMES = "classes.txt"
 _SAMPLED = 32
+_SIDE_FILE_SUFFIXES = (".txt", ".json", ".xml", ".npy", ".csv", ".cache", ".yaml")
 _POSES = "holds boxes with keypoints, not polygons: these are labels for pose estimation."
 
 
@@ -41,7 +50,13 @@ class _Folders(NamedTuple):
     labels: Path
 
 
-def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
+class _Labelled(NamedTuple):
+    root: Path
+    name: str  # of the photograph, within `root`
+    label: Path
+
+
+def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     needs_photographs = report.side == "gt" and reading.images is None
     file = config_of(path)
     config = read_data_yaml(file, report.about(file), is_yolo=True) if file else None
@@ -52,18 +67,32 @@ def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
         parts = _of_split(file, config, split, reading.image_dir, needs_photographs, report)
     else:  # as supervision writes it, a data.yaml may hold only the names
         root = file.parent if file else path
-        labels = [*folders.first_folder(root, "labels"), root][0]
-        labels = folders.split_folder(labels, reading.split)
+        labels = [*first_folder(root, "labels"), root][0]
+        labels = mask_folders.split_folder(labels, reading.split)
         parts = [_of_labels(labels, reading.image_dir, needs_photographs, report)]
-        split = folders.split_name(labels) or ""
-    source = _source(parts, needs_photographs)
-    source.read = each_image(partial(_read, reading.overlap, _track_ids(source, reading, report)))
-    source.categories = _categories(config, parts[0].labels, path)
-    source.split, source.empty = split or None, ""
-    source.has_indices = source.needs_sizes = True
-    source.has_background = reading.zero != "void"
-    source.inputs += [file] if file else []
-    return source
+        split = mask_folders.split_name(labels) or ""
+    labelled = _labelled(parts)
+    label_files = [one.label for one in labelled.values()]
+    contents = [os.path.abspath(label) if is_file(label) else "" for label in label_files]
+    track_ids = _track_ids(parts[0].labels, contents, reading, report)
+    read = each_image(partial(_read, reading.overlap, track_ids))
+    images = Images.of_stems(labelled)
+    if needs_photographs:
+        records = [
+            {"file_name": one.name, **_size(one.root / one.name)} for one in labelled.values()
+        ]
+        images = replace(images, records=records)
+    categories = _categories(config, parts[0].labels, path)
+    roots = dict.fromkeys(one.root for one in labelled.values())
+    return Dataset(
+        parts[0].labels,
+        images,
+        Masks(read, contents, empty="", needs_sizes=True, file_of=str),
+        Classes(categories, "indices", has_background=reading.zero != "void"),
+        image_folders=list(filter(is_folder, roots)),
+        split=split or None,
+        inputs=[*label_files, file] if file else label_files,
+    )
 
 
 def config_of(path: Path) -> Path | None:
@@ -72,15 +101,19 @@ def config_of(path: Path) -> Path | None:
     return path if is_yaml(path) else next(filter(is_file, usual), None)
 
 
-def splits_of(path: Path) -> list[str]:
-    """Those that are there: Roboflow names a test split whether or not it has one."""
-    if not is_yaml(path := config_of(path) or path):
-        return []
-    config = read_data_yaml(path, Reporter([], "gt", path), is_yolo=True)
-    root = root_of(config, path)
-    firsts = {split: path_in(root, config.photographs(split)[0], path) for split in config.splits}
-    labelled = {split: (p, _swapped(p, "images", "labels")) for split, p in firsts.items()}
-    return [split for split, (own, labels) in labelled.items() if is_file(own) or is_folder(labels)]
+def find_splits(path: Path) -> tuple[list[str], Path, DataYaml] | None:
+    """The splits that are there, with their data.yaml. Roboflow names a test split whether or not
+    it has one."""
+    file = config_of(path)
+    if file is None:
+        return None
+    config = read_data_yaml(file, Reporter([], "gt", file), is_yolo=True)
+    root, present = root_of(config, file), []
+    for split in config.splits:
+        first = path_in(root, config.photographs(split)[0], file)
+        if is_file(first) or is_folder(_swapped(first, "images", "labels")):
+            present.append(split)
+    return present, file, config
 
 
 def _categories(config: DataYaml | None, labels: Path, root: Path) -> Categories:
@@ -102,8 +135,8 @@ def _of_split(
     root, parts = root_of(config, path), []
     if not config.photographs(split):
         raise PanopticEvalError(
-            f"{path} has no split {split!r}; it has {some(config.splits) or 'none'}. "
-            "Choose one with --split NAME."
+            f"{path} has no split {split!r}; it has {some(config.splits) or 'none'}.",
+            mask_folders.CHOOSE_A_SPLIT,
         )
     for place in (path_in(root, text, path) for text in config.photographs(split)):
         if place.suffix == ".txt":
@@ -148,47 +181,57 @@ def _of_labels(
         raise PanopticEvalError(f"{labels} holds no YOLO labels: a .txt file for each photograph.")
     if not needs_photographs:
         return _Folders(folder, [f"{stem}.jpg" for stem in stems], labels)
-    if not (names := folders.photographs_in(folder)):
+    names = photographs_in(folder)
+    if not names:
         raise PanopticEvalError(
-            f"YOLO labels take their size from photographs, but {folder} holds none. Name their "
-            "folder with --image-dir DIR. Or name a JSON of their sizes with --images FILE."
+            f"YOLO labels take their size from photographs, but {folder} holds none.",
+            Phrase("Name their folder with ", Option("image_dir", DIR), "."),
+            Phrase("Or name a JSON of their sizes with ", Option("images", FILE), "."),
         )
-    alone = sorted(set(stems) - {posixpath.splitext(name)[0] for name in names})
+    index = ImageIndex([[name] for name in names])
+    alone = sorted(stem for stem in stems if not index.has(f"{stem}.png"))
     if len(alone) == len(stems):
         raise PanopticEvalError(
             f"No label in {labels} is named after a photograph in {folder}: {some(alone)}."
         )
-    folders.check_no_other_images(folder, files_in(folder), names, alone)
+    _check_no_other_images(folder, names, alone)
     if alone:
         message = f"{counted(len(alone), 'file')} without a photograph, not read: {some(alone)}."
         report.about(labels)(rules.INPUT_UNUSED, message)
     return _Folders(folder, names, labels)
 
 
-def _source(parts: list[_Folders], needs_photographs: bool) -> Source:
+def _check_no_other_images(folder: Path, photographs: list[str], labelled: list[str]) -> None:
+    """Refuse a photograph of an unknown type, whose image would be left out."""
+    known, wanted = set(photographs), set(labelled)
+    for name in files_in(folder):
+        stem, suffix = posixpath.splitext(name)
+        has_label = stem in wanted and suffix.lower() not in _SIDE_FILE_SUFFIXES
+        is_image = has_label or suffix.lower() in mask_folders.OTHER_IMAGE_SUFFIXES
+        if is_image and name not in known:
+            raise PanopticEvalError(
+                f"{folder / name} is of a type that YOLO does not read. Save it as JPEG or PNG, "
+                "or move it out of the folder."
+            )
+
+
+def _labelled(parts: list[_Folders]) -> dict[str, _Labelled]:
+    """Each photograph with its label file, by its name without the extension."""
     stems = [posixpath.splitext(name)[0] for part in parts for name in part.names]
     roots = [part.folder for part in parts]
     if len(roots) > 1 and len(set(stems)) < len(stems):  # then their folders tell them apart
         roots = [Path(os.path.commonpath(roots))] * len(roots)
-    found: dict[str, tuple[str, Path, Path]] = {}
+    found: dict[str, _Labelled] = {}
     for root, (folder, names, labels) in zip(roots, parts, strict=True):
-        for name in names:
-            own = (folder / name).relative_to(root).as_posix()
-            label = labels / f"{posixpath.splitext(name)[0]}.txt"
-            if not is_file(label):
-                label = next(filter(is_file, map(label.with_suffix, (".TXT", ".Txt"))), label)
-            other = found.setdefault(posixpath.splitext(own)[0], (own, folder / name, label))[0]
-            if other != own:
-                raise PanopticEvalError(f"{label} could belong to {other} or to {own}.")
-    files = {stem: own for stem, (own, _, _) in found.items()}
-    source = folders.source_of_names(parts[0].labels, files)
-    source.folder, source.image_folders = None, list(filter(is_folder, dict.fromkeys(roots)))
-    source.inputs += [label for _, _, label in found.values()]
-    source.contents = [os.path.abspath(label) if is_file(label) else "" for label in source.inputs]
-    for image_id, (own, photograph, _) in zip(source.image_ids, found.values(), strict=True):
-        if needs_photographs:
-            source.images[str(image_id)] = {"file_name": own, **_size(photograph)}
-    return source
+        wanted = [f"{posixpath.splitext(name)[0]}.txt" for name in names]
+        for name, label in zip(names, as_on_disk(labels, wanted), strict=True):
+            own = _Labelled(root, (folder / name).relative_to(root).as_posix(), labels / label)
+            first = found.setdefault(posixpath.splitext(own.name)[0], own)
+            if first.name != own.name:
+                raise PanopticEvalError(
+                    f"{own.label} could belong to {first.name} or to {own.name}."
+                )
+    return found
 
 
 def _size(path: Path) -> Record:
@@ -204,15 +247,17 @@ def _size(path: Path) -> Record:
     return {"height": height, "width": width}
 
 
-def _track_ids(source: Source, reading: Reading, report: Reporter) -> bool | None:
+def _track_ids(
+    labels: Path, contents: list[str], reading: Reading, report: Reporter
+) -> bool | None:
     """From a sample of the files: refuse keypoints, and say whether rows end in a track id."""
-    files = [file for file in source.contents if file]
+    files = [file for file in contents if file]
     sample = []
     for file in files[:: len(files) // _SAMPLED + 1]:
         with contextlib.suppress(Refused):  # that file has its own turn
-            sample.append(yolo_rows.read_rows(file, Journal(Reporter([]))))
+            sample.append(yolo_rows.read_rows(file, ImageLog(Reporter([]))))
     if yolo_rows.are_poses([row for rows in sample for row in rows]):
-        raise PanopticEvalError(f"{source.path} {_POSES}")
+        raise PanopticEvalError(f"{labels} {_POSES}")
     if reading.track_ids is not None:
         return reading.track_ids
     found = yolo_rows.folder_has_track_ids(sample)
@@ -224,9 +269,9 @@ def _read(
     track_ids: bool | None,
     file: str,
     image: Record,
-    plan: Plan,
-    journal: Journal,
-) -> tuple[Runs, list[Record]]:
-    shape = image_shape(image, [], journal)
-    objects = yolo_rows.read_objects(file, shape, track_ids, journal) if file else []
-    return paint_objects(objects, *coco_spans(objects, image, journal), policy, plan, journal)
+    remap: Remap,
+    log: ImageLog,
+) -> Segmentation:
+    shape = image_shape(image, [], log)
+    objects = yolo_rows.read_objects(file, shape, track_ids, log) if file else []
+    return paint_objects(objects, *coco_spans(objects, image, log), policy, remap, log)

@@ -7,8 +7,9 @@ import math
 from collections.abc import Iterable, Sequence
 
 from panopticeval.checks import rules
+from panopticeval.checks.remedies import Option, Phrase
+from panopticeval.formats.image_log import ImageLog
 from panopticeval.formats.instance_files import Placed
-from panopticeval.formats.journal import Journal
 from panopticeval.io.files import read_lines
 from panopticeval.text import shown
 
@@ -17,19 +18,22 @@ _FEWEST_IN_POSE = 11  # a class, a box and at least two keypoints
 _TOLERANCE = 0.01  # by which Ultralytics lets coordinates pass the image's edge
 _REMEDY = "Write a class index and then x y pairs between 0 and 1, with spaces between them."
 _TRACK_REMEDY = (
-    "If rows end in a track id, as in Ultralytics' track mode, pass --track-ids. "
-    "If that 1 is a coordinate or a confidence, pass --no-track-ids."
+    Phrase(
+        "If rows end in a track id, as in Ultralytics' track mode, pass ",
+        *(Option("track_ids", True), "."),
+    ),
+    Phrase("If that 1 is a coordinate or a confidence, pass ", Option("track_ids", False), "."),
 )
 
 
-def read_rows(file: str, journal: Journal) -> list[list[float]]:
+def read_rows(file: str, log: ImageLog) -> list[list[float]]:
     rows = []
     for line in read_lines(file):
         try:
             rows.append([float(word) for word in line.split()])
         except ValueError:
             message = f"the line {shown(line)} holds more than numbers."
-            raise journal.refusal(rules.BAD_MASK, message, file, _REMEDY) from None
+            raise log.refusal(rules.BAD_MASK, message, file, _REMEDY) from None
     return rows
 
 
@@ -80,23 +84,23 @@ def _is_pose(row: list[float], step: int) -> bool:
 
 
 def read_objects(
-    file: str, shape: tuple[int, int], track_ids: bool | None, journal: Journal
+    file: str, shape: tuple[int, int], track_ids: bool | None, log: ImageLog
 ) -> list[Placed]:
     """A file's polygons in pixels. `track_ids` says what a lone row that ends in 1 holds."""
-    rows = read_rows(file, journal)
+    rows = read_rows(file, log)
     is_tracked = has_track_ids(rows) if rows else False
     if is_tracked is None and track_ids is None:
         message = "its only row ends in 1, which may be a track id."
-        raise journal.refusal(rules.AMBIGUOUS_LABELS, message, file, _TRACK_REMEDY)
+        raise log.refusal(rules.AMBIGUOUS_LABELS, message, file, _TRACK_REMEDY)
     if is_tracked or (is_tracked is None and track_ids):
         rows = [row[:-1] for row in rows]
     # A model may trace a sliver with two points, but only among real polygons.
     has_polygon = any(len(row) >= _FEWEST_IN_POLYGON for row in rows)
-    takes_slivers = journal.report.side == "pred" and has_polygon
+    takes_slivers = log.report.side == "pred" and has_polygon
     objects: list[Placed] = []
     for number, row in enumerate(rows, 1):
-        if fault := _fault(row, rows[0], takes_slivers, journal.report.side == "gt"):
-            raise journal.refusal(rules.BAD_MASK, f"object {number} {fault}", file, _REMEDY)
+        if fault := _fault(row, rows[0], takes_slivers, log.report.side == "gt"):
+            raise log.refusal(rules.BAD_MASK, f"object {number} {fault}", file, _REMEDY)
         label, *polygon = row
         record = {"category_id": int(label), "segmentation": [polygon]}
         if len(polygon) % 2:
@@ -104,7 +108,7 @@ def read_objects(
         outside = [value for value in polygon if not -_TOLERANCE <= value <= 1 + _TOLERANCE]
         if outside:
             message = f"object {number} has the coordinate {outside[0]:g}, outside 0 to 1."
-            journal.note(rules.OUTSIDE_IMAGE, message, file)
+            log.note(rules.OUTSIDE_IMAGE, message, file)
         polygon[0::2] = [x * shape[1] for x in polygon[0::2]]
         polygon[1::2] = [y * shape[0] for y in polygon[1::2]]
         objects.append((f"object {number}", record))

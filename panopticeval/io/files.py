@@ -18,7 +18,8 @@ from typing import Any, BinaryIO
 from panopticeval.calls import note_document
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter, fatal
-from panopticeval.io.archives import in_archive
+from panopticeval.checks.remedies import Option, Phrase
+from panopticeval.io.archives import in_archive, stays_with
 from panopticeval.text import reason
 from panopticeval.typedefs import StrPath
 
@@ -37,7 +38,10 @@ def naming_if_out_of_memory(file: StrPath | None) -> Iterator[None]:
 
 
 def out_of_memory(file: StrPath | None) -> PanopticEvalError:
-    return PanopticEvalError(f"{file}: out of memory while reading it. Fewer --workers need less.")
+    return PanopticEvalError(
+        f"{file}: out of memory while reading it.",
+        Phrase("Fewer ", Option("workers"), " need less."),
+    )
 
 
 def read_limited(path: StrPath, limit: int, report: Reporter) -> bytes:
@@ -142,6 +146,23 @@ def files_in(folder: Path) -> list[str]:
         prefix = Path(parent).relative_to(folder).as_posix() + "/"
         names += [(prefix + name).removeprefix("./") for name in files if _is_visible(name)]
     return sorted(names)
+
+
+def names_in(folder: Path) -> list[str]:
+    """What lies directly in a folder, in any order; nothing if it cannot be listed."""
+    place = in_archive(folder)
+    if place is not None:
+        return files_in(folder) if place.name in place.folders else []
+    try:
+        return os.listdir(folder)
+    except (OSError, ValueError):
+        return []
+
+
+def first_folder(folder: Path, *relatives: str) -> list[Path]:
+    """The first of these that exists, if any. None lies outside a ZIP that `folder` is in."""
+    places = (Path(os.path.normpath(folder / relative)) for relative in relatives)
+    return [place for place in places if is_folder(place) and stays_with(folder, place)][:1]
 
 
 def _is_visible(name: str) -> bool:

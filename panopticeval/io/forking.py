@@ -17,6 +17,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.io.signals import ENDING_SIGNALS
 
 Outcome = TypeVar("Outcome")
@@ -86,7 +87,8 @@ def _receive(pipe: Any, worker: Any) -> Any:
     status = worker.exitcode or 0  # unknown where SIGCHLD is ignored
     how = signal.strsignal(-status) if status < 0 else f"status {status}"
     raise PanopticEvalError(
-        f"A worker process ended early ({how}). If memory ran out, fewer --workers need less."
+        f"A worker process ended early ({how}).",
+        Phrase("If memory ran out, fewer ", Option("workers"), " need less."),
     )
 
 

@@ -8,16 +8,25 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
+from panopticeval import calls
 from panopticeval.calls import Inputs, noted_inputs
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.io.guard import HIDDEN, Folder, Kind, files_to_replace, stale_files
+from panopticeval.io.guard import (
+    HIDDEN,
+    RECEIPT,
+    Contents,
+    Folder,
+    Kind,
+    Receipt,
+    checksum,
+    files_to_replace,
+    stale_files,
+)
 from panopticeval.io.png.marks import marked
-from panopticeval.io.receipts import RECEIPT, Contents, Receipt, checksum
 from panopticeval.io.renames import Renames, locked
 from panopticeval.io.signals import ending_cleanly, signals_deferred
 from panopticeval.io.staging import Output, Target, logs_of, path_of, planned, undo_killed_runs
@@ -26,8 +35,12 @@ from panopticeval.typedefs import StrPath
 _NO_NAME = re.compile("[\0\ud800-\udc7f\udd00-\udfff]|[^/]{256}")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-_pending: ContextVar[list[Output] | None] = ContextVar("outputs", default=None)
-_only_named: ContextVar[Path | None] = ContextVar("only_named", default=None)
+
+class _Pending(NamedTuple):
+    """The outputs of the call in progress that are to appear together."""
+
+    outputs: list[Output]
+    only_named: Path | None = None  # in a folder: the one file that the user named
 
 
 def check_free(targets: Iterable[StrPath], *, overwrite: bool) -> None:
@@ -38,14 +51,16 @@ def check_free(targets: Iterable[StrPath], *, overwrite: bool) -> None:
 
 
 @contextlib.contextmanager
-def together() -> Iterator[list[Output]]:
+def together(only_named: Path | None = None) -> Iterator[list[Output]]:
     """The outputs staged within appear at its end: all of them, or none."""
-    with _joined_or_new() as outputs:
-        token = _pending.set(outputs)
-        try:
-            yield outputs
-        finally:
-            _pending.reset(token)
+    only_named = only_named or _only_named()
+    with _joined_or_new() as outputs, calls.changed(outputs=_Pending(outputs, only_named)):
+        yield outputs
+
+
+def _only_named() -> Path | None:
+    pending = calls.current().outputs
+    return None if pending is None else pending.only_named
 
 
 @contextlib.contextmanager
@@ -55,11 +70,8 @@ def together_in(folder: Path, named: StrPath, *, overwrite: bool) -> Iterator[No
     What that output had, and this one lacks, is removed."""
     undo_killed_runs([folder / RECEIPT])
     with together() as outputs:
-        token = _only_named.set(Path(named))
-        try:
+        with together(Path(named)):
             yield
-        finally:
-            _only_named.reset(token)
         contents, checksums = _contents(outputs)
         receipt = Receipt.of(folder)
         if stale := _still_there(folder, receipt.stale_after(contents)):
@@ -111,7 +123,7 @@ def staged(
         files_to_replace,
         overwrite=overwrite,
         inputs=[*inputs, *noted_inputs()],
-        only_named=_only_named.get(),
+        only_named=_only_named(),
     )
     return _staged(Output(places, guard))
 
@@ -192,8 +204,8 @@ def _errors_naming(output: Output) -> Iterator[None]:
 
 
 def _joined_or_new() -> contextlib.AbstractContextManager[list[Output]]:
-    joined = _pending.get()
-    return _transaction() if joined is None else contextlib.nullcontext(joined)
+    pending = calls.current().outputs
+    return _transaction() if pending is None else contextlib.nullcontext(pending.outputs)
 
 
 @contextlib.contextmanager

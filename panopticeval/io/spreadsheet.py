@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.display import views
 from panopticeval.io.files import read_limited
 from panopticeval.io.outputs import write_text
 from panopticeval.io.saving import output_suffix
@@ -55,9 +56,7 @@ class Table(dict[str, list[Any]]):
         write_text(path, self.to_csv(), overwrite=overwrite, inputs=self.documents_read)
 
     def _repr_html_(self) -> str:
-        from panopticeval.report.templating import table_html
-
-        return table_html(self)
+        return views().table_html(self)
 
     def __repr__(self) -> str:
         columns = (

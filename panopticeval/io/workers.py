@@ -9,13 +9,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from panopticeval.calls import is_command
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.typedefs import Progress
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -142,13 +140,3 @@ def run_apart(
 
     yield from map(work, jobs[:1])  # loads the kernels once for all
     yield from run_forked(in_worker, range(1, len(jobs)), min(thread_count(workers), len(jobs) - 1))
-
-
-def progress_parts(progress: Progress | None, sizes: Sequence[int]) -> list[Progress | None]:
-    """A callback for each of several passes, which together count up to the sum of their sizes."""
-
-    def advance(before: int, done: int, _: int) -> None:
-        if progress is not None:
-            progress(before + done, sum(sizes))
-
-    return [partial(advance, before) for before in itertools.accumulate(sizes[:-1], initial=0)]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.checks.remedies import Option, Phrase, Text
 from panopticeval.core.counting import VOID
 from panopticeval.core.tables import Overlaps, Ragged
 from panopticeval.schema.categories import Categories
@@ -32,15 +33,18 @@ def unscored(segments: Array, categories: Categories) -> Array:
 
 
 def require_scores(
-    pred: Ragged, image_ids: Sequence[Any], categories: Categories, purpose: str, remedy: str = ""
+    pred: Ragged,
+    image_ids: Sequence[Any],
+    categories: Categories,
+    purpose: str | Option,
+    *remedies: Text,
 ) -> None:
     if len(rows := unscored(pred.rows, categories)):
         image_id = image_ids[pred.images[rows[0]]]
         where = "" if image_id is None else f" of image {image_id!r}"
-        raise PanopticEvalError(
-            f"{purpose} needs each thing's score, but id {pred.rows['id'][rows[0]]}{where} "
-            f"has none. Add a score to each entry of segments_info. {remedy}".strip()
-        )
+        segment = f"id {pred.rows['id'][rows[0]]}{where}"
+        cause = Phrase(purpose, f" needs each thing's score, but {segment} has none.")
+        raise PanopticEvalError(cause, "Add a score to each entry of segments_info.", *remedies)
 
 
 def erased(overlaps: Overlaps, dropped: Array) -> Overlaps:

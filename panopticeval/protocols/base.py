@@ -13,7 +13,7 @@ from panopticeval.checks.findings import Reporter
 from panopticeval.core.counting import UNLISTED
 from panopticeval.core.matching import Matches, match, without_void
 from panopticeval.core.tables import Overlaps, Pairs, lookup
-from panopticeval.formats.source import Source
+from panopticeval.data.pairing import Pairing
 from panopticeval.metrics.averaging import POOLED, Averaging, Terms
 from panopticeval.metrics.evaluation import Evaluation, Figures
 from panopticeval.metrics.pq import exact_sums, groups, mean, means
@@ -41,11 +41,11 @@ class Official(Evaluation):
 
     @classmethod
     def choose(
-        cls, truth: Source, pred: Source, options: Options, report: Reporter
+        cls, pairing: Pairing, options: Options, report: Reporter
     ) -> tuple[Array, dict[str, list[str]]]:
         """Before any mask is read: the images to score, and any attributes that the rules need
         of all. `report` holds what pairing found, and is about the predictions."""
-        return np.arange(len(truth)), {}
+        return np.arange(len(pairing)), {}
 
     @classmethod
     def of(cls, evaluation: Evaluation, report: Reporter) -> Self:

@@ -13,8 +13,7 @@ from typing_extensions import Self
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
 from panopticeval.core.matching import Matches, match
-from panopticeval.data.pairing import report_missing
-from panopticeval.formats.source import Source
+from panopticeval.data.pairing import Pairing, report_missing
 from panopticeval.io.spreadsheet import nulls
 from panopticeval.metrics.bootstrap import FEWEST_UNITS
 from panopticeval.metrics.evaluation import Evaluation, Figures, slices_of
@@ -71,10 +70,10 @@ class SemanticKitti(Lidar):
 
     @classmethod
     def choose(
-        cls, truth: Source, pred: Source, options: Options, report: Reporter
+        cls, pairing: Pairing, options: Options, report: Reporter
     ) -> tuple[Array, dict[str, list[str]]]:
-        clips = [f"{at // _SCANS_IN_CLIP}" for at in range(len(truth))]
-        return np.arange(len(truth)), {_CLIP: clips}
+        clips = [f"{at // _SCANS_IN_CLIP}" for at in range(len(pairing))]
+        return np.arange(len(pairing)), {_CLIP: clips}
 
     def official_keys(self, metrics: Mapping[str, float]) -> dict[str, float]:
         groups = {"_mean": "", "_things": "_things", "_stuff": "_stuff"}
@@ -89,19 +88,19 @@ class NuScenes(Lidar):
 
     @classmethod
     def choose(
-        cls, truth: Source, pred: Source, options: Options, report: Reporter
+        cls, pairing: Pairing, options: Options, report: Reporter
     ) -> tuple[Array, dict[str, list[str]]]:
         """The truth holds all splits together, so the scenes that have predictions are scored."""
-        scenes = [truth.image(at).get("scene", "") for at in range(len(truth))]
-        is_predicted = pred.places >= 0
+        scenes = [record.get("scene", "") for record in pairing.truth.images.records]
+        is_predicted = pairing.is_predicted
         if not all(scenes) or not is_predicted.any():
-            return super().choose(truth, pred, options, report)
+            return super().choose(pairing, options, report)
         of_all = (rules.PREDICTION_ABSENT.code, rules.MISSING_ALLOWED.code)
         report.findings[:] = [found for found in report.findings if found.code not in of_all]
         begun = {k: v for k, v in slices_of(scenes).items() if is_predicted[v].any()}
         lacking = []
         for scene, scans in begun.items():
-            absent = [truth.image_ids[at] for at in scans[~is_predicted[scans]].tolist()]
+            absent = [pairing.truth.images.ids[at] for at in scans[~is_predicted[scans]].tolist()]
             if absent and options.missing == "error":
                 share = f"{len(absent)} of its {counted(len(scans), 'scan')}"
                 message = f"{scene} is incomplete: it lacks {share} ({some(absent, 3)})."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import itertools
 from typing import Any
 
@@ -11,18 +10,18 @@ import numpy as np
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter, Side
 from panopticeval.core.counting import places_of
-from panopticeval.data.panoptic import Panoptic, as_panoptic, with_only
+from panopticeval.core.tables import Segmentation
 from panopticeval.formats import FORMATS
-from panopticeval.formats.journal import Journal
-from panopticeval.formats.label_arrays import Labelled
+from panopticeval.formats.image_log import ImageLog
+from panopticeval.formats.panoptic import Panoptic, as_panoptic, with_only
 from panopticeval.io.arrays import as_array
-from panopticeval.schema.categories import Categories, check_known
+from panopticeval.schema.categories import Categories, align_names, check_known
 from panopticeval.schema.protocol_table import BENCHMARKS
-from panopticeval.text import fold, some
+from panopticeval.text import some
 
 
 def _format(protocol: str) -> Any:
-    return importlib.import_module(f"panopticeval.formats.{FORMATS[protocol].reader}")
+    return FORMATS[protocol].module
 
 
 def own_categories(protocol: str) -> Categories:
@@ -41,9 +40,9 @@ def as_images(values: Any, side: Side, protocol: str, categories: Categories) ->
             f"An array of shape {array.shape} may be a batch or a volume. Pass a batch as "
             "list(array), and a volume as adapters.from_label_map(array, axes=3)."
         )
-    journal = Journal(Reporter([], side))
+    log = ImageLog(Reporter([], side))
     arrays = array if array.ndim == kind.AXES + 1 else [array]
-    return [_in_ids(kind.label(one, journal), protocol, categories) for one in arrays]
+    return [_in_ids(kind.label(one, log), protocol, categories) for one in arrays]
 
 
 def metric_categories(protocol: str, given: Any) -> Categories:
@@ -61,7 +60,7 @@ def metric_categories(protocol: str, given: Any) -> Categories:
 
 
 def _scored(categories: Categories) -> list[tuple[int, str, bool | None]]:
-    rows = zip(categories.memory_ids, map(fold, categories.names), categories.isthing, strict=True)
+    rows = zip(categories.memory_ids, categories.names, categories.isthing, strict=True)
     return list(itertools.compress(rows, ~categories.is_background))
 
 
@@ -74,8 +73,10 @@ def _metric_ids(protocol: str, categories: Categories) -> dict[int, int]:
     given, wanted = _scored(categories), _scored(own)
     if not BENCHMARKS[protocol].has_classes:
         given = [(i, name, wanted[0][2]) for i, name, isthing in given if isthing is not False][:1]
-    if sorted(row[1] for row in given) == sorted(row[1] for row in wanted):
-        given = sorted(given, key=lambda row: [name for _, name, _ in wanted].index(row[1]))
+    own_names, their_names = ({i: name for i, name, _ in rows} for rows in (given, wanted))
+    by_name = align_names(own_names, their_names, Reporter([]))
+    if len(given) == len(wanted) == len(set(by_name.values())):
+        given = sorted(given, key=lambda row: by_name[row[0]])
     if [row[2] for row in given] != [row[2] for row in wanted]:
         raise PanopticEvalError(
             f"The categories do not fit the {len(wanted)} of {protocol} ({some(own.names)}). Leave "
@@ -86,8 +87,8 @@ def _metric_ids(protocol: str, categories: Categories) -> dict[int, int]:
     return ids | dict(zip(own.backgrounds, backgrounds, strict=False))
 
 
-def _in_ids(labelled: Labelled, protocol: str, categories: Categories) -> Panoptic:
-    (runs, rows), ids = labelled, _metric_ids(protocol, categories)
+def _in_ids(labelled: Segmentation, protocol: str, categories: Categories) -> Panoptic:
+    (runs, rows, _), ids = labelled, _metric_ids(protocol, categories)
     check_known(rows["category"].tolist(), ids, "Leave the categories out.")
     entries = [{"id": i, "category_id": ids[own]} for i, own in rows[["id", "category"]].tolist()]
     return Panoptic.from_runs(runs, entries)

@@ -9,8 +9,8 @@ from typing_extensions import Self
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter, fatal
+from panopticeval.data.pairing import Pairing
 from panopticeval.formats import object_maps
-from panopticeval.formats.source import Source
 from panopticeval.formats.stacks import WHOLE
 from panopticeval.metrics.averaging import POOLED, Terms, as_tally
 from panopticeval.metrics.evaluation import Evaluation
@@ -62,18 +62,19 @@ class Layered(Official):
 
     @classmethod
     def choose(
-        cls, truth: Source, pred: Source, options: Options, report: Reporter
+        cls, pairing: Pairing, options: Options, report: Reporter
     ) -> tuple[Array, dict[str, list[str]]]:
         """Images of a stack have no names, so stacks of two lengths cannot be paired."""
         ours, theirs = (
-            next((slot.shape[0] for slot in side.contents if slot), 0) for side in (pred, truth)
+            next((slot.shape[0] for slot in side.masks.contents if slot), 0)
+            for side in (pairing.pred, pairing.truth)
         )
         if ours != theirs:
             unpaired = (rules.PREDICTION_ABSENT.code, rules.EXTRA_PREDICTION.code)
             report.findings[:] = [found for found in report.findings if found.code not in unpaired]
             message = f"holds {counted(ours, 'image')}, but the truth {theirs:,}."
             raise fatal(report, rules.STACKS_DIFFER, message)
-        return super().choose(truth, pred, options, report)
+        return super().choose(pairing, options, report)
 
     @classmethod
     def of(cls, evaluation: Evaluation, report: Reporter) -> Self:

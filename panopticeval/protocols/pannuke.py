@@ -12,7 +12,7 @@ from typing_extensions import Self
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter, fatal
 from panopticeval.core.matching import Matches, match, without_void
-from panopticeval.formats.source import Source
+from panopticeval.data.pairing import Pairing
 from panopticeval.io.spreadsheet import nulls
 from panopticeval.metrics.averaging import Averaging, Terms
 from panopticeval.metrics.evaluation import Evaluation, Figures
@@ -52,12 +52,12 @@ class PanNuke(Layered):
 
     @classmethod
     def choose(
-        cls, truth: Source, pred: Source, options: Options, report: Reporter
+        cls, pairing: Pairing, options: Options, report: Reporter
     ) -> tuple[Array, dict[str, list[str]]]:
-        if "tissue" not in truth.image(0) and options.attributes is None:
+        if "tissue" not in pairing.truth.images.records[0] and options.attributes is None:
             message = "has no types.npy beside it, to give each image's tissue."
-            raise fatal(truth.reporter(report.findings), rules.UNKNOWN_TISSUE, message)
-        return super().choose(truth, pred, options, report)
+            raise fatal(pairing.truth.reporter(report.findings), rules.UNKNOWN_TISSUE, message)
+        return super().choose(pairing, options, report)
 
     @classmethod
     def of(cls, evaluation: Evaluation, report: Reporter) -> Self:

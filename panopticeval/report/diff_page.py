@@ -90,8 +90,8 @@ def _chosen(result: Diff) -> Iterator[tuple[str, Stretch, int, Array]]:
 
 def _title(stretch: Stretch, at: int) -> str:
     side = stretch.sides[-1]
-    image_id = side.image_ids[at]
-    name = Path(str(side.image(at).get("file_name") or side.stem(at))).name
+    image_id = side.images.ids[at]
+    name = Path(str(side.images.records[at].get("file_name") or side.images.stem(at))).name
     return f"{name} (image {image_id}{f', {side.split}' if side.split else ''})"
 
 

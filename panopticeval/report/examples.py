@@ -13,9 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from panopticeval.calls import worded
+from panopticeval.calls import wording
+from panopticeval.checks.remedies import N, Option, Phrase
 from panopticeval.data.batches import map_batches
-from panopticeval.formats.source import Source
+from panopticeval.data.run import Run
+from panopticeval.formats.dataset import Dataset
 from panopticeval.io.files import is_file
 from panopticeval.metrics.causes import WRONG_CLASS
 from panopticeval.metrics.errors import Errors
@@ -52,15 +54,15 @@ class Examples:
 
     def __init__(
         self,
-        truth: Source,
-        predictions: Sequence[Source],
+        truth: Dataset,
+        predictions: Sequence[Dataset],
         errors: Sequence[Errors],
         quality: Array,
         witness: int,
     ) -> None:
         """`quality` is each category's PQ. Suspect labels come from the model `witness`."""
         self.evaluation = evaluation = errors[0].evaluation
-        place_of = {str(image_id): at for at, image_id in enumerate(truth.image_ids)}
+        place_of = {str(image_id): at for at, image_id in enumerate(truth.images.ids)}
         scored = np.array([place_of[str(i)] for i in evaluation.overlaps.image_ids])
         self.truth, self.sources, self.scored = truth, [truth, *predictions], scored
         self.verdicts = [Verdicts.of(own) for own in errors]
@@ -97,7 +99,8 @@ class Examples:
             side /= 1.5
         if len(whole) < sum(pictured[image][0].whole is not None for image in gallery):
             problem = f"The report shows only {len(whole)} whole images, to stay small."
-            log.warning("%s", worded(f"{problem} Pass --images N for more."))
+            remedy = Phrase("Pass ", Option("images", N), " for more.")
+            log.warning("%s", wording().advice([problem, remedy]))
         index: dict[str, Any] = {"cells": cells, "faults": [], "suspects": []}
         confusions = [None, *self.faults.confusions]
         for subject, picture in sorted(shown.items()):
@@ -153,9 +156,9 @@ class Examples:
             partial(
                 picture_batch, pictures.truth_styles(self.truth), self.evaluation.options, side
             ),
-            *(source.take(places) for source in self.sources),
-            beside=lambda span: orders[span.start : span.stop],
-            workers=workers,
+            [source.take(places.tolist()) for source in self.sources],
+            Run(workers),
+            column=orders,
             forkable=True,
         )
         with contextlib.closing(parts):

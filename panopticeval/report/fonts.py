@@ -9,8 +9,9 @@ from pathlib import Path
 
 from PIL import ImageFont
 
-from panopticeval.calls import worded
+from panopticeval.calls import wording
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.checks.remedies import FILE, Option, Phrase
 
 log = logging.getLogger("panopticeval")
 
@@ -44,7 +45,8 @@ def _path_for(text: str, preferred: str | None) -> str | None:
             best, missing = path, lacking
     if missing:
         problem = f"No installed font has all letters of {text!r}: {missing!r} will be boxes."
-        log.warning("%s", f"{problem} {worded('Install one. Or name one with --font FILE.')}")
+        or_name = Phrase("Or name one with ", Option("font", FILE), ".")
+        log.warning("%s", wording().advice([problem, "Install one.", or_name]))
     return best
 
 

@@ -15,10 +15,8 @@ import numpy as np
 from panopticeval.checks.findings import refuse
 from panopticeval.core.counting import measure
 from panopticeval.core.runs import Runs
-from panopticeval.core.tables import Listing
-from panopticeval.data.batches import read_batch
-from panopticeval.formats.journal import Journal
-from panopticeval.formats.source import Source
+from panopticeval.core.tables import Segmentation
+from panopticeval.data.batches import Batch
 from panopticeval.metrics.causes import CAUSES, MISSED, OUTLINE, UNSCORED
 from panopticeval.metrics.errors import OUTCOMES
 from panopticeval.report import pictures
@@ -61,19 +59,19 @@ class Pictured(NamedTuple):
 
 
 def picture_batch(
-    styles: pictures.Styles, options: Options, side: int, truth: Source, *rest: Any
+    styles: pictures.Styles, options: Options, side: int, truth: Batch, *rest: Any
 ) -> list[Pictured]:
     """For `map_batches`: `rest` is each model's batch and then the orders. Crops have up to `side`
     pixels a side."""
     *models, orders = rest
-    report, done = truth.reporter([]), []
-    readers = [read_batch(batch, Journal(report)) for batch in (truth, *models)]
+    batches, done = [truth, *models], []
+    refuse([finding for batch in batches for finding in batch.report.findings])
+    readers = [batch.masks() for batch in batches]
     for order in orders:
         masks: list[Runs] = []
         tables = [order.verdicts[0][0], *(pred for _, pred in order.verdicts)]
         for reader, rows in zip(readers, tables, strict=True):
             listing = next(reader)
-            refuse(report.findings)
             if listing is None:
                 masks.append(Runs.filled(masks[0].shape))
             else:
@@ -84,7 +82,7 @@ def picture_batch(
 
 
 def _as_scored(
-    listing: Listing, rows: Array, truth: Source, options: Options, *, is_pred: bool
+    listing: Segmentation, rows: Array, truth: Batch, options: Options, *, is_pred: bool
 ) -> Runs:
     """The mask numbered by the `rows` that were scored."""
     if not options.merge_stuff:

@@ -14,7 +14,8 @@ from typing_extensions import Unpack
 
 from panopticeval.calls import public
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.data.category_names import require_all
+from panopticeval.checks.remedies import Option, Phrase
+from panopticeval.formats.reading import PairKeywords, Reading
 from panopticeval.io.outputs import check_free, write_text
 from panopticeval.io.saving import output_suffix
 from panopticeval.report.examples import Examples
@@ -24,7 +25,6 @@ from panopticeval.report.sections import Shown, ranked_images, section_values
 from panopticeval.report.templating import render
 from panopticeval.schema.options import ScoringKeywords
 from panopticeval.schema.protocol_table import BENCHMARKS
-from panopticeval.schema.reading import PairKeywords
 from panopticeval.scoring.compare import score_each
 from panopticeval.scoring.comparison import RESAMPLES, Comparison, check_resampling, compare_results
 from panopticeval.scoring.result import Result
@@ -70,8 +70,12 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
         raise PanopticEvalError(f"images must be a whole number from 0 up, not {images!r}.")
     if (protocol := keywords.get("protocol")) in BENCHMARKS:
         raise PanopticEvalError(
-            f"A report explains errors under COCO's rules, not {protocol}'s. To read that "
-            f"benchmark's files for one, pass --from {protocol}."
+            f"A report explains errors under COCO's rules, not {protocol}'s.",
+            Phrase(
+                "To read that benchmark's files for one, pass ",
+                Option("from_format", protocol),
+                ".",
+            ),
         )
     check_resampling(resamples, seed)
     output_suffix(output, [".html"])
@@ -87,7 +91,8 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
         options["category"] = wanted.pop()
     if image_ids:
         if options.get("keep_images") is not None:
-            raise PanopticEvalError("Choose images in one way: with --image or with --keep-images.")
+            ways = ("with ", Option("image"), " or with ", Option("keep_images"))
+            raise PanopticEvalError(Phrase("Choose images in one way: ", *ways, "."))
         options["keep_images"] = image_ids
     truth, scored = score_each(gt, sources, options, also=["size", "errors"])
     results, comparison = [model.result for model in scored], None
@@ -95,13 +100,13 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
         comparison = compare_results(results[0], results[1], resamples=resamples, seed=seed)
     categories, only = truth.categories, None
     if wanted:
-        only = np.isin(categories.ids, require_all(wanted, categories.name_by_id, gt))
+        only = np.isin(categories.ids, categories.require(wanted, os.fspath(gt)))
     models = [Shown(result, letter, only) for result, letter in zip(results, "AB", strict=False)]
     count = images if images is not None else len(truth) if image_ids else _IMAGES
     gallery = ranked_images(models, comparison, count, also_perfect=bool(image_ids))
     witness = max(models, key=lambda model: model.result.pq)
     examples = Examples(
-        truth if photographs else replace(truth, image_folders=[], photographs=None),
+        truth if photographs else replace(truth, image_folders=()),
         [model.predictions for model in scored],
         [model.errors for model in models],
         np.nan_to_num([row.pq for row in results[-1].per_class]),
@@ -137,8 +142,8 @@ def _listed(given: Any) -> list[Any]:
 def _names_label_maps(options: dict[str, Any]) -> bool:
     """Label maps without classes take the name of their one category from `category`."""
     has_classes = any(options.get(key) is not None for key in ("class_dir", "divisor"))
-    formats = options.get("from_format"), options.get("pred_from")
-    return "label-maps" in formats and not has_classes and not options.get("pred_class_dir")
+    takes_category = any("category" in kind.options for kind in Reading.parse(options).formats)
+    return takes_category and not has_classes and not options.get("pred_class_dir")
 
 
 def _names(paths: list[Path]) -> list[str]:

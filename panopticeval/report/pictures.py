@@ -15,8 +15,8 @@ from PIL import Image, ImageOps
 
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.core.runs import Runs
-from panopticeval.data.panoptic import Panoptic
-from panopticeval.formats.source import Source
+from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.panoptic import Panoptic
 from panopticeval.io.arrays import as_array
 from panopticeval.io.files import is_file, open_binary
 from panopticeval.report.colours import Colour, category_styles, instance_colour, named_colour
@@ -60,7 +60,7 @@ def style_of(keywords: Mapping[str, Any]) -> Style:
     return Style(**keywords)
 
 
-def truth_styles(truth: Source) -> Styles:
+def truth_styles(truth: Dataset) -> Styles:
     """By position among the categories."""
     by_id = category_styles(truth.categories.records)
     return {at: by_id[category_id] for at, category_id in enumerate(truth.categories.ids)}

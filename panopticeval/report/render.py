@@ -13,22 +13,24 @@ import numpy as np
 from typing_extensions import Unpack
 
 from panopticeval.calls import public
-from panopticeval.checks.findings import Finding, PanopticEvalError, refuse
+from panopticeval.checks.findings import PanopticEvalError, refuse
+from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.core.runs import Runs
-from panopticeval.core.tables import Listing
-from panopticeval.data.batches import as_checked_panoptic, map_batches, read_batch, read_image
-from panopticeval.data.image_lists import keep_images
-from panopticeval.data.opening import all_refusals, open_predictions, open_truth
-from panopticeval.formats.journal import Journal
-from panopticeval.formats.source import Source
+from panopticeval.core.tables import Segmentation
+from panopticeval.data.batches import Batch, map_batches, read_image
+from panopticeval.data.checking import checked_panoptic
+from panopticeval.data.opening import open_predictions, open_truth
+from panopticeval.data.run import Run
+from panopticeval.data.selection import find_images
+from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.reading import ImagesKeyword, PairKeywords, Reading
 from panopticeval.io.guard import Folder
 from panopticeval.io.outputs import save_mask, staged
 from panopticeval.io.png.encoding import encode_picture
 from panopticeval.report import pictures
 from panopticeval.schema.options import StyleKeywords
-from panopticeval.schema.reading import ImagesKeyword, PairKeywords, Reading
 from panopticeval.text import counted, printable, some
-from panopticeval.typedefs import ImageId, Progress, StrPath
+from panopticeval.typedefs import Array, ImageId, Progress, StrPath
 
 log = logging.getLogger("panopticeval")
 
@@ -65,62 +67,70 @@ def render_dataset(
     )
     if limit is not None and (not isinstance(limit, int) or limit < 1):
         raise PanopticEvalError(f"limit must be a whole number from 1 up, not {limit!r}.")
-    reading, findings = Reading.parse(options), list[Finding]()
-    with all_refusals(findings):
-        truth = masks = open_truth(dataset, reading, findings, with_predictions=pred is not None)
+    reading, run = Reading.parse(options), Run(workers, progress)
+    with run.refusing_all():
+        truth = masks = open_truth(dataset, reading, run, with_predictions=pred is not None)
+        has_mask = np.ones(len(truth), bool)
         if pred is not None:
-            masks = open_predictions(pred, truth, reading, findings, "skip")
-    refuse(findings)
-    images = _chosen(truth, masks, image_ids, limit)
-    truth, masks = truth.take(np.array(images)), masks.take(np.array(images))
+            pairing = open_predictions(pred, truth, reading, run, "skip")
+            masks, has_mask = pairing.pred, pairing.is_predicted
+    refuse(run.findings)
+    images = _chosen(truth, masks.path, has_mask, image_ids, limit)
+    truth, masks = truth.take(images), masks.take(images)
     names, styles = _file_names(truth), pictures.truth_styles(truth)
     with staged([Folder(Path(output), "picture", names)], overwrite=overwrite) as (folder,):
 
-        def work(batch: Source) -> int:
-            report, photographs = batch.reporter([]), 0
-            for at, listing in enumerate(read_batch(batch, Journal(report)), batch.start):
-                refuse(report.findings)
-                listing = listing or _blank(truth, at)
-                panoptic = as_checked_panoptic(masks, at, listing, range(len(styles)), report)
+        def work(batch: Batch) -> int:
+            refuse(batch.report.findings)
+            photographs, positions = 0, range(len(styles))
+            for at, mask in enumerate(batch.masks(), batch.start):
+                mask, image_id = mask or _blank(truth, at), truth.images.ids[at]
+                panoptic = checked_panoptic(mask, image_id, batch.remap, positions, batch.report)
                 photograph = pictures.photograph_at(truth.image_path(at), panoptic.shape)
                 picture = pictures.draw_panoptic(panoptic, styles, photograph, style)
                 save_mask(folder, names[at], encode_picture(np.asarray(picture)), "picture")
                 photographs += photograph is not None
             return photographs
 
-        parts = map_batches(work, masks, workers=workers, progress=progress)
+        parts = map_batches(work, [masks], run)
         with contextlib.closing(parts):
             return Rendered(len(images), sum(parts))
 
 
 def _chosen(
-    truth: Source, masks: Source, image_ids: Iterable[ImageId] | None, limit: int | None
+    truth: Dataset,
+    masks: Path,
+    has_mask: Array,
+    image_ids: Iterable[ImageId] | None,
+    limit: int | None,
 ) -> list[int]:
     """An image that was asked for by name is drawn or refused, and never skipped."""
     images = list(range(len(truth)))
     if image_ids is not None:
         wanted = [image_ids] if isinstance(image_ids, (int, str)) else list(image_ids)
-        images = keep_images(truth, wanted).tolist()
+        images = find_images(truth, wanted)
         if limit is not None and limit < len(images):
-            raise PanopticEvalError(f"--limit {limit} would skip some of the images named.")
-    absent = [truth.image_ids[at] for at in images if masks.places[at] < 0]
-    problem = f"{masks.path} has no mask for {counted(len(absent), 'image')}: {some(absent)}."
+            raise PanopticEvalError(
+                Phrase(Option("limit", limit), " would skip some of the images named.")
+            )
+    absent = [truth.images.ids[at] for at in images if not has_mask[at]]
+    problem = f"{masks} has no mask for {counted(len(absent), 'image')}: {some(absent)}."
     if len(absent) == len(images) or (absent and image_ids is not None):
         raise PanopticEvalError(problem)
     if absent:
         log.warning("%s They are not drawn.", printable(problem))
-    return [at for at in images if masks.places[at] >= 0][:limit]
+    return [at for at in images if has_mask[at]][:limit]
 
 
-def _blank(truth: Source, at: int) -> Listing:
+def _blank(truth: Dataset, at: int) -> Segmentation:
     """A prediction without objects, at the truth's size."""
     listing = read_image(truth, at)
     assert listing is not None
-    return Listing(Runs.filled(listing.runs.shape), listing.segments[:0])
+    return Segmentation(Runs.filled(listing.runs.shape), listing.segments[:0])
 
 
-def _file_names(truth: Source) -> list[str]:
-    given = (name or truth.stem(at) for at, name in enumerate(truth.mask_names))
+def _file_names(truth: Dataset) -> list[str]:
+    given = (name or truth.images.stem(at) for at, name in enumerate(truth.images.mask_names))
     names = [name if name.lower().endswith(".png") else f"{name}.png" for name in given]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from panopticeval.calls import note_inputs, public
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.report.table_forms import FORMS, Entry, Form, Leaderboard, Row
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.signature import conditions, differences
@@ -46,7 +47,14 @@ def table(
     Columns are `metrics`, again for each slice of the field `by`, and the PQ of `classes`.
     """
     if format not in FORMS or digits not in range(9):
-        raise PanopticEvalError(f"--format is one of {', '.join(FORMS)}, and --digits is 0 to 8.")
+        raise PanopticEvalError(
+            Phrase(
+                Option("format"),
+                f" is one of {', '.join(FORMS)}, and ",
+                Option("digits"),
+                " is 0 to 8.",
+            )
+        )
     runs = _opened(results)
     keys = [key.removeprefix("metrics/") for key in _listed(metrics)]
     if not keys:
@@ -105,14 +113,15 @@ def _joined(runs: Sequence[_Run], group: str | None) -> dict[str, list[int]]:
         try:
             pattern = re.compile(group)
         except re.error as error:
-            raise PanopticEvalError(f"--group is not a regular expression: {error}.") from None
+            cause = Phrase(Option("group"), f" is not a regular expression: {error}.")
+            raise PanopticEvalError(cause) from None
         found = [pattern.search(name) for name in names]
         found = found if all(found) else [pattern.search(run.source) for run in runs]
         names = [" ".join(filter(None, m.groups() or [m[0]])) if m else "" for m in found]
         if "" in names:
             raise PanopticEvalError(
-                f"--group finds no name in {runs[names.index('')].source}. What it matches, or "
-                "its part in brackets, names the row, as with '(.*)_seed'."
+                Phrase(Option("group"), f" finds no name in {runs[names.index('')].source}."),
+                "What it matches, or its part in brackets, names the row, as with '(.*)_seed'.",
             )
     rows: dict[str, list[int]] = {}
     for at, name in enumerate(names):

@@ -6,7 +6,6 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -57,9 +56,15 @@ def is_number(value: float | None) -> bool:
 
 
 def notice_groups(notices: Sequence[Finding]) -> list[list[Finding]]:
-    """Notices by code, with each file's folders left off: a page gets passed around."""
-    bare = (replace(notice, file=notice.file and Path(notice.file).name) for notice in notices)
-    return [list(group) for _, group in itertools.groupby(bare, lambda notice: notice.code)]
+    return [list(group) for _, group in itertools.groupby(notices, lambda notice: notice.code)]
+
+
+def notice_line(notice: Finding) -> str:
+    """With its file's folders left off: a page gets passed around."""
+    places = [Path(notice.file).name] if notice.file else []
+    if notice.image_id is not None:
+        places.append(f"image {notice.image_id}")
+    return f"{', '.join(places)}: {notice.message}" if places else notice.message
 
 
 def plot_reach(deltas: Iterable[Sequence[float]]) -> float:
@@ -110,6 +115,7 @@ def _environment() -> jinja2.Environment:
         "KINDS": plain_text.KINDS,
         "level": LEVEL,
         "notice_groups": notice_groups,
+        "notice_line": notice_line,
         "plot_reach": plot_reach,
         "colours": CAUSE_COLOURS,
         "meanings": MEANINGS,

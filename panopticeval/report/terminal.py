@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from panopticeval.checks.findings import Finding, describe
 from panopticeval.report.plain_text import KINDS, cost, percent, points, signed, table
 from panopticeval.schema.metric_table import METRICS, VIDEO
 from panopticeval.scoring.result import Result, Slice
@@ -24,10 +22,6 @@ _READINGS = {
     "categories": "their own categories, matched by name",
 }
 _VARIANTS = ("small", "medium", "large", "boundary", "agnostic")
-
-
-def with_notices(text: str, notices: Sequence[Finding]) -> str:
-    return f"{text}\n\nNotices:\n{describe(notices)}" if notices else text
 
 
 def result_text(result: Result, *, per_class: bool = False) -> str:

@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
+from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, refuse
+from panopticeval.checks.remedies import Phrase, Text
 from panopticeval.core.counting import places_of
 from panopticeval.core.tables import Ragged
 from panopticeval.schema import deferred
@@ -27,6 +28,8 @@ from panopticeval.schema.coco import (
 )
 from panopticeval.text import fold, shown, some
 from panopticeval.typedefs import Array, ImageId, Record
+
+Word = str | int  # a category's name or id, as a user gives it
 
 BACKGROUND_KEY = "isbackground"  # marks the stuff category that stays out of every mean
 _latest: list[tuple[Any, list[Record], Categories]] = []  # a list, a copy of it, and its reading
@@ -59,7 +62,8 @@ class Categories:
             given = cls.from_records(listed, indices, given.names)
         if isinstance(given, Categories):
             return given
-        if (known := _recalled(given)) is not None:
+        known = _recalled(given)
+        if known is not None:
             return known
         if isinstance(given, Mapping) and "categories" not in given:
             given = [
@@ -92,11 +96,12 @@ class Categories:
         ranks = index_by_id or {record["id"]: record["id"] for record in records}
         ordered = sorted(records, key=lambda record: (ranks[record["id"]], record["id"]))
         ids = tuple([record["id"] for record in ordered])
+        flags = [record.get("isthing") for record in ordered]
         return cls(
             ids,
             tuple([ranks[i] for i in ids] if index_by_id else range(len(ids))),
             tuple(map(name_of, ordered)),
-            tuple([None if (f := r.get("isthing")) is None else bool(f) for r in ordered]),
+            tuple([None if flag is None else bool(flag) for flag in flags]),
             bool(yaml_names),
             tuple([r["id"] for r in ordered if r.get(BACKGROUND_KEY) and not r.get("isthing")]),
             records,
@@ -127,6 +132,10 @@ class Categories:
     @cached_property
     def index_by_id(self) -> dict[int, int]:
         return dict(zip(self.ids, self.indices, strict=True))
+
+    @property
+    def id_by_index(self) -> dict[int, Any]:
+        return dict(zip(self.indices, self.ids, strict=True))
 
     @cached_property
     def is_stuff(self) -> Array:
@@ -169,7 +178,8 @@ class Categories:
         """Take indices from data.yaml's `names`. Those that fail to match go after its end."""
         index_of = match_names(self.names, names, report)
         optional = {self.name_by_id[i] for i in self.backgrounds}
-        if missing := [n for n in self.names if n not in index_of and n not in optional]:
+        missing = [name for name in self.names if name not in index_of and name not in optional]
+        if missing:
             listed = ", ".join(map(repr, missing))
             report(rules.NAME_ABSENT, f"names lacks {len(missing)} of the categories: {listed}.")
         claims = Counter(index_of[name] for name in self.names if name in index_of)
@@ -179,10 +189,43 @@ class Categories:
         indices = [index_of.get(name, spare + at) for at, name in enumerate(self.names)]
         return self.from_records(self.records, dict(zip(self.ids, indices, strict=True)), names)
 
+    def find(self, words: Iterable[Word]) -> dict[Word, int]:
+        """For each word that fits one, the id of the category with that name, or else that id."""
+        words, exact, report = list(words), set(self.names), Reporter([])
+        ids = {str(i): i for i in self.ids}
+        found: dict[Word, int] = {w: ids[str(w).strip()] for w in words if str(w).strip() in ids}
+        texts = [word for word in words if isinstance(word, str)]
+        # Apart, or a word that fits exactly would keep its other spellings from fitting.
+        found |= match_names([t for t in texts if t in exact], self.name_by_id, report).items()
+        found |= match_names([t for t in texts if t not in exact], self.name_by_id, report).items()
+        refuse(report.findings)
+        return found
+
+    def require(self, words: Sequence[Word], where: Text) -> list[int]:
+        """As `find`, where every word must fit. `where` says who gave them."""
+        found = self.find(words)
+        for word in words:
+            if word not in found:
+                import difflib
+
+                close = difflib.get_close_matches(str(word), self.names, 1)
+                hints = [f"Did you mean {name!r}?" for name in close]
+                parts = (where,) if isinstance(where, str) else where.parts
+                cause = Phrase(*parts, f": no category has the name or id {word!r}.")
+                raise PanopticEvalError(cause, *hints)
+        return [found[word] for word in words]
+
+    def align(self, other: Categories, report: Reporter | None = None) -> dict[int, int]:
+        """For each of its ids that has one, the id of the same category in `other`."""
+        return align_names(self.name_by_id, other.name_by_id, report or Reporter([]))
+
     def check_isthing(self, report: Reporter) -> None:
         undecided = [n for n, flag in zip(self.names, self.isthing, strict=True) if flag is None]
         if undecided:
             report(rules.ISTHING_ABSENT, f"isthing is absent from {some(undecided)}.")
+
+
+NO_CATEGORIES = Categories((), (), (), ())
 
 
 def _recalled(given: Any) -> Categories | None:
@@ -194,11 +237,12 @@ def _recalled(given: Any) -> Categories | None:
     return None
 
 
-def check_known(category_ids: Iterable[int], known: Any, advice: str = "") -> None:
+def check_known(category_ids: Iterable[int], known: Any, *remedies: Text) -> None:
     """For masks in memory."""
-    if unknown := sorted({i for i in category_ids if i not in known}):
-        message = f"The mask has class {some(unknown)}, which the categories lack. {advice}"
-        raise PanopticEvalError(message.strip())
+    unknown = sorted({i for i in category_ids if i not in known})
+    if unknown:
+        cause = f"The mask has class {some(unknown)}, which the categories lack."
+        raise PanopticEvalError(cause, *remedies)
 
 
 def is_background_name(name: str, number: int | None = None) -> bool:
@@ -237,6 +281,20 @@ def read_categories(values: Any, report: Reporter) -> list[dict[str, Any]]:
             message = f"id {record['id']} names both {name_of(first)!r} and {name_of(record)!r}."
             report(rules.REPEATED_CATEGORY_ID, message)
     return list(records.values())
+
+
+def align_names(
+    own: Mapping[int, str],
+    other: Mapping[int, str],
+    report: Reporter,
+    only: Collection[int | None] | None = None,
+) -> dict[int, int]:
+    """For each key of `own`, the key in `other` with the same name. Namesakes are told apart by
+    their keys, where those agree. Only for the keys in `only` is anything more sought."""
+    same = {key: key for key, name in own.items() if other.get(key) == name}
+    sought = {k: name for k, name in own.items() if k not in same and (only is None or k in only)}
+    found = match_names(sought.values(), other, report)
+    return same | {key: found[name] for key, name in sought.items() if name in found}
 
 
 def match_names(

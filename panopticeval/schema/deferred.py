@@ -96,6 +96,6 @@ class FrozenModel:
         """The fields that do not have their defaults."""
         return {name for name in self.defaults if not self._is_default(name, getattr(self, name))}
 
-    def but(self, **changes: Any) -> Self:
+    def replaced(self, **changes: Any) -> Self:
         """A copy with these values, which are not validated."""
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]

@@ -1,7 +1,5 @@
 """The choices that shape a result."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 from collections.abc import Mapping, Sequence
@@ -10,8 +8,10 @@ from typing import Annotated, Any, Literal
 from typing_extensions import TypedDict
 
 from panopticeval.checks.findings import PanopticEvalError, Protocol
+from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.schema import deferred
 from panopticeval.schema.deferred import Check, FrozenModel, Limits
+from panopticeval.schema.keywords import Help
 from panopticeval.schema.metric_table import METRICS
 from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.typedefs import StrPath
@@ -19,23 +19,85 @@ from panopticeval.typedefs import StrPath
 Missing = Literal["error", "empty", "skip"]
 
 
-class ScoringKeywords(TypedDict, total=False):
-    """The fields of `Options`, as callers give them."""
+class RuleKeywords(TypedDict, total=False):
+    missing: Annotated[
+        Missing,
+        Help(
+            "Refuse an image without a prediction, count it as empty, or leave it out.  "
+            "[default: error; for bdd100k, empty]"
+        ),
+    ]
+    merge_stuff: Annotated[bool, Help("Join each stuff category's segments.")]
+    protocol: Annotated[
+        Protocol,
+        Help(
+            "panopticapi reproduces that tool's number on flawed truth. A benchmark's name reads "
+            f"its files and applies its rules: {', '.join(BENCHMARKS)}.",
+            "NAME",
+        ),
+    ]
 
-    protocol: Protocol
-    missing: Missing
-    merge_stuff: bool
-    metrics: str | Sequence[str]
-    iou: str | float | Sequence[float]
-    size_edges: str | Sequence[float] | None
-    dilation_ratio: float
-    max_detections: int | None
-    windows: str | int | Sequence[int]
-    by: str | Sequence[str]
-    attributes: StrPath | Mapping[Any, Mapping[str, Any]] | None
-    groups: StrPath | Mapping[str, Sequence[int | str]] | None
-    min_score: float | None
-    min_area: int
+
+class SizeKeyword(TypedDict, total=False):
+    size_edges: Annotated[
+        str | Sequence[float] | None,
+        Help("Largest small and medium areas.  [default: quartiles]", "A,B"),
+    ]
+
+
+class MetricKeywords(SizeKeyword, total=False):
+    metrics: Annotated[
+        str | Sequence[str], Help(f"Further metrics, from: {', '.join(METRICS)}.", "LIST", True)
+    ]
+    iou: Annotated[
+        str | float | Sequence[float], Help("Further thresholds, between 0 and 1.", "LIST", True)
+    ]
+    dilation_ratio: Annotated[float, Help("Of Boundary PQ.  [default: 0.02]")]
+    max_detections: Annotated[
+        int | None,
+        Help("Of mask AP, for each image and category. COCO's is 100.  [default: all]", "N"),
+    ]
+
+
+class VideoKeyword(TypedDict, total=False):
+    windows: Annotated[
+        str | int | Sequence[int], Help("Frames in each VPQ window.  [default: 1,2,4,6]", "LIST")
+    ]
+
+
+class SliceKeywords(TypedDict, total=False):
+    by: Annotated[
+        str | Sequence[str],
+        Help(
+            "Also score each value of this key of images, or column of --attributes.", "FIELD", True
+        ),
+    ]
+    attributes: Annotated[
+        StrPath | Mapping[Any, Mapping[str, Any]] | None,
+        Help("A .csv with a row for each image.", "FILE"),
+    ]
+    groups: Annotated[
+        StrPath | Mapping[str, Sequence[int | str]] | None,
+        Help(
+            "Means over groups of categories: a .json or .csv, or the word supercategory.", "FILE"
+        ),
+    ]
+
+
+class ThresholdKeywords(TypedDict, total=False):
+    min_score: Annotated[
+        Annotated[float, Limits(allow_inf_nan=False)] | None,
+        Help("Drop predictions that score less.", "S"),
+    ]
+    min_area: Annotated[
+        int, Limits(ge=0, le=1 << 53), Help("Drop predictions of fewer pixels.", "N")
+    ]
+
+
+class ScoringKeywords(
+    RuleKeywords, MetricKeywords, VideoKeyword, SliceKeywords, ThresholdKeywords, total=False
+):
+    """The fields of `Options`, as callers give them. A test holds the two to the same names."""
 
 
 class StyleKeywords(TypedDict, total=False):
@@ -101,13 +163,13 @@ class Options(FrozenModel):
     min_area: Annotated[int, Limits(ge=0, le=1 << 53)] = 0
 
     @classmethod
-    def parse(cls, **keywords: Any) -> Options:
+    def parse(cls, **keywords: Any) -> "Options":
         # Any text will do for these, and importing Pydantic takes longer than slicing does.
         names = [n for n in ("by", "attributes", "groups") if type(keywords.get(n)) is str]
         texts = {name: keywords.pop(name) for name in names}
         texts |= {"by": tuple(_as_sequence(texts["by"]))} if "by" in texts else {}
         try:
-            options = cls.validated(keywords).but(**texts)
+            options = cls.validated(keywords).replaced(**texts)
         except deferred.ValidationError as error:
             problems = (f"{e['loc'][0]}={e['input']!r:.80}: {e['msg']}" for e in error.errors())
             raise PanopticEvalError("Bad option " + "; ".join(problems) + ".") from None
@@ -118,27 +180,32 @@ class Options(FrozenModel):
         benchmark = BENCHMARKS[options.protocol]
         options._check_benchmark()
         by = tuple(dict.fromkeys(options.by + benchmark.by))
-        return options.but(missing=keywords.get("missing", benchmark.missing), by=by)
+        return options.replaced(missing=keywords.get("missing", benchmark.missing), by=by)
 
     def _check_benchmark(self) -> None:
         benchmark = BENCHMARKS[self.protocol]
+        is_below_half = min(self.iou, default=1) < 0.5
         meaningless = {
-            f"--metrics {','.join(self.metrics)}": self.metrics,
-            "--merge-stuff": self.merge_stuff,
-            "--iou below 0.5": min(self.iou, default=1) < 0.5 and not benchmark.assigns,
-            "--groups": self.groups and not benchmark.has_classes,
-            "--min-area": self.min_area and benchmark.is_layered,
-            "--min-score": self.min_score is not None and benchmark.is_layered,
+            Phrase(Option("metrics", ",".join(self.metrics))): self.metrics,
+            Phrase(Option("merge_stuff", True)): self.merge_stuff,
+            Phrase(Option("iou"), " below 0.5"): is_below_half and not benchmark.assigns,
+            Phrase(Option("groups")): self.groups and not benchmark.has_classes,
+            Phrase(Option("min_area")): self.min_area and benchmark.is_layered,
+            Phrase(Option("min_score")): self.min_score is not None and benchmark.is_layered,
         }
-        if asked := next((name for name, given in meaningless.items() if given), None):
-            raise PanopticEvalError(
-                f"{asked} has no meaning under the rules of {self.protocol}. For COCO's rules on "
-                f"the same files, pass --from {self.protocol} and no protocol."
-            )
+        for asked, is_given in meaningless.items():
+            if is_given:
+                as_format = Option("from_format", self.protocol)
+                raise PanopticEvalError(
+                    Phrase(*asked.parts, f" has no meaning under the rules of {self.protocol}."),
+                    Phrase(
+                        "For COCO's rules on the same files, pass ", as_format, " and no protocol."
+                    ),
+                )
         if not benchmark.has_classes:
             require_scipy(f"The protocol {self.protocol}")
 
     @classmethod
-    def among(cls, keywords: Mapping[str, Any]) -> Options:
+    def among(cls, keywords: Mapping[str, Any]) -> "Options":
         """As `parse`, leaving keywords that are not about scoring."""
         return cls.parse(**{k: v for k, v in keywords.items() if k in cls.defaults})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -83,6 +84,7 @@ class _Version1(TypedDict):
     metrics: Annotated[dict[str, int | float | None], AfterValidator(_with_headline)]
     per_class: list[_StoredClass]
     notices: list[Finding]
+    pred_ids: NotRequired[Literal["raw", "names", "from-one", "categories"] | None]
 
 
 @with_config(ConfigDict(extra="allow"))
@@ -99,9 +101,15 @@ _adapter: Any = functools.cache(TypeAdapter)
 def validate_result(document: Any, report: Reporter) -> dict[str, Any]:
     is_second = isinstance(document, dict) and document.get("format_version") == 2
     try:
-        return dict(_adapter(_Version2 if is_second else _Version1).validate_python(document))
+        stored = dict(_adapter(_Version2 if is_second else _Version1).validate_python(document))
     except ValidationError as error:
         path, problem = next(problems(error))
         message = f"is not a result that this version can open: {place(*path)} {problem}"
         remedy = "Save one with panopticeval score GT PRED -o FILE.json, or upgrade to open it."
         raise fatal(report, rules.WRONG_STRUCTURE, message, remedy) from None
+    try:
+        json.dumps(stored, allow_nan=False, default=str)  # as validated: "inf" became a number
+    except ValueError:
+        message = "is damaged: it holds NaN or an infinite number, which no saved result does."
+        raise fatal(report, rules.WRONG_STRUCTURE, message) from None
+    return stored

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-import posixpath
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.formats.folders import PHOTOGRAPH_SUFFIXES, photograph_stem
+from panopticeval.checks.remedies import Option, Phrase, Placeholder
+from panopticeval.formats.images import ImageIndex, split_extension
 from panopticeval.io.spreadsheet import read_rows, spelled_alike
 from panopticeval.metrics.evaluation import UNNAMED
 from panopticeval.schema.options import Options
@@ -21,10 +20,11 @@ _FILE_COLUMNS = ("file_name", "filename", "file", "path")
 _KEY_COLUMNS = ("image_id", *_FILE_COLUMNS, "image", "image_name", "name", "id")
 _ROW_NUMBERS = ("", "#", "index", "unnamed:_0")  # as pandas and others head them
 _AS_FILE = "./"  # starts a key that is a file's name, whatever it looks like
-_WHOLE_NUMBER = re.compile(r"0*([0-9]+)(?:\.0*)?")
 _ABSENT = object()
 
 Rows = dict[str, dict[str, str]]  # by image id or file name, then by field
+
+_CSV_FILE = Placeholder("FILE.csv")
 
 
 def read_attributes(options: Options) -> Rows:
@@ -38,8 +38,11 @@ def read_attributes(options: Options) -> Rows:
     spelled = {fold(name): name for name in columns}
     fields = {f: f if f in columns else spelled[fold(f)] for f in options.by if fold(f) in spelled}
     if not fields:
-        wanted = f"no column {some(options.by)}" if options.by else "no use without --by FIELD"
-        raise PanopticEvalError(f"{source}: {wanted}. Its columns are {some(columns, 20)}.")
+        if options.by:
+            cause = Phrase(f"{source}: no column {some(options.by)}.")
+        else:
+            cause = Phrase(f"{source}: no use without ", Option("by", Placeholder("FIELD")), ".")
+        raise PanopticEvalError(cause, f"Its columns are {some(columns, 20)}.")
     rows: Rows = {}
     for key, row in listed:
         values = {field: _text(row.get(column)) for field, column in fields.items()}
@@ -49,19 +52,20 @@ def read_attributes(options: Options) -> Rows:
 
 
 def attributes_of(
-    options: Options, image_ids: Sequence[ImageId], records: Mapping[str, Record] | None
+    options: Options, image_ids: Sequence[ImageId], records: Sequence[Record] | None
 ) -> dict[str, list[str]]:
-    """For prepared options. `records` holds the truth's `images` by id, if there is a dataset."""
+    """For prepared options. `records` holds their entries in `images`, if there is a dataset."""
     if any(str(image_id).startswith(UNNAMED) for image_id in image_ids):
         raise PanopticEvalError("Slices find each image by its id: pass image_id to each update.")
     rows: Any = options.attributes or {}
     listed: dict[str, str] = next(iter(rows.values()), {})
     if records is None and (unknown := [field for field in options.by if field not in listed]):
         raise PanopticEvalError(
-            f"Nothing gives {some(unknown)} for each image. Pass --attributes FILE.csv with such "
-            "a column. Or build the metric from a dataset whose images have that key."
+            f"Nothing gives {some(unknown)} for each image.",
+            Phrase("Pass ", Option("attributes", _CSV_FILE), " with such a column."),
+            "Or build the metric from a dataset whose images have that key.",
         )
-    known = [(records or {}).get(str(image_id), {}) for image_id in image_ids]
+    known = records or [{}] * len(image_ids)
     matched = _matched_rows(rows, image_ids, known) if rows else []
     return {
         field: [row[field] for row in matched]
@@ -94,25 +98,24 @@ def _matched_rows(
     """Rows name all images in one way: the first under which each has its row."""
     ids = list(map(str, image_ids))
     files = [str(record.get("file_name", i)) for i, record in zip(ids, records, strict=True)]
-    ways: list[tuple[list[str], Callable[[str], str]]] = [
-        (files, _stem),
-        (files, _bare),
-        (ids, _stem),
-    ]
+    keys = list(rows)
+    index = ImageIndex([[key] for key in keys], keys)
+
+    def by_name(names: list[str], *, loose: bool) -> list[int | None]:
+        return [index.only([name], loose=loose) for name in names]
+
+    ways = [by_name(files, loose=False), by_name(files, loose=True), by_name(ids, loose=False)]
     # A number in a file's name need not be its image's id.
-    if not all(
-        key.startswith(_AS_FILE) or key.lower().endswith(PHOTOGRAPH_SUFFIXES) for key in rows
-    ):
-        ways = [(ids, str), (ids, _bare), *ways]
+    if not all(key.startswith(_AS_FILE) or split_extension(key)[1] for key in keys):
+        ways = [list(map(index.with_id, ids)), by_name(ids, loose=True), *ways]
     fewest = ids
-    for names, spell in ways:
-        spelled = {spell(key): row for key, row in rows.items()}
-        wanted = list(map(spell, names))
-        if len(spelled) < len(rows) or len(set(wanted)) < len(wanted):
-            continue  # this spelling no longer tells them apart
-        absent = [i for i, name in zip(ids, wanted, strict=True) if name not in spelled]
-        if not absent:
-            return [spelled[name] for name in wanted]
+    for found in ways:
+        matched = [at for at in found if at is not None]
+        if len(set(matched)) < len(matched):
+            continue  # this way does not tell the images apart
+        if len(matched) == len(ids):
+            return [rows[keys[at]] for at in matched]
+        absent = [i for i, at in zip(ids, found, strict=True) if at is None]
         fewest = min(fewest, absent, key=len)
     raise PanopticEvalError(
         f"The attributes have no row for {counted(len(fewest), 'image')}: {some(fewest)}. Name "
@@ -120,25 +123,15 @@ def _matched_rows(
     )
 
 
-def _stem(name: str) -> str:
-    return photograph_stem(name.removeprefix(_AS_FILE))
-
-
-def _bare(name: str) -> str:
-    """Without folders and suffix, and without the leading zeros that a spreadsheet drops."""
-    stem = posixpath.basename(_stem(name))
-    return number[1] if (number := _WHOLE_NUMBER.fullmatch(stem)) else stem
-
-
 def _from_records(field: str, image_ids: Sequence[ImageId], records: Sequence[Record]) -> list[str]:
     values = [_value(record, field) for record in records]
     absent = [i for i, value in zip(image_ids, values, strict=True) if value is _ABSENT]
     if absent and len(absent) == len(values):
         keys = list(dict.fromkeys(key for record in records for key in record))
-        having = f"Its images have {some(keys, 20)}. " if keys else ""
+        having = f" Its images have {some(keys, 20)}." if keys else ""
         raise PanopticEvalError(
-            f"No image of the truth has the key {field!r}. {having}"
-            "To take it from a spreadsheet, pass --attributes FILE.csv."
+            f"No image of the truth has the key {field!r}.{having}",
+            Phrase("To take it from a spreadsheet, pass ", Option("attributes", _CSV_FILE), "."),
         )
     if absent:
         raise PanopticEvalError(

@@ -11,14 +11,15 @@ from typing_extensions import Unpack
 
 from panopticeval.calls import note_inputs, public
 from panopticeval.checks.findings import Finding, PanopticEvalError, Refused, refuse
-from panopticeval.data.opening import all_refusals, open_predictions, open_truth
-from panopticeval.formats.source import Source
-from panopticeval.io.workers import progress_parts
+from panopticeval.checks.remedies import DIR, Option, Phrase
+from panopticeval.data.opening import open_predictions, open_truth
+from panopticeval.data.run import Run
+from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.reading import Reading
 from panopticeval.schema.options import Options
-from panopticeval.schema.reading import Reading, flag
 from panopticeval.scoring.comparison import RESAMPLES, Comparison, check_resampling, compare_results
 from panopticeval.scoring.result import Result
-from panopticeval.scoring.score import ScoreKeywords, WorkerKeywords, score_opened
+from panopticeval.scoring.score import ScoreKeywords, WorkerKeywords, score_pairing
 from panopticeval.typedefs import StrPath
 
 
@@ -48,7 +49,8 @@ def compare(
         given = {"a_dir": a_dir, "b_dir": b_dir, **keywords, "progress": None, "workers": None}
         if unused := next((name for name, value in given.items() if value is not None), None):
             raise PanopticEvalError(
-                f"{flag(unused)} has no effect on saved results. Score them again with it."
+                Phrase(Option(unused), " has no effect on saved results."),
+                "Score them again with it.",
             )
         if not all(isinstance(path, (str, os.PathLike)) for path in (gt, a)):
             raise PanopticEvalError("Give two paths. compare_results takes results in memory.")
@@ -59,7 +61,7 @@ def compare(
 
 
 class Scored(NamedTuple):
-    predictions: Source
+    predictions: Dataset
     result: Result
 
 
@@ -68,30 +70,33 @@ def score_each(
     sources: Sequence[tuple[StrPath, StrPath | None]],
     keywords: Mapping[str, Any],
     also: Sequence[str] = (),
-) -> tuple[Source, list[Scored]]:
+) -> tuple[Dataset, list[Scored]]:
     """Score each (predictions, PNG folder) against one reading of the truth, adding the
     metrics in `also`. One refusal lists the defects of them all."""
     asked, reading = Options.among(keywords).metrics, Reading.parse(keywords)
     chosen = Options.among({**keywords, "metrics": (*asked, *also)})
     if sources[1:] and reading.pred_dir:
-        raise PanopticEvalError("Each model has its own masks. Pass --a-dir DIR and --b-dir DIR.")
+        raise PanopticEvalError(
+            "Each model has its own masks.",
+            Phrase("Pass ", Option("a_dir", DIR), " and ", Option("b_dir", DIR), "."),
+        )
     if sources[1:] and reading.pred_class_dir:
         raise PanopticEvalError(
-            "--pred-class-dir holds one model's classes. Convert each model's maps first."
+            Phrase(Option("pred_class_dir"), " holds one model's classes."),
+            "Convert each model's maps first.",
         )
-    about_truth: list[Finding] = []
-    with all_refusals(about_truth, chosen.protocol):
-        truth = open_truth(gt, reading, about_truth, with_predictions=True)
+    run = Run(keywords.get("workers"), keywords.get("progress"), keywords.get("executor"))
+    with run.refusing_all(chosen.protocol):
+        truth = open_truth(gt, reading, run, with_predictions=True)
     scored, defects = list[Scored](), list[Finding]()
-    where: dict[str, Any] = {name: keywords.get(name) for name in ("workers", "executor")}
-    parts = progress_parts(keywords.get("progress"), [len(truth)] * len(sources))
-    for (source, folder), progress in zip(sources, parts, strict=True):
-        found, own = about_truth.copy(), reading.but(pred_dir=Path(folder)) if folder else reading
+    passes = run.passes([len(truth)] * len(sources))
+    for (source, folder), own_pass in zip(sources, passes, strict=True):
+        own_run = own_pass.with_findings(*run.findings)
+        own_reading = reading.with_options(pred_dir=Path(folder)) if folder else reading
         try:
-            opened = open_predictions(source, truth, own, found, chosen.missing)
-            result = score_opened(truth, opened, found, chosen, progress=progress, **where)
-            scored.append(Scored(opened, result))
+            pairing = open_predictions(source, truth, own_reading, own_run, chosen.missing)
+            scored.append(Scored(pairing.pred, score_pairing([pairing], chosen, own_run)))
         except Refused as error:
-            defects += found + error.findings
+            defects += own_run.findings + error.findings
     refuse(defects, chosen.protocol)
     return truth, scored

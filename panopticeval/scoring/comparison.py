@@ -14,6 +14,8 @@ import numpy as np
 from panopticeval.calls import public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, ordered
+from panopticeval.checks.remedies import Option, Phrase
+from panopticeval.display import views
 from panopticeval.io.spreadsheet import Table, guarding_inputs, nulls
 from panopticeval.metrics.bootstrap import FEWEST_UNITS, LEVEL, Spread, paired_bootstrap
 from panopticeval.metrics.evaluation import UNNAMED, slices_of
@@ -65,7 +67,11 @@ class Comparison(Displayed):
     def _counts(self) -> tuple[PerImage, PerImage]:
         """With B's categories in A's order."""
         a, b = self.a.counts, self.b.counts
-        return a, b.in_parts_of(self._places_in_a) if a.averaging.by_category else b
+        if a.averaging.by_category:
+            b = b.in_parts_of(self._places_in_a)
+        if a.members[""] != b.members[""]:
+            raise PanopticEvalError("A and B average over different categories. Score both again.")
+        return a, b
 
     @cached_property
     def _places_in_a(self) -> Array:
@@ -206,10 +212,7 @@ class Comparison(Displayed):
         return self.by_category.to_csv()
 
     def __str__(self) -> str:
-        from panopticeval.report.comparison_text import comparison_text
-        from panopticeval.report.terminal import with_notices
-
-        return with_notices(comparison_text(self), self.notices)
+        return views().comparison_text(self)
 
     def __repr__(self) -> str:
         return "Comparison(pq={:+.4f}, low={:+.4f}, high={:+.4f}, p={:.3f})".format(*self.pq)
@@ -242,8 +245,9 @@ def _check_paired(a: Result, b: Result) -> None:
         raise PanopticEvalError("Images are paired by their ids: pass image_id to each update.")
     if in_a != in_b:
         raise PanopticEvalError(
-            f"A and B must cover the same images, but only one has {some(sorted(in_a ^ in_b))}. "
-            "Predict every image. Or score with --missing empty."
+            f"A and B must cover the same images, but only one has {some(sorted(in_a ^ in_b))}.",
+            "Predict every image.",
+            Phrase("Or score with ", Option("missing", "empty"), "."),
         )
     if (first.truth, first.videos) != (second.truth, second.videos):
         raise PanopticEvalError(

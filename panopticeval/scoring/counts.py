@@ -13,7 +13,7 @@ from panopticeval.checks.segments import reconcile
 from panopticeval.core.bands import band_width, bands
 from panopticeval.core.counting import count_pairs, locate, measure
 from panopticeval.core.runs import Runs
-from panopticeval.core.tables import Listing, Overlaps, Pairs, Ragged, totals
+from panopticeval.core.tables import Overlaps, Pairs, Ragged, Segmentation, totals
 from panopticeval.metrics.thresholds import is_dropped
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Options
@@ -60,8 +60,8 @@ def count_image(
         )
     reach = band_width(gt_runs.shape, options.dilation_ratio)
     return pairs, count_pairs(
-        bands(gt_runs, reach, keep_void=True, slot="gt band"),
-        bands(pred_runs, reach, keep_void=False, slot="pred band"),
+        bands(gt_runs, reach, keep_void=True),
+        bands(pred_runs, reach, keep_void=False),
     )
 
 
@@ -117,12 +117,12 @@ def _band_pairs(sides: Sequence[Ragged], found: Ragged) -> Pairs:
     return Pairs(gt, pred, found.rows[:, 2].copy())
 
 
-def above_thresholds(pred: Listed, categories: Categories, options: Options) -> Listing:
+def above_thresholds(pred: Listed, categories: Categories, options: Options) -> Segmentation:
     """Without the entries that the thresholds will drop, which must not join the others."""
     areas, segments = measure(pred.runs).area_by_id(), pred.segments.copy()
     segments["area"] = [areas.get(segment_id, 0) for segment_id in segments["id"].tolist()]
     dropped = is_dropped(segments, categories, options.min_score, options.min_area)
-    return Listing(pred.runs, segments[~dropped])
+    return Segmentation(pred.runs, segments[~dropped])
 
 
 def _stuff_joined(mask: Listed, is_stuff: Array, *, crowds_apart: bool) -> Runs:

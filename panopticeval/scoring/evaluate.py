@@ -16,25 +16,28 @@ from typing_extensions import Unpack
 from panopticeval.calls import note_inputs, public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import (
+    RULES,
     Finding,
     PanopticEvalError,
     Refused,
     Reporter,
+    located,
     ordered,
     settle,
 )
+from panopticeval.checks.remedies import DIR, FILE, Option, Phrase
 from panopticeval.core.counting import measure
 from panopticeval.core.runs import Runs, runs_from_array
-from panopticeval.data.dataset import PanopticDataset
-from panopticeval.data.opening import all_refusals, open_truth
-from panopticeval.data.panoptic import Panoptic
-from panopticeval.data.photographs import Photographs
-from panopticeval.data.writer import PanopticWriter
-from panopticeval.formats.source import Source
+from panopticeval.data.opening import open_truth
+from panopticeval.data.panoptic_dataset import PanopticDataset
+from panopticeval.data.run import Run
+from panopticeval.formats.coco_panoptic.writer import PanopticWriter
+from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.panoptic import Panoptic
+from panopticeval.formats.reading import DatasetKeywords, Reading
 from panopticeval.io.files import is_file, open_binary
 from panopticeval.schema.categories import check_known
 from panopticeval.schema.options import ScoringKeywords
-from panopticeval.schema.reading import DatasetKeywords, Reading
 from panopticeval.scoring.counts import report_sizes
 from panopticeval.scoring.model_labels import LabelRule
 from panopticeval.scoring.models import Model, as_model
@@ -76,8 +79,8 @@ def evaluate(
     has_masks = truth.file is None or truth.file.is_annotated
     if not has_masks and save is None:
         raise PanopticEvalError(
-            f"{truth.path} lists images without annotations, so there is nothing to score. To "
-            "write predictions for them, pass --save FILE."
+            f"{truth.path} lists images without annotations, so there is nothing to score.",
+            Phrase("To write predictions for them, pass ", Option("save", FILE), "."),
         )
     scoring: Any = {k: v for k, v in options.items() if k in ScoringKeywords.__annotations__}
     if not has_masks and (scoring.get("min_score") or scoring.get("min_area")):
@@ -93,7 +96,7 @@ def evaluate(
     resized: list[ImageId] = []
     with writer or contextlib.nullcontext():
         for done, (at, size, pred) in enumerate(_predictions(predictor, truth, photographs), 1):
-            image_id, entry = truth.image_ids[at], truth.image(at)
+            image_id, entry = truth.images.ids[at], truth.images.records[at]
             if has_masks:
                 shape = metric.truth_shape(at)
             else:
@@ -133,7 +136,7 @@ class _SinglePass(PanopticQuality):
 
 
 class _Opened(PanopticDataset):
-    def __init__(self, source: Source, notices: list[Finding]) -> None:
+    def __init__(self, source: Dataset, notices: list[Finding]) -> None:
         self.source, self.notices = source, notices
 
 
@@ -141,50 +144,51 @@ def open_data(data: StrPath | PanopticDataset, options: Mapping[str, Any]) -> Pa
     """A dataset that may be only a list of images, and that knows any `image_dir`."""
     reading = Reading.parse(options, unannotated=True)
     if not isinstance(data, PanopticDataset):
-        findings: list[Finding] = []
-        with all_refusals(findings):
-            source = open_truth(data, reading, findings)
-        return _Opened(source, settle(findings))
-    if late := sorted(reading.given - {"image_dir", "unannotated"}):
+        run = Run()
+        with run.refusing_all():
+            truth = open_truth(data, reading, run)
+        return _Opened(truth, settle(run.findings))
+    late = sorted(reading.options.keys() - {"image_dir"})
+    if late:
         raise PanopticEvalError(f"The dataset is open already, so give {late[0]} when opening it.")
-    source = data.source
+    truth = data.source
     if reading.image_dir is not None:
-        source = replace(source, image_folders=[reading.image_dir])
-        source.photographs = Photographs(source)
-    note_inputs(source.files)
-    return _Opened(source, data.notices)
+        truth = replace(truth, image_folders=[reading.image_dir])
+    note_inputs(truth.files)
+    return _Opened(truth, data.notices)
 
 
-def find_photographs(truth: Source) -> list[Path]:
+def find_photographs(truth: Dataset) -> list[Path]:
     """Each image's photograph. All are sought first, so that a long run does not fail late."""
     if not truth.image_folders:
         raise PanopticEvalError(
-            f"No folder of photographs is known for {truth.path}. Name it in data.yaml, as "
-            f"'{truth.split or 'val'}: images'. Or pass --image-dir DIR."
+            f"No folder of photographs is known for {truth.path}.",
+            f"Name it in data.yaml, as '{truth.split or 'val'}: images'.",
+            Phrase("Or pass ", Option("image_dir", DIR), "."),
         )
-    paths = [truth.image_path(index) for index in range(len(truth.image_ids))]
+    paths = [truth.image_path(index) for index in range(len(truth.images.ids))]
     found = [path for path in paths if path is not None and is_file(path)]
     if len(found) < len(paths):
         index = next(at for at, path in enumerate(paths) if path is None or not is_file(path))
         where = paths[index] or "the JSON's images has no file_name for it"
         raise PanopticEvalError(
             f"{len(paths) - len(found):,} of {len(paths):,} photographs are absent, such as that "
-            f"of image {truth.image_ids[index]!r}: {where}."
+            f"of image {truth.images.ids[index]!r}: {where}."
         )
     return found
 
 
 def _predictions(
-    model: Model, truth: Source, paths: list[Path]
+    model: Model, truth: Dataset, paths: list[Path]
 ) -> Iterator[tuple[int, tuple[int, int], Panoptic]]:
     """Each image's place, its photograph's width and height, and its prediction."""
 
     def size_of(at: int) -> tuple[int, int]:
-        with _photograph(paths[at], truth.image_ids[at]) as stored:
+        with _photograph(paths[at], truth.images.ids[at]) as stored:
             return stored.size
 
     def pixels_of(at: int) -> Image.Image:
-        with _photograph(paths[at], truth.image_ids[at]) as stored:
+        with _photograph(paths[at], truth.images.ids[at]) as stored:
             if stored.mode[0] not in "IF":
                 return stored.convert("RGB")
             if not model.takes_any_depth:  # converting would turn nearly every pixel white
@@ -197,16 +201,25 @@ def _predictions(
     for at in range(len(paths)):
         groups.setdefault(most > 1 and size_of(at), []).append(at)
     for batch in (g[at : at + most] for g in groups.values() for at in range(0, len(g), most)):
-        images, ids = list(map(pixels_of, batch)), [truth.image_ids[at] for at in batch]
+        images, ids = list(map(pixels_of, batch)), [truth.images.ids[at] for at in batch]
         sizes = [image.size for image in images]
         try:
             preds = model.predict(images)
         except Refused as error:
-            raise Refused([replace(found, image_id=ids[0]) for found in error.findings]) from None
+            raise _refusal_of_image(ids[0], error) from None
         except PanopticEvalError as error:
             where = " or ".join(map(str, ids))
-            raise PanopticEvalError(f"The model's output for image {where}: {error}") from None
+            raise located(f"The model's output for image {where}: ", error) from None
         yield from zip(batch, sizes, preds, strict=True)
+
+
+def _refusal_of_image(image_id: ImageId, error: Refused) -> Refused:
+    """A model does not know the id of the image whose output was refused, so report it here."""
+    findings: list[Finding] = []
+    for defect in error.findings:
+        report = Reporter(findings, defect.side, defect.file)
+        report(RULES[defect.code], defect.message, image_id, defect.segment_id, defect.remedies)
+    return Refused(findings)
 
 
 @contextlib.contextmanager
@@ -243,15 +256,15 @@ def _resized(pred: Panoptic, shape: tuple[int, ...], image_id: ImageId) -> Panop
     return Panoptic.from_runs(runs, [e for e in pred.segments_info if e["id"] in present])
 
 
-def _save(writer: PanopticWriter, pred: Panoptic, truth: Source, index: int) -> None:
+def _save(writer: PanopticWriter, pred: Panoptic, truth: Dataset, index: int) -> None:
     raw = dict(zip(truth.categories.memory_ids, truth.categories.ids, strict=True))
     check_known((entry["category_id"] for entry in pred.segments_info), raw)
     entries = [{**entry, "category_id": raw[entry["category_id"]]} for entry in pred.segments_info]
-    image_id = truth.image_ids[index]
+    image_id = truth.images.ids[index]
     writer.add(
         Panoptic.from_runs(pred.runs, entries),
         image_id,
-        file_name=f"{truth.stem(index)}.png",
-        image=truth.images.get(str(image_id)),
+        file_name=f"{truth.images.stem(index)}.png",
+        image=truth.images.records[index] or None,
         position=index,
     )

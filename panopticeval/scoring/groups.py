@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
+from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.io.files import read_json
 from panopticeval.io.spreadsheet import read_rows, spelled_alike
 from panopticeval.metrics.pq import groups as standard_groups
 from panopticeval.metrics.variants import SIZES
-from panopticeval.schema.categories import Categories, match_names
+from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Options
 from panopticeval.text import fold, shown, some
 
@@ -56,7 +57,9 @@ def _from_file(path: str) -> Any:
     if suffix == ".json":
         return read_json(path, Reporter([], file=path))
     if suffix not in (".csv", ".tsv"):
-        raise PanopticEvalError(f"--groups is supercategory, or a .json or .csv file, not {path}.")
+        raise PanopticEvalError(
+            Phrase(Option("groups"), f" is supercategory, or a .json or .csv file, not {path}.")
+        )
     header, rows = read_rows(path, expected=["group"])
     columns = list(map(fold, header))
     key = next((name for name in _CATEGORY_COLUMNS if name in columns), None)
@@ -72,12 +75,8 @@ def _from_file(path: str) -> Any:
 
 def _ids(members: Any, group: str, categories: Categories) -> tuple[int, ...]:
     """A number is a raw id. Text is a name or, failing that, a raw id."""
-    report = Reporter([])
-    named = match_names([m for m in members if isinstance(m, str)], categories.name_by_id, report)
-    if report.findings:
-        raise Refused(report.findings)
-    by_text = {str(category_id): category_id for category_id in categories.ids}
-    ids = [named[m] if isinstance(m, str) and m in named else by_text.get(str(m)) for m in members]
+    found = categories.find(member for member in members if isinstance(member, (str, int)))
+    ids = [found.get(m) if isinstance(m, (str, int)) else None for m in members]
     if None in ids:
         raise PanopticEvalError(
             f"The group {group!r} has {shown(members[ids.index(None)])}, which is not the name or "

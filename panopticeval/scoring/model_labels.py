@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from panopticeval.calls import note_inputs
 from panopticeval.checks.findings import PanopticEvalError, Reporter, refuse
+from panopticeval.checks.remedies import FILE, Option, Phrase
 from panopticeval.io.files import read_json
 from panopticeval.schema.categories import Categories, match_names
 from panopticeval.text import shown, some
@@ -20,6 +21,8 @@ log = logging.getLogger("panopticeval")
 Labels = dict[int, int | None]  # a class's category id, as a Panoptic has it; None is void
 LabelRule = Literal["names", "raw", "index"]
 _MEANINGS = {"index": "the categories in their order", "raw": "the truth's category ids"}
+_BY_NAMES = Phrase("Pass ", Option("labels", "names"), ".")
+_IF_LACKING = Phrase("If the model does lack them, pass ", Option("partial_labels", True), ".")
 
 
 def resolve_labels(
@@ -38,24 +41,25 @@ def resolve_labels(
         for name, labels in numbered.items()
         if not _lacking(labels, known) and not _contradicted(labels, named)
     ]
-    advice = "To give each class a category yourself, pass --labels FILE."
+    advice = Phrase("To give each class a category yourself, pass ", Option("labels", FILE), ".")
     if fitting:
-        advice = f"Its classes fit {_MEANINGS[fitting[0]]}: pass --labels {fitting[0]}."
+        meaning = _MEANINGS[fitting[0]]
+        advice = Phrase(f"Its classes fit {meaning}: pass ", Option("labels", fitting[0]), ".")
     labels: Labels
     if rule in (None, "names"):
         if report.findings:
-            raise PanopticEvalError(f"Of the model's labels, {report.findings[0].message} {advice}")
+            raise PanopticEvalError(f"Of the model's labels, {report.findings[0].message}", advice)
         labels = dict(named)
     elif rule in numbered:
         labels = dict(numbered[str(rule)])
         if rule == "index" and not labels:
-            raise PanopticEvalError(f"{_counts(len(id2label), known)} {advice}")
+            raise PanopticEvalError(_counts(len(id2label), known), advice)
         if wrong := _contradicted(labels, named):
             name = known.names[known.memory_ids.index(labels[wrong[0]])]
             raise PanopticEvalError(
                 f"The model's classes are not {_MEANINGS[str(rule)]}: its class {wrong[0]} is "
-                f"{id2label[wrong[0]]!r}, and would be scored as {name!r}. "
-                + (advice if _lacking(named, known) else "Pass --labels names.")
+                f"{id2label[wrong[0]]!r}, and would be scored as {name!r}.",
+                advice if _lacking(named, known) else _BY_NAMES,
             )
     else:
         labels = _from_file(rule, id2label, known)
@@ -63,13 +67,12 @@ def resolve_labels(
         message = f"The model has no label for {some(lacking)}."
         # Where a rule fits all classes, dropping those with other names would lower the score.
         if fitting and not (partial and rule is not None):
-            raise PanopticEvalError(f"{message} {advice}")
+            raise PanopticEvalError(message, advice)
         if not labels or not partial:
             spare = [name for label, name in id2label.items() if label not in labels]
-            raise PanopticEvalError(
-                f"{message} Its labels without a category: {some(spare) or 'none'}. {advice}"
-                + " If the model does lack them, pass --partial-labels." * bool(labels)
-            )
+            cause = f"{message} Its labels without a category: {some(spare) or 'none'}."
+            remedies = [advice, _IF_LACKING] if labels else [advice]
+            raise PanopticEvalError(cause, *remedies)
         log.warning("%s Their segments count as missed.", message)
     return dict.fromkeys(id2label) | labels if partial else labels
 
@@ -85,7 +88,8 @@ def labels_by_index(count: int, categories: Any) -> dict[int, int]:
     """For a model of `count` classes, of which class `i` is the `i`th category."""
     if not (labels := _by_index(count, categories)):
         counts = _counts(count, Categories.of(categories))
-        raise PanopticEvalError(f"{counts} Give each class its category id, with labels=.")
+        remedy = Phrase("Give each class its category id, with ", Option("labels"), ".")
+        raise PanopticEvalError(counts, remedy)
     return labels
 
 
@@ -137,7 +141,9 @@ def _from_file(path: Any, id2label: Mapping[int, str], categories: Categories) -
     """A JSON object from a class's number or name to a category's name, raw id or null; or a
     list of those, in the order of the classes."""
     if not isinstance(path, (str, os.PathLike)) or not Path(path).is_file():
-        raise PanopticEvalError(f"--labels is names, raw, index or a JSON file, not {path!r}.")
+        raise PanopticEvalError(
+            Phrase(Option("labels"), f" is names, raw, index or a JSON file, not {path!r}.")
+        )
     note_inputs(lambda: [path])
     report = Reporter([], file=path)
     given = read_json(path, report)

@@ -9,7 +9,8 @@ from typing import Any
 from PIL.Image import Image
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.data.panoptic import Panoptic, as_panoptic, with_only
+from panopticeval.checks.remedies import Option, Phrase
+from panopticeval.formats.panoptic import Panoptic, as_panoptic, with_only
 from panopticeval.schema.categories import Categories, check_known
 from panopticeval.scoring.model_labels import resolve_labels
 from panopticeval.typedefs import Record, StrPath
@@ -77,8 +78,8 @@ class _LibreYolo(Model):
 
     def _relabelled(self, panoptic: Panoptic) -> Panoptic:
         entries = panoptic.segments_info
-        advice = "To count it as void, pass --partial-labels."
-        check_known((entry["category_id"] for entry in entries), self._labels, advice)
+        remedy = Phrase("To count it as void, pass ", Option("partial_labels", True), ".")
+        check_known((entry["category_id"] for entry in entries), self._labels, remedy)
         for entry in entries:
             entry["category_id"] = self._labels[entry["category_id"]]
         return with_only(panoptic, [entry for entry in entries if entry["category_id"] is not None])

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, fatal
+from panopticeval.display import views
 from panopticeval.io.files import read_json
 from panopticeval.io.saving import Savable
 from panopticeval.io.spreadsheet import Table, csv_text, guarding_inputs, nulls
@@ -33,9 +34,7 @@ class Displayed(Savable):
     forms: ClassVar = {".json": "to_json", ".csv": "to_csv"}
 
     def _repr_html_(self) -> str:
-        from panopticeval.report.templating import notebook_html
-
-        return notebook_html(self)
+        return views().scores_html(self)
 
 
 class Group(NamedTuple):
@@ -99,7 +98,13 @@ class PerClass:
         return self._by_id[found[key]]
 
     def __contains__(self, key: object) -> bool:
-        return any(key in (row.id, row.name) for row in self._rows)
+        if not isinstance(key, str):
+            return key in self._by_id
+        try:
+            self[key]
+        except KeyError:
+            return False
+        return True
 
     def __iter__(self) -> Iterator[ClassResult]:
         return iter(self._rows)
@@ -194,7 +199,7 @@ class Result(Displayed):
         if self.evaluation is None:
             raise PanopticEvalError(
                 "A result opened from JSON has no segments to explain. Score again, or read "
-                "details['errors'] if it was saved with --metrics errors."
+                "details['errors'] if it was saved with the metric errors."
             )
         if self.official:
             protocol = self.evaluation.options.protocol
@@ -245,6 +250,8 @@ class Result(Displayed):
                 counts = PerImage.from_dict(stored.pop("counts"), image_ids, averaging)
                 if averaging.by_category and counts.terms.part_count != len(stored["per_class"]):
                     raise ValueError("its counts do not fit its categories")
+                if any(map(math.isinf, counts.pq)):
+                    raise ValueError("its counts give an infinite PQ")
             except (ValueError, OverflowError, zlib.error) as error:
                 raise fatal(report, rules.WRONG_STRUCTURE, f"is damaged: {error}.") from None
         rows = []
@@ -272,9 +279,7 @@ class Result(Displayed):
         )
 
     def __str__(self) -> str:
-        from panopticeval.report.terminal import result_text, with_notices
-
-        return with_notices(result_text(self), self.notices)
+        return views().result_text(self)
 
     def __repr__(self) -> str:
         scores = f"pq={self.pq:.4f}, sq={self.sq:.4f}, rq={self.rq:.4f}"

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from typing_extensions import TypedDict, Unpack
@@ -14,15 +14,16 @@ from typing_extensions import TypedDict, Unpack
 from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse
 from panopticeval.core.runs import Runs
-from panopticeval.core.tables import Listing, Overlaps, Ragged
-from panopticeval.data.batches import listed_rows, map_batches, read_batch
-from panopticeval.data.opening import all_refusals, open_predictions, open_truth
-from panopticeval.formats.journal import Journal
-from panopticeval.formats.source import Source
+from panopticeval.core.tables import Overlaps, Ragged, Segmentation
+from panopticeval.data.batches import Batch, map_batches
+from panopticeval.data.opening import open_predictions, open_truth
+from panopticeval.data.pairing import Pairing
+from panopticeval.data.run import Run
+from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.reading import ImagesKeyword, PairKeywords, Reading
 from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.protocols import rules_of
 from panopticeval.schema.options import Options, ScoringKeywords
-from panopticeval.schema.reading import ImagesKeyword, PairKeywords, Reading
 from panopticeval.scoring.counts import (
     NO_PAIRS,
     Counts,
@@ -33,7 +34,7 @@ from panopticeval.scoring.counts import (
 )
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.summary import image_attributes, prepare_options, summarise
-from panopticeval.typedefs import Array, Progress, StrPath
+from panopticeval.typedefs import Progress, StrPath
 
 
 class WorkerKeywords(TypedDict, total=False):
@@ -63,94 +64,88 @@ def score(
     `options` are those of the command. Images are read on `workers` threads, or by `executor`.
     Raises `Refused`, listing every defect, where the files would give a wrong number.
     """
-    chosen, reading = Options.among(options), Reading.parse(options).but(json_workers=workers)
-    findings: list[Finding] = []
-    with all_refusals(findings, chosen.protocol):
-        truth = open_truth(gt, reading, findings, with_predictions=True)
-        predictions = open_predictions(pred, truth, reading, findings, chosen.missing)
-    where: Any = {"workers": workers, "executor": executor, "progress": progress}
-    return score_opened(truth, predictions, findings, chosen, **where, last_use=True)
+    chosen, reading = Options.among(options), Reading.parse(options)
+    run = Run(workers, progress, executor)
+    return score_pairing([_open(gt, pred, reading, chosen, run)], chosen, run)
 
 
-def score_opened(
-    truth: Source,
-    pred: Source,
-    findings: list[Finding],
-    options: Options,
-    *,
-    workers: int | None = None,
-    executor: Executor | None = None,
-    progress: Progress | None = None,
-    last_use: bool = False,
-) -> Result:
-    """As `score`, for files already opened; `findings` holds what opening them found.
+def _open(gt: StrPath, pred: StrPath, reading: Reading, options: Options, run: Run) -> Pairing:
+    with run.refusing_all(options.protocol):
+        truth = open_truth(gt, reading, run, with_predictions=True)
+        return open_predictions(pred, truth, reading, run, options.missing)
 
-    On their `last_use`, the sources give up their tables as soon as those are done with.
+
+def score_pairing(handed_over: list[Pairing], options: Options, run: Run) -> Result:
+    """As `score`, for files that are open; the run holds what opening them found.
+
+    The pairing is taken out of its list, so that its large tables need not outlive the counting.
     """
-    options = prepare_options(options, truth.categories)
-    chosen, needed = np.arange(len(truth)), dict[str, list[str]]()
-    if (rules := rules_of(options.protocol)) is not None:
-        chosen, needed = rules.choose(truth, pred, options, pred.reporter(findings))
-    if options.missing == "skip":
-        chosen = chosen[pred.places[chosen] >= 0]
-    if len(chosen) < len(truth):
-        truth, pred = truth.take(chosen), pred.take(chosen)
-    if not len(truth):
-        refuse(findings, options.protocol)
-        raise PanopticEvalError(f"{pred.path} predicts none of the truth's images.")
-    attributes = image_attributes(options, truth.image_ids, truth)
-    attributes |= {name: [values[at] for at in chosen] for name, values in needed.items()}
-
-    def gathered(parts: Iterable[tuple[Overlaps, list[Finding]]]) -> Iterator[Overlaps]:
-        for part, found in parts:
-            findings.extend(found)
-            yield part
-        if last_use:
-            truth.segments = pred.segments = None
-
-    if last_use and truth.file and pred.file and truth.photographs is None:
-        truth.images.clear()  # only other formats need them to read a mask
-    work = partial(_overlaps, options)
-    parts = map_batches(
-        work, truth, pred, workers=workers, executor=executor, progress=progress, forkable=True
-    )
+    pairing = handed_over.pop()
+    categories, details = pairing.truth.categories, {"pred_ids": pairing.id_reading}
+    reports = pairing.truth.reporter(run.findings), pairing.pred.reporter(run.findings)
+    options = prepare_options(options, categories)
+    pairing, attributes = _chosen(pairing, options, reports[1])
+    videos = pairing.truth.images.videos
+    sides = [_for_counting(pairing.truth), _for_counting(pairing.pred)]
+    parts = map_batches(partial(_overlaps, options), sides, run, forkable=True)
+    del pairing, sides
     with contextlib.closing(parts):  # also where Ctrl-C falls between two parts
-        overlaps = Overlaps.join(gathered(parts))
-    evaluation = Evaluation(overlaps, truth.categories, options, truth.videos, attributes)
-    details = {"pred_ids": pred.id_reading}
-    return summarise(evaluation, truth.reporter(findings), pred.reporter(findings), details)
+        overlaps = Overlaps.join(_gathered(parts, run.findings))
+    evaluation = Evaluation(overlaps, categories, options, videos, attributes)
+    return summarise(evaluation, *reports, details)
 
 
-def _overlaps(options: Options, truth: Source, pred: Source) -> tuple[Overlaps, list[Finding]]:
-    findings: list[Finding] = []
-    reports = truth.reporter(findings), pred.reporter(findings)
-    pairs, bands, gt_parts, pred_parts = [], [], [], []
-    sides = read_batch(truth, Journal(reports[0])), read_batch(pred, Journal(reports[1]))
-    for at, (gt, guess) in enumerate(zip(*sides, strict=True)):
-        gt_parts.append(None if gt is None else gt.segments)
-        pred_parts.append(None if guess is None else guess.segments)
-        counted, banded = _count(gt, guess, pred, at, options, reports[1])
+def _chosen(
+    pairing: Pairing, options: Options, report: Reporter
+) -> tuple[Pairing, dict[str, list[str]]]:
+    """The images that are scored, and their values of the fields to slice by."""
+    chosen, needed = np.arange(len(pairing)), dict[str, list[str]]()
+    rules = rules_of(options.protocol)
+    if rules is not None:
+        chosen, needed = rules.choose(pairing, options, report)
+    if options.missing == "skip":
+        chosen = chosen[pairing.is_predicted[chosen]]
+    if len(chosen) < len(pairing):
+        pairing = pairing.take(chosen.tolist())
+    if not len(pairing):
+        refuse(report.findings, options.protocol)
+        raise PanopticEvalError(f"{pairing.pred.path} predicts none of the truth's images.")
+    images = pairing.truth.images
+    attributes = image_attributes(options, images.ids, images.records)
+    attributes |= {name: [values[at] for at in chosen] for name, values in needed.items()}
+    return pairing, attributes
+
+
+def _for_counting(dataset: Dataset) -> Dataset:
+    """Only other formats than panoptic JSON need an image's entry to read its mask."""
+    if dataset.file is None:
+        return dataset
+    images = replace(dataset.images, records=[{}] * len(dataset))
+    return replace(dataset, images=images, all_images=None)
+
+
+def _gathered(
+    parts: Iterable[tuple[Overlaps, list[Finding]]], findings: list[Finding]
+) -> Iterator[Overlaps]:
+    for part, found in parts:
+        findings.extend(found)
+        yield part
+
+
+def _overlaps(options: Options, truth: Batch, pred: Batch) -> tuple[Overlaps, list[Finding]]:
+    pairs, bands = [], []
+    for at, (gt, guess) in enumerate(zip(truth.masks(), pred.masks(), strict=True)):
+        if gt is not None and guess is None:
+            guess = Segmentation(Runs.filled(gt.runs.shape), gt.segments[:0])
+        if gt is not None and guess is not None and gt.runs.shape == guess.runs.shape:
+            counted, banded = count_image(gt, guess, truth.categories, options)
+        else:  # the image is refused, but each mask's ids can still be checked on their own
+            counted, banded = count_apart(gt, guess), NO_PAIRS
+            if gt is not None and guess is not None:
+                report_sizes(gt.runs, guess.runs, truth.images.ids[at], pred.about_mask(at))
         pairs.append(counted)
         bands.append(banded)
-    rows = listed_rows(truth, gt_parts), listed_rows(pred, pred_parts)
-    counts = Counts(truth.image_ids, *rows, Ragged.of(pairs), Ragged.of(bands))
-    return link(counts, truth.categories, options, *reports), findings
-
-
-def _count(
-    gt: Listing | None,
-    pred: Listing | None,
-    batch: Source,
-    at: int,
-    options: Options,
-    pred_report: Reporter,
-) -> tuple[Array, Array]:
-    if gt is not None and pred is None:
-        pred = Listing(Runs.filled(gt.runs.shape), gt.segments[:0])
-    if gt is not None and pred is not None:
-        if gt.runs.shape == pred.runs.shape:
-            return count_image(gt, pred, batch.categories, options)
-        about_mask = pred_report.about(batch.mask_path(at) or batch.path)
-        report_sizes(gt.runs, pred.runs, batch.image_ids[at], about_mask)
-    # The image is refused, but each mask's ids can still be checked on their own.
-    return count_apart(gt, pred), NO_PAIRS
+    tables = truth.segments, pred.segments, Ragged.of(pairs), Ragged.of(bands)
+    counts = Counts(truth.images.ids, *tables)
+    overlaps = link(counts, truth.categories, options, truth.report, pred.report)
+    return overlaps, truth.report.findings + pred.report.findings

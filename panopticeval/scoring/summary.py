@@ -12,10 +12,10 @@ import numpy as np
 from panopticeval.calls import note_inputs
 from panopticeval.checks import hints
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse, settle
+from panopticeval.checks.remedies import Option
 from panopticeval.checks.segments import check_declared_areas, check_groups
 from panopticeval.checks.tracks import check_stuff_ids, check_tracks
 from panopticeval.core.matching import match, without_void
-from panopticeval.formats.source import Source
 from panopticeval.io.spreadsheet import nulls
 from panopticeval.metrics.evaluation import Evaluation, Figures, slices_of
 from panopticeval.metrics.pq import Tally, groups, mean, qualities, tally
@@ -26,7 +26,7 @@ from panopticeval.schema.metric_table import METRICS, THRESHOLDS, VIDEO
 from panopticeval.schema.options import Options
 from panopticeval.scoring.result import ClassResult, PerClass, Result
 from panopticeval.scoring.signature import signature
-from panopticeval.typedefs import ImageId
+from panopticeval.typedefs import ImageId, Record
 
 if TYPE_CHECKING:
     from panopticeval.protocols.base import Official
@@ -47,18 +47,18 @@ def prepare_options(options: Options, categories: Categories) -> Options:
         from panopticeval.scoring.attributes import read_attributes
 
         read["attributes"] = read_attributes(options)
-    return options.but(**read)
+    return options.replaced(**read)
 
 
 def image_attributes(
-    options: Options, image_ids: Sequence[ImageId], truth: Source | None
+    options: Options, image_ids: Sequence[ImageId], records: Sequence[Record] | None
 ) -> dict[str, list[str]]:
     """Each image's value of each field that the prepared options slice by."""
     if not options.by:
         return {}
     from panopticeval.scoring.attributes import attributes_of
 
-    return attributes_of(options, image_ids, None if truth is None else truth.images)
+    return attributes_of(options, image_ids, records)
 
 
 def check_options(options: Options, categories: Categories) -> None:
@@ -83,7 +83,7 @@ def summarise(
     refuse(gt_report.findings, options.protocol)
     if options.min_score is not None:
         require_scores(
-            evaluation.overlaps.pred, evaluation.overlaps.image_ids, categories, "--min-score"
+            evaluation.overlaps.pred, evaluation.overlaps.image_ids, categories, Option("min_score")
         )
     if options.min_score is not None or options.min_area:
         least = options.min_score, options.min_area

@@ -11,6 +11,9 @@ from typing_extensions import Unpack
 
 from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, PanopticEvalError
+from panopticeval.checks.remedies import Option, Phrase
+from panopticeval.display import views
+from panopticeval.formats.reading import ImagesKeyword, PairKeywords
 from panopticeval.io.saving import Savable
 from panopticeval.io.spreadsheet import nulls
 from panopticeval.metrics.evaluation import Evaluation, id_ranks
@@ -18,7 +21,6 @@ from panopticeval.metrics.pq import means, tally
 from panopticeval.metrics.threshold_search import Candidates, best_thresholds
 from panopticeval.metrics.thresholds import erased, is_dropped, require_scores
 from panopticeval.schema.options import Missing
-from panopticeval.schema.reading import ImagesKeyword, PairKeywords
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.score import WorkerKeywords, score
 from panopticeval.typedefs import Array, StrPath
@@ -56,9 +58,7 @@ class Tuning(Savable):
         }
 
     def __str__(self) -> str:
-        from panopticeval.report.terminal import tuning_text, with_notices
-
-        return with_notices(tuning_text(self), self.notices)
+        return views().tuning_text(self)
 
 
 class TuneKeywords(PairKeywords, ImagesKeyword, WorkerKeywords, total=False):
@@ -83,9 +83,8 @@ def tune_result(result: Result, *, area_only: bool = False) -> Tuning:
     evaluation = _tunable(result)
     overlaps, categories = evaluation.overlaps, evaluation.categories
     if not area_only:
-        require_scores(
-            overlaps.pred, overlaps.image_ids, categories, "Tuning", "Or pass --area-only."
-        )
+        remedy = Phrase("Or pass ", Option("area_only", True), ".")
+        require_scores(overlaps.pred, overlaps.image_ids, categories, "Tuning", remedy)
     found = Candidates.of(evaluation, use_scores=not area_only)
     gt, pred = overlaps.gt, overlaps.pred
     objects = ~gt.rows["crowd"] & ~categories.is_background[gt.rows["category"]]

@@ -12,15 +12,17 @@ from typing_extensions import Unpack
 from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, refuse, settle
 from panopticeval.core.tables import Ragged, codes_of
-from panopticeval.data.batches import map_batches, measure_batch
-from panopticeval.data.opening import all_refusals, open_truth
-from panopticeval.formats.source import Source
+from panopticeval.data.batches import Batch, map_batches
+from panopticeval.data.checking import check_batch, measure_masks
+from panopticeval.data.opening import open_truth
+from panopticeval.data.run import Run
+from panopticeval.data.splits import ALL, Splits, distinct
+from panopticeval.display import views
+from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.reading import DatasetKeywords, Reading
 from panopticeval.io.saving import Savable
 from panopticeval.io.spreadsheet import nulls
-from panopticeval.io.workers import progress_parts
 from panopticeval.schema.categories import Categories, positions
-from panopticeval.schema.reading import DatasetKeywords, Reading
-from panopticeval.tools.all_splits import ALL, asks_for_all, distinct, open_all_splits
 from panopticeval.tools.merge.uniting import unite
 from panopticeval.typedefs import Array, Progress, StrPath
 
@@ -63,9 +65,7 @@ class Stats(Savable):
 
     def to_html(self, name: str = "the dataset") -> str:
         """A page that loads nothing, with any splits side by side."""
-        from panopticeval.report.stats_page import stats_page
-
-        return stats_page(self, name)
+        return views().stats_page(self, name)
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": 1, **asdict(self, dict_factory=lambda items: nulls(dict(items)))}
@@ -86,43 +86,43 @@ def stats(
 
     Refuses a truth that `score` would.
     """
-    reading, findings = Reading.parse(options).but(json_workers=workers), list[Finding]()
-    if not asks_for_all(dataset, reading):
-        with all_refusals(findings):
-            truth = open_truth(dataset, reading, findings)
-        parts = list(map_batches(_count, truth, workers=workers, progress=progress, forkable=True))
-        return _summed([truth], parts, truth.categories, findings)
-    truths = open_all_splits(dataset, reading, findings)
-    refuse(findings)
-    counts = {
-        truth.split: list(
-            map_batches(_count, truth, workers=workers, progress=advance, forkable=True)
-        )
-        for truth, advance in zip(
-            truths, progress_parts(progress, list(map(len, truths))), strict=True
-        )
-    }
-    categories, new_ids = unite(once := distinct(truths))
+    reading, run = Reading.parse(options), Run(workers, progress)
+    splits = Splits.of(dataset, reading) if reading.split == ALL else None
+    if splits is None or not splits.asks_for_all:
+        with run.refusing_all():
+            truth = open_truth(dataset, reading, run)
+        return _summed([truth], _counts(truth, run), truth.categories, run.findings)
+    truths = splits.open(run)
+    refuse(run.findings)
+    passes = run.passes(list(map(len, truths)))
+    counts = {truth.split: _counts(truth, own) for truth, own in zip(truths, passes, strict=True)}
+    once = distinct(truths)
+    categories, new_ids = unite(once)
     position_of, parts = positions(categories.ids), []
     for truth, ids in zip(once, new_ids, strict=True):
-        places = np.array([*(position_of[i] for i in ids), -1])
+        new_positions = np.array([*(position_of[i] for i in ids), -1])
         for part in counts[truth.split]:
-            parts.append(part._replace(segments=part.segments.copy()))
-            parts[-1].segments.rows["category"] = places[part.segments.rows["category"]]
-    whole = _summed(once, parts, categories, findings)
-    splits = {str(t.split): _summed([t], counts[t.split], t.categories, []) for t in truths}
-    return replace(whole, split=ALL, splits=splits)
+            segments = part.segments.copy()
+            segments.rows["category"] = new_positions[segments.rows["category"]]
+            parts.append(part._replace(segments=segments))
+    whole = _summed(once, parts, categories, run.findings)
+    each = {str(t.split): _summed([t], counts[t.split], t.categories, []) for t in truths}
+    return replace(whole, split=ALL, splits=each)
+
+
+def _counts(truth: Dataset, run: Run) -> list[_Counted]:
+    return list(map_batches(_count, [truth], run, forkable=True))
 
 
 def _summed(
-    truths: list[Source], parts: list[_Counted], categories: Categories, findings: list[Finding]
+    truths: list[Dataset], parts: list[_Counted], categories: Categories, findings: list[Finding]
 ) -> Stats:
     notices = settle([*findings, *(finding for part in parts for finding in part.findings)])
     per_class = _per_class(Ragged.join([part.segments for part in parts]), categories)
     pixels = sum(part.pixels for part in parts)
     return Stats(
         images=sum(map(len, truths)),
-        videos=sum(len(set(map(str, truth.videos or ()))) for truth in truths) or None,
+        videos=sum(len(set(map(str, truth.images.videos or ()))) for truth in truths) or None,
         segments=sum(row.segments for row in per_class),
         things=sum(row.segments for row in per_class if row.isthing),
         stuff=sum(row.segments for row in per_class if row.isthing is False),
@@ -141,10 +141,9 @@ class _Counted(NamedTuple):
     findings: list[Finding]
 
 
-def _count(batch: Source) -> _Counted:
-    report = batch.reporter([])
-    measured = measure_batch(batch, report)
-    return _Counted(measured.segments, int(measured.found.rows[:, 2].sum()), report.findings)
+def _count(batch: Batch) -> _Counted:
+    measured = check_batch(batch, measure_masks(batch), batch.report)
+    return _Counted(measured.segments, int(measured.found.rows[:, 2].sum()), batch.report.findings)
 
 
 def _per_class(segments: Ragged, categories: Categories) -> list[CategoryStats]:

@@ -16,7 +16,7 @@ from panopticeval.core.linking import components
 from panopticeval.core.painting import crop, paint, splice
 from panopticeval.core.runs import MAX_PIXELS, Runs
 from panopticeval.core.tables import Ragged, offsets_of, totals
-from panopticeval.data.panoptic import Panoptic
+from panopticeval.formats.panoptic import Panoptic
 from panopticeval.schema.categories import Categories, check_known
 from panopticeval.typedefs import Array
 

@@ -134,7 +134,7 @@ def test_pixels_in_no_mask():
         (lambda: from_label_map([[0, 1]], zero="ignore"), '"background" or "void"'),
         (lambda: from_label_map([[0, -1]]), "holds -1"),
         (lambda: from_label_map([[0, 0.5]]), "integers, not 0.5"),
-        (lambda: from_label_map(cells(3) > 0), '3 separate blobs.*binary="connected".*"whole"'),
+        (lambda: from_label_map(cells(3) > 0), '(?s)3 separate blobs.*binary="connected".*"whole"'),
         (lambda: from_label_map(np.ones((2, 2, 2)), axes=3), "volume has one value"),
         (lambda: from_label_map([[1]], binary=True), '"connected" or "whole"'),
         (lambda: from_label_map(np.ones((4, 4, 3), int)), "axes=3"),

@@ -9,7 +9,7 @@ from hypothesis import given
 from PIL import Image
 
 import panopticeval as pe
-from panopticeval.data.panoptic import runs_of
+from panopticeval.formats.panoptic import runs_of
 from panopticeval.io.png.encoding import encode
 from tests.sample import FIRST, IMAGES, codes
 from tests.support import (

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from panopticeval.checks.findings import Refused, Reporter
 from panopticeval.formats.coco_panoptic import json_file, regular
-from panopticeval.schema.reading import Reading
+from panopticeval.formats.reading import Reading
 from tests.support import CATEGORIES, seg
 
 VALUES = [

@@ -8,6 +8,8 @@
 | `cells` | Lists the combinations, those that are refused, and a set that covers every pair |
 | `stage` | For one cell: what each side's files hold, how to read them, and what they mean |
 | `routes` | Has the product score a stage |
+| `test_grid` | Compares each cell with the plain count |
+| `test_laws` | Compares the product with itself, on other scenes, in every format |
 
 To add a format, give it a function and a line in `writers`. The grid uses only the product's
 public names and its table of formats, so that it holds however the product is built.

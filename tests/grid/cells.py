@@ -27,6 +27,14 @@ class Cell(NamedTuple):
         """{keyword: value} of the options."""
         return dict(option.split("=") for option in self.options)
 
+    @property
+    def counts_background(self):
+        """Whether the truth's indices are the lines of a list that begins with the background."""
+        return (self.truth, self.truth_pixels) == (
+            "voc",
+            "8-bit",
+        ) and "categories" not in self.chosen
+
     def __str__(self):
         sides = [f"{self.truth}.{self.truth_pixels}", f"{self.pred}.{self.pred_pixels}"]
         words = [*sides, self.packing, *self.options, self.protocol, self.route]
@@ -132,6 +140,8 @@ def exists(cell):
         return False
     if "pred_categories" in chosen and "pred_ids" in chosen:
         return False
+    if chosen.get("mapping") == "merge" and "stuff" in chosen:  # the truck would be a car
+        return False
     if "void" in chosen and "1-bit" in (cell.truth_pixels, cell.pred_pixels):
         return False
     if cell.route not in ("arrays", "streaming"):
@@ -161,7 +171,10 @@ class Refusal(NamedTuple):
 
 NOT_A_STACK = Refusal("PanNuke and CoNIC score only their own stacks", "stack")
 OWN_CLASSES = Refusal("a benchmark's own files have fixed classes", "own classes")
+OTHER_CLASSES = Refusal("a metric for PanNuke or CoNIC needs all their classes", "do not fit")
 NO_SCORES = Refusal("--overlap score needs a score on every mask", "PE6\\d\\d.*score|no score")
+BOTH_KINDS = Refusal("--things and --stuff each settle every class", "things.* or .*stuff")
+FROM_ZERO = Refusal("YOLO's class 0 may be the truth's background", "counts its classes from 0")
 UNRELATED = Refusal("the two formats share no class", "categor|class|PE401")
 
 
@@ -177,10 +190,18 @@ def refusal(cell):
         return OWN_CLASSES
     if chosen.get("overlap") == "score" and (truth.overlaps or not pred.scores):
         return NO_SCORES
+    if "things" in chosen and "stuff" in chosen:
+        return BOTH_KINDS
+    loses_a_thing = "stuff" in chosen or chosen.get("mapping") in ("merge", "drop")
+    if cell.protocol in _STACKS and loses_a_thing:
+        return OTHER_CLASSES
+    is_unsettled = cell.route != "streaming" and _OF_PREDICTIONS.isdisjoint(chosen)
+    if cell.counts_background and pred.predicts_indices and is_unsettled:
+        return FROM_ZERO
     return None
 
 
-def _is_scored(cell):
+def is_scored(cell):
     return exists(cell) and refusal(cell) is None
 
 
@@ -259,7 +280,7 @@ def _enriched(cell, fixed, covered, rng):
         values = [value for value in _AXES[field] if value != "forked"]
         rng.shuffle(values)
         for value in sorted(values, key=gain, reverse=True):
-            if _is_scored(_with(cell, field, value)):
+            if is_scored(_with(cell, field, value)):
                 cell = _with(cell, field, value)
                 break
     return cell
@@ -288,12 +309,12 @@ def covering_cells():
     # First the costly cells, and those with little freedom.
     pairs.sort(key=lambda pair: (("route", "forked") not in pair, pair[0][0] != "both"))
     cells = sorted(filter(exists, _benchmark_cells()))
-    covered = set().union(*map(pairs_in, filter(_is_scored, cells)))
+    covered = set().union(*map(pairs_in, filter(is_scored, cells)))
     for pair in pairs:
         if pair in covered:
             continue
         rng.shuffle(formats)
-        scored = filter(_is_scored, _plainest_with(pair, formats))
+        scored = filter(is_scored, _plainest_with(pair, formats))
         if candidates := list(itertools.islice(scored, 20)):
             best = max(candidates, key=lambda cell: len(pairs_in(cell) - covered))
             cells.append(_enriched(best, dict(pair), covered, rng))
@@ -328,7 +349,7 @@ def random_cells(count):
         truth, pred = rng.choices(list(WRITERS), k=2)
         pred = truth if rng.random() < 0.3 else pred
         cell = Cell(truth, pred, *map(rng.choice, _axes_of(truth, pred)))
-        if _is_scored(cell) and cell.route != "forked":
+        if is_scored(cell) and cell.route != "forked":
             cells[cell] = None
     return list(cells)
 

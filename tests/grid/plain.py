@@ -43,8 +43,8 @@ def painted(image, overlap=None):
 def joined(image, names):
     """With one segment for each of these classes."""
     segments = {}
-    for segment in image.segments:
-        key = segment.name if segment.name in names else segment.id
+    for at, segment in enumerate(image.segments):
+        key = segment.name if segment.name in names else at
         if key in segments:
             segment = replace(segments[key], mask=segments[key].mask | segment.mask)
         segments[key] = segment

@@ -114,7 +114,8 @@ def streaming(stage, folder):
 
 
 def _number(item):
-    return int(re.findall(r"\d+", str(item.image.get("file_name", item.image_id)))[-1])
+    name = str(item.image.get("file_name", item.image_id)).replace("_leftImg8bit", "")
+    return int(re.findall(r"\d+", name)[-1])
 
 
 def _metric(categories, stage):

@@ -11,7 +11,7 @@ from tests.grid.plain import BACKGROUND
 from tests.grid.scene import HEIGHT, IGNORED, WIDTH, Category, Image
 from tests.grid.writers import WRITERS, Writer, format_of, shared_classes
 
-_RENAMED = "vehicle"
+RENAMED = "vehicle"
 # The particular options, and the values of those whose label is not their value.
 _PARTICULAR = ("binary", "crowds", "instance_zero", "overlap", "suffix", "void", "zero")
 _VALUES = {"suffix": "_masks", "void": 200}
@@ -89,13 +89,13 @@ def _renumbered(categories):
 
 
 class Stage:
-    def __init__(self, cell, scene):
+    def __init__(self, cell, scene, mapping=None):
         self.cell, self.scene, self.chosen = cell, scene, cell.chosen
         self.writers = WRITERS[cell.truth], WRITERS[cell.pred]
         self.classes = shared_classes(*self.writers)
         # A class that is a thing in the files, and that --stuff makes stuff.
         self.made_stuff = self.classes["truck"] if "stuff" in self.chosen else None
-        self.mapping = self._mapping()
+        self.mapping = mapping or self._mapping()
         self.own_categories = self._own_categories(scene)
         self.categories = self._categories()
         self.kept = [image.number for image in scene.truth]
@@ -128,7 +128,7 @@ class Stage:
             case "drop":
                 return {own[-1]: None for own in (things, stuff) if len(own) > 1}
             case "rename":
-                return {names[0]: _RENAMED}
+                return {names[0]: RENAMED}
         return {}
 
     def _own_categories(self, scene):
@@ -155,7 +155,8 @@ class Stage:
     def _names_after_mapping(self, isthing):
         names = [c.name for c in self.categories if c.isthing == isthing]
         if self.writers[0].invents_ids and not self._needs_categories():
-            names = [name for name in names if name in self.classes.values()]
+            drawn = {self.classes.get(s.name) for image in self.scene.truth for s in image.segments}
+            names = [name for name in names if name in drawn]
         names = [self.mapping.get(name, name) for name in names]
         return list(dict.fromkeys(filter(None, names)))
 
@@ -205,7 +206,8 @@ class Stage:
         is_read_alike = self.cell.pred == self.cell.truth and chosen.get("from_ids") == "contiguous"
         usual = "names" if writer.predicts_indices or is_read_alike else "raw"
         is_indexed = chosen.get("pred_ids", usual) == "names"
-        numbers = _numbered(self.categories, 0) if is_indexed else self.categories
+        first = 1 if self.cell.counts_background else 0
+        numbers = _numbered(self.categories, first) if is_indexed else self.categories
         return self._side(False, False, keywords, self.categories, numbers)
 
     def _keywords(self, key, pixels):
@@ -289,6 +291,8 @@ class Stage:
         truth, pred = self.writers
         pattern = truth.image_name or pred.image_name
         name = (pattern or "img_{:03}").format(image.number)
+        if truth.video_of and self.cell.pred == "instances":  # a results list has only ids
+            return replace(image, name=name, id=f"{truth.video_of(self._split())}/{name}")
         if pattern:
             return replace(image, name=name, id=image.number)
         has_ids = truth.numbers_images or "images" in self.chosen
@@ -315,13 +319,14 @@ class Stage:
         image = image.with_segments(segments)
         stuff = {segment.name for segment in segments if not segment.isthing}
         if side.writer.stuff_apart:  # then only what the mapping merged is joined
-            stuff &= set(self.mapping.values()) - {_RENAMED}
+            stuff &= set(self.mapping.values()) - {RENAMED}
         image = plain.joined(image, stuff)
         if side.has_background:
             image = plain.filled(image, BACKGROUND)
         if "background" in self.chosen:
             image = image.with_segments(s for s in image.segments if s.name != IGNORED)
-            image = plain.filled(image, self.truth.keywords["background"])
+            name = self.truth.keywords["background"]
+            image = plain.filled(plain.joined(image, [name]), name)
         return image
 
     def count(self):
@@ -340,9 +345,9 @@ class Stage:
                 document["categories"] = records
             keywords["images"] = files.save_json(folder / "images.json", document)
         if self._needs_categories():
-            if self.chosen.get("mapping") == "rename" and self._is_matched_by_name():
-                renamed = next(r for r in records if r["name"] in self.mapping)
-                records.append(renamed | {"id": 60, "name": _RENAMED})
+            if RENAMED in self.mapping.values() and self._is_matched_by_name():
+                renamed = next(r for r in records if self.mapping.get(r["name"]) == RENAMED)
+                records.append(renamed | {"id": 60, "name": RENAMED})
             keywords["categories"] = files.save_json(folder / "categories.json", records)
         if "keep_images" in self.chosen:
             kept = [image for image in self.truth.images if image.number in self.kept]
@@ -367,6 +372,11 @@ class Stage:
         elif self.cell.truth == "panoptic" and "split" in self.chosen and not self.pred.is_dataset:
             # Against a data.yaml, numbers may be ids or indices.
             keywords["pred_ids"] = "names" if self.pred.writer.predicts_indices else "raw"
+        elif (self.cell.truth, self.cell.pred) == (
+            "yolo",
+            "instances",
+        ) and not self.pred.is_dataset:
+            keywords["pred_ids"] = "raw"  # no result is of class 0, so they may count from 1
         if self.cell.protocol != "default":
             keywords["protocol"] = self.cell.protocol
         return truth, pred, keywords | own

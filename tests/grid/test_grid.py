@@ -23,11 +23,11 @@ def pytest_generate_tests(metafunc):
     extent = metafunc.config.getoption("grid")
     if extent == "full":  # too many to collect, so a test takes all those of two formats
         formats = itertools.product(WRITERS, repeat=2)
-        groups = {",".join(pair): cells.all_cells(*pair) for pair in formats}
+        groups = [pytest.param(cells.all_cells(*pair), id=",".join(pair)) for pair in formats]
     else:
         chosen = cells.covering_cells() + cells.random_cells(int(extent))
-        groups = {str(cell): [cell] for cell in chosen}
-    metafunc.parametrize("group", groups.values(), ids=groups.keys())
+        groups = [pytest.param([cell], id=str(cell)) for cell in dict.fromkeys(chosen)]
+    metafunc.parametrize("group", groups)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -47,11 +47,17 @@ def test_cell(group):
     for cell in group:
         print(cell)
         with tempfile.TemporaryDirectory() as folder:
-            check(cell, Path(folder))
+            check(cell, scene_for(cell.route), Path(folder))
 
 
-def check(cell, folder):
-    stage, score = Stage(cell, scene_for(cell.route)), ROUTES[cell.route]
+@pytest.mark.parametrize("protocol", ["default", "panopticapi"])
+def test_results_for_a_video_may_list_things_before_stuff(protocol, tmp_path):
+    scene = draw().edited(lambda image: image.with_segments(image.segments[::-1]))
+    check(cells.plainest("step", "instances", protocol=protocol), scene, tmp_path)
+
+
+def check(cell, scene, folder):
+    stage, score = Stage(cell, scene), ROUTES[cell.route]
     refusal = cells.refusal(cell)
     if refusal is not None:
         with pytest.raises(pe.PanopticEvalError) as error:

@@ -46,6 +46,7 @@ class Writer(NamedTuple):
     invents_ids: bool = False  # its files name their classes, but do not number them
     numbers_images: bool = False  # else an image's name is its id
     image_name: str | None = None  # where the pattern is fixed
+    video_of: Callable | None = None  # the video that a split's frames are put in
     other_split: str = "train"
 
 
@@ -79,9 +80,10 @@ def panoptic(folder, side):
     path = files.save_json(folder / f"{side.split}.json", document)
     if not (side.is_truth and "split" in side.keywords):
         return path
+    names = {record["id"]: record["name"] for record in document["categories"]}
     config = {
         "annotations": {own.stem: own.name for own in folder.glob("*.json")},
-        "names": [category.name for category in side.categories],
+        "names": [names[category.id] for category in side.categories],
     }
     return files.save_lines(folder / "data.yaml", [yaml.safe_dump(config)])
 
@@ -286,12 +288,16 @@ def cityscapes(folder, side):
     return folder
 
 
+def step_video(split):
+    return "0002"
+
+
 def step(folder, side):
+    video = folder / "panoptic_maps" / side.split / step_video(side.split)
     for image in side.images:
         classes, numbers = _classes_and_instances(image, side, blank=255)
         tracks = numbers * 601
-        path = folder / "panoptic_maps" / side.split / "0002" / f"{image.name}.png"
-        files.save_channels(path, classes, tracks >> 8, tracks & 255)
+        files.save_channels(video / f"{image.name}.png", classes, tracks >> 8, tracks & 255)
     return folder
 
 
@@ -331,8 +337,12 @@ def kitti_scan(image, side):
     return values.ravel().astype("<u4")
 
 
+def kitti_sequence(split):
+    return {"val": "08", "train": "00"}.get(split, split)
+
+
 def semantickitti(folder, side):
-    sequence = {"val": "08", "train": "00"}.get(side.split, side.split)
+    sequence = kitti_sequence(side.split)
     scans = folder / "sequences" / sequence / ("labels" if side.is_truth else "predictions")
     for image in side.images:
         kitti_scan(image, side).tofile(files.made(scans / f"{image.name}.label"))
@@ -372,7 +382,8 @@ CONIC = numbered("", "neutrophil,epithelial,lymphocyte,plasma,eosinophil,connect
 
 def pannuke_channels(image, side):
     numbers, classes = np.moveaxis(conic_channels(image, side), -1, 0)
-    channels = [numbers * (classes == category.id) for category in PANNUKE]
+    # A large object 1 in the first channel would look like a misplaced background.
+    channels = [7 * numbers * (classes == category.id) for category in PANNUKE]
     return np.stack([*channels, classes == 0], axis=-1).astype(np.float64)
 
 
@@ -483,7 +494,9 @@ WRITERS = {
         **_CLASS_MAPS,
     ),
     "cityscapes": Writer(cityscapes, "split", crowds=True, classes=CITYSCAPES),
-    "step": Writer(step, "split", crowds=True, classes=STEP, image_name="{:06}"),
+    "step": Writer(
+        step, "split", crowds=True, classes=STEP, image_name="{:06}", video_of=step_video
+    ),
     "bdd100k": Writer(
         bdd100k, "images split suffix", crowds=True, stuff_apart=True, classes=BDD100K
     ),
@@ -494,6 +507,7 @@ WRITERS = {
         points=True,
         classes=SEMANTICKITTI,
         image_name="{:06}",
+        video_of=kitti_sequence,
         other_split="03",
     ),
     "nuscenes": Writer(

@@ -240,3 +240,12 @@ def test_the_signature_ignores_how_a_name_is_typed(tmp_path):
         edit_json(files[0], lambda gt, name=name: gt["categories"][0].update(name=name))
         signatures.add(pe.score(*files).signature)
     assert len(signatures) == 1
+
+
+def test_per_class_contains_what_indexing_finds():
+    image = pe.Panoptic([[1]], [{"id": 1, "category_id": 1}])
+    metric = pe.PanopticQuality([{"id": 1, "name": "car", "isthing": 1}])
+    metric.update(pred=image, gt=image)
+    rows = metric.compute().per_class
+    assert rows["Car"].name == "car"
+    assert [key in rows for key in ("Car", 1, "bus", 2)] == [True, True, False, False]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import panopticeval as pe
-from panopticeval.tools.merge.renaming import Namer
+from panopticeval.tools.merge.pooling import Namer
 from tests.sample import FIRST, SECOND, Sample, contents
 from tests.support import CAT, DEMO, DOG, SKY, edit_json, read_images, run, seg, write_json
 

@@ -6,7 +6,7 @@ import pytest
 
 import panopticeval as pe
 from tests.sample import FIRST, SECOND, Sample
-from tests.support import read_images, run, seg
+from tests.support import CAT, CATEGORIES, read_images, run, seg, write_json
 
 
 def test_counts_equal_plain_numpy_on_real_masks(shared):
@@ -84,3 +84,10 @@ def test_splits_of_the_same_files_count_once_and_a_real_all_is_one_split(tmp_pat
     assert pe.stats(sample.dataset, split="all").images == 2
     sample.use_yaml(annotations={"all": "gt.json", "val": "absent.json"})
     assert pe.stats(sample.dataset, split="all").splits == {}
+
+
+def test_counting_one_split_of_several_says_so_on_a_line_of_its_own(tmp_path):
+    write_json(tmp_path / "a.json", [([[1]], [seg(1, CAT)])], CATEGORIES)
+    (tmp_path / "data.yaml").write_text("annotations: {train: a.json, val: a.json}")
+    done = run("stats", tmp_path / "data.yaml")
+    assert done.stderr == "This is val alone; --split all counts all.\n\n"

@@ -5,8 +5,8 @@ import pytest
 from PIL import Image, ImageDraw
 
 from benchmarks import twins
-from panopticeval.tools.twins import by_look
-from panopticeval.tools.twins.by_name import original_names
+from panopticeval.tools import twins as by_look
+from panopticeval.tools.twins import original_names
 
 HASH = "0123456789abcdef" * 2
 

@@ -1,6 +1,7 @@
 """PE1xx: the JSON."""
 
 from panopticeval.checks.findings import Rule, refusal
+from panopticeval.checks.remedies import Option, Phrase
 
 UNREADABLE_FILE = refusal(
     "PE101",
@@ -18,9 +19,11 @@ INSTANCES_JSON = refusal(
     "PE103",
     "instances-json",
     summary="The file is COCO instances (detection) JSON, not panoptic JSON.",
-    remedy="Use the panoptic JSON, or convert this one as it is read. "
-    "For a truth, pass --from instances. "
-    "For predictions, pass --pred-from instances.",
+    remedy=(
+        "Use the panoptic JSON, or convert this one as it is read.",
+        Phrase("For a truth, pass ", Option("from_format", "instances"), "."),
+        Phrase("For predictions, pass ", Option("pred_from", "instances"), "."),
+    ),
 )
 NO_ANNOTATIONS = Rule(
     "PE104",
@@ -46,8 +49,10 @@ UNKNOWN_CATEGORY = refusal(
     "PE107",
     "unknown-category",
     summary="A segment's category is not among the truth's categories.",
-    remedy="Use the truth's category ids; in memory, those that the metric was given. "
-    "A file of class indices, counted from 0, needs --pred-ids names.",
+    remedy=(
+        "Use the truth's category ids; in memory, those that the metric was given.",
+        Phrase("A file of class indices, counted from 0, needs ", Option("pred_ids", "names"), "."),
+    ),
 )
 ISTHING_ABSENT = Rule(
     "PE108",

@@ -1,6 +1,7 @@
 """PE2xx: masks and segments."""
 
 from panopticeval.checks.findings import Rule, refusal
+from panopticeval.checks.remedies import DIR, Option, Phrase
 
 UNLISTED_SEGMENT = refusal(
     "PE201",
@@ -72,8 +73,11 @@ SPLIT_STUFF = Rule(
     "warning",
     "One stuff category lies in several segments of an image. They are scored apart, as "
     "leaderboards do.",
-    "If they are separate objects, set isthing to 1 on their category. "
-    "To join them, pass --merge-stuff. In a truth, panopticeval repair --merge-stuff joins them.",
+    (
+        "If they are separate objects, set isthing to 1 on their category.",
+        Phrase("To join them, pass ", Option("merge_stuff", True), "."),
+        "In a truth, panopticeval repair --merge-stuff joins them.",
+    ),
     gt="notice",
     pred="notice",
 )
@@ -82,14 +86,21 @@ IMPOSSIBLE_AREA = refusal(
     "impossible-area",
     summary="Under `--protocol panopticapi`, a declared area gives an IoU above 1, matches a "
     "segment twice or exceeds any mask.",
-    remedy="Recompute areas with panopticeval repair. Or leave out --protocol panopticapi.",
+    remedy=(
+        "Recompute areas with panopticeval repair.",
+        Phrase("Or leave out ", Option("protocol", "panopticapi"), "."),
+    ),
 )
 PNG_ABSENT = refusal(
     "PE211",
     "png-absent",
     summary="A mask, or the folder of masks, is absent or cannot be opened.",
-    remedy="The masks of X.json are sought in X/. Name the truth's folder with --gt-dir DIR. "
-    "Name the predictions' with --pred-dir DIR. Name their folder with --mask-dir DIR.",
+    remedy=(
+        "The masks of X.json are sought in X/.",
+        Phrase("Name the truth's folder with ", Option("gt_dir", DIR), "."),
+        Phrase("Name the predictions' with ", Option("pred_dir", DIR), "."),
+        Phrase("Name their folder with ", Option("mask_dir", DIR), "."),
+    ),
 )
 PNG_DAMAGED = refusal(
     "PE212",

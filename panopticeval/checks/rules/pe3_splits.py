@@ -1,6 +1,7 @@
 """PE3xx: data.yaml and splits."""
 
 from panopticeval.checks.findings import Rule, refusal
+from panopticeval.checks.remedies import NAME, Option, Phrase
 
 NAME_ABSENT = refusal(
     "PE301",
@@ -26,7 +27,10 @@ SPLIT_ABSENT = refusal(
     "PE304",
     "split-absent",
     summary="data.yaml has no annotations or masks for the split.",
-    remedy="Add the split to data.yaml. Or choose another with --split NAME.",
+    remedy=(
+        "Add the split to data.yaml.",
+        Phrase("Or choose another with ", Option("split", NAME), "."),
+    ),
 )
 CATEGORIES_DIFFER = Rule(
     "PE305",

@@ -1,12 +1,22 @@
 """PE4xx: predictions against the truth."""
 
 from panopticeval.checks.findings import Rule, refusal
+from panopticeval.checks.remedies import Option, Phrase
 
 PREDICTION_ABSENT = refusal(
     "PE401",
     "prediction-absent",
     summary="An image of the truth has no prediction.",
-    remedy="Predict every image. Or pass --missing empty, to count it as empty, or --missing skip.",
+    remedy=(
+        "Predict every image.",
+        Phrase(
+            "Or pass ",
+            Option("missing", "empty"),
+            ", to count it as empty, or ",
+            Option("missing", "skip"),
+            ".",
+        ),
+    ),
 )
 EXTRA_PREDICTION = Rule(
     "PE402",
@@ -27,7 +37,9 @@ AMBIGUOUS_IDS = refusal(
     "ambiguous-ids",
     summary="Predicted category ids fit both as raw ids and as indices of `names`, and the two "
     "readings disagree.",
-    remedy="Say which they are: --pred-ids raw or --pred-ids names.",
+    remedy=Phrase(
+        "Say which they are: ", Option("pred_ids", "raw"), " or ", Option("pred_ids", "names"), "."
+    ),
 )
 MISSING_ALLOWED = Rule(
     "PE405",

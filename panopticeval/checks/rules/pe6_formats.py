@@ -1,18 +1,21 @@
 """PE6xx: other formats. PE60x are notices of a loss, and PE62x refuse the input."""
 
 from panopticeval.checks.findings import notice, refusal
+from panopticeval.checks.remedies import FILE, N, Option, Phrase
+
+_ANOTHER_OVERLAP = Phrase("Or choose another ", Option("overlap"), ".")
 
 OVERLAP_RESOLVED = notice(
     "PE601",
     "overlap-resolved",
     summary="Masks overlapped, and the lower ones lost the shared pixels.",
-    remedy="--overlap chooses which mask lies on top.",
+    remedy=Phrase(Option("overlap"), " chooses which mask lies on top."),
 )
 MASK_HIDDEN = notice(
     "PE602",
     "mask-hidden",
     summary="A mask lay wholly under others, and is not in the output.",
-    remedy="Check for a duplicate, or choose another --overlap.",
+    remedy=("Check for a duplicate.", _ANOTHER_OVERLAP),
 )
 MASK_EMPTY = notice(
     "PE603",
@@ -55,7 +58,10 @@ IMAGES_UNKNOWN = notice(
     "PE609",
     "images-unknown",
     summary="A results list does not name the images in which nothing was found.",
-    remedy="They are left out. For empty masks, name the dataset's JSON with --images FILE.",
+    remedy=(
+        "They are left out.",
+        Phrase("For empty masks, name the dataset's JSON with ", Option("images", FILE), "."),
+    ),
 )
 OUTSIDE_IMAGE = notice(
     "PE610",
@@ -74,7 +80,7 @@ MASKS_OVERLAP = refusal(
     "PE622",
     "masks-overlap",
     summary="Masks overlap, and `--overlap fail` was asked for.",
-    remedy="Separate them, or choose another --overlap.",
+    remedy=("Separate them.", _ANOTHER_OVERLAP),
 )
 SCORE_ABSENT = refusal(
     "PE623",
@@ -86,7 +92,10 @@ DOES_NOT_FIT = refusal(
     "PE624",
     "does-not-fit",
     summary="A value is too large for the output format.",
-    remedy="--to-ids contiguous makes category ids small; panoptic and instances hold any count.",
+    remedy=Phrase(
+        Option("to_ids", "contiguous"),
+        " makes category ids small; panoptic and instances hold any count.",
+    ),
 )
 WRONG_SIZE = refusal(
     "PE625",
@@ -98,14 +107,21 @@ UNKNOWN_LABEL = refusal(
     "PE626",
     "unknown-label",
     summary="A mask or annotation has a class that is not among the categories.",
-    remedy="Check the categories. If that class is unlabelled, pass --void N. "
-    "For class indices, pass --from-ids contiguous. In predictions, pass --pred-ids names.",
+    remedy=(
+        "Check the categories.",
+        Phrase("If that class is unlabelled, pass ", Option("void", N), "."),
+        Phrase("For class indices, pass ", Option("from_ids", "contiguous"), "."),
+        Phrase("In predictions, pass ", Option("pred_ids", "names"), "."),
+    ),
 )
 WRONG_PIXELS = refusal(
     "PE627",
     "wrong-pixels",
     summary="A file's pixels are not of the kind that the source format has.",
-    remedy="Check --from, and that the file holds labels and not a picture of them.",
+    remedy=(
+        Phrase("Check ", Option("from_format"), "."),
+        "Check that the file holds labels and not a picture of them.",
+    ),
 )
 AMBIGUOUS_LABELS = refusal(
     "PE629",
@@ -117,5 +133,8 @@ MASK_ABSENT = refusal(
     "PE628",
     "mask-absent",
     summary="An image has no mask file, or a mask file has no partner.",
-    remedy="Files are paired by name, without the extension. --keep-images chooses a subset.",
+    remedy=(
+        "Files are paired by name, without the extension.",
+        Phrase(Option("keep_images"), " chooses a subset."),
+    ),
 )

@@ -1,6 +1,7 @@
 """PE8xx: other benchmarks' rules."""
 
 from panopticeval.checks.findings import notice, refusal
+from panopticeval.checks.remedies import Option, Phrase
 
 STACKS_DIFFER = refusal(
     "PE801",
@@ -12,7 +13,10 @@ UNKNOWN_TISSUE = refusal(
     "PE802",
     "unknown-tissue",
     summary="PanNuke's means go through tissues, and an image's is absent or not one of its 19.",
-    remedy="Use the fold's own types.npy. Or give a table with a column tissue to --attributes.",
+    remedy=(
+        "Use the fold's own types.npy.",
+        Phrase("Or give a table with a column tissue to ", Option("attributes"), "."),
+    ),
 )
 PART_OF_SPLIT = notice(
     "PE803",

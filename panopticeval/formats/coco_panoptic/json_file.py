@@ -14,9 +14,11 @@ import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter, Rule, fatal
+from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.core.tables import SEGMENT, Ragged, offsets_of, pack_segments
 from panopticeval.formats.coco_panoptic.details import DETAIL, pack_details
 from panopticeval.formats.coco_panoptic.regular import read_regular, regular_categories
+from panopticeval.formats.reading import Reading
 from panopticeval.io.files import (
     MAX_JSON_BYTES,
     collector_paused,
@@ -27,7 +29,6 @@ from panopticeval.io.files import (
 from panopticeval.schema import deferred
 from panopticeval.schema.categories import read_categories
 from panopticeval.schema.coco import ANNOTATION, IMAGE_ID, SEGMENTS, UNREADABLE_CATEGORY, problems
-from panopticeval.schema.reading import Reading
 from panopticeval.text import place, shown
 from panopticeval.typedefs import ImageId, StrPath
 
@@ -79,7 +80,8 @@ def read_panoptic_json(path: StrPath, reading: Reading, report: Reporter) -> Pan
     file, data = PanopticFile(Path(path)), read_limited(path, MAX_JSON_BYTES, report)
     with collector_paused():
         is_plain = not (reading.keep_document or reading.detailed)
-        if is_plain and (regular := read_regular(data, reading.json_workers)):
+        regular = read_regular(data, reading.workers) if is_plain else None
+        if regular:
             file.image_ids, file.mask_names, file.segments, document = regular
         else:
             document = _read_any(file, data, reading, report)
@@ -173,8 +175,9 @@ def image_id_of(record: Any, key: str) -> ImageId | None:
 
 def _annotation_list(document: Any, report: Reporter) -> list[Any]:
     if isinstance(document, dict) and "shapes" in document:
-        remedy = f"Name its folder, and pass {report.option('--from')} labelme."
-        raise fatal(report, rules.WRONG_STRUCTURE, "is a LabelMe file.", remedy)
+        option = report.own(Option("from_format", "labelme"))
+        as_labelme = Phrase("Name its folder, and pass ", option, ".")
+        raise fatal(report, rules.WRONG_STRUCTURE, "is a LabelMe file.", as_labelme)
     if not isinstance(document, dict) or "annotations" not in document:
         raise fatal(report, rules.WRONG_STRUCTURE, "has no annotations; it is not panoptic JSON.")
     annotations = document["annotations"]

@@ -7,60 +7,68 @@ from pathlib import Path
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
-from panopticeval.core.tables import Listing
+from panopticeval.core.tables import Segmentation
 from panopticeval.formats.coco_panoptic.json_file import PanopticFile, read_panoptic_json
-from panopticeval.formats.journal import Journal
-from panopticeval.formats.source import Source, top_level_extras
+from panopticeval.formats.dataset import Classes, Dataset, Masks, top_level_extras
+from panopticeval.formats.image_log import ImageLog
+from panopticeval.formats.images import Images, as_on_disk
+from panopticeval.formats.reading import Reading
+from panopticeval.formats.remap import Remap
 from panopticeval.io.files import is_file, is_folder
 from panopticeval.io.png.decoding import read_masks
 from panopticeval.schema.categories import Categories
-from panopticeval.schema.reading import Reading
 
 
-def open_source(path: Path, reading: Reading, report: Reporter) -> Source:
+def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     file = read_panoptic_json(path, reading, report)
-    segments = file.segments
+    records = [file.images.get(str(image_id), {}) for image_id in file.image_ids]
+    images = Images(file.image_ids, file.mask_names, records, file.videos, file.records or None)
+    folder = _mask_folder(file, reading.gt_dir, report)
+    names = file.mask_names if folder is None else as_on_disk(folder, file.mask_names)
+    details = file.details if reading.detailed else None
+    masks = Masks(_read, names, folder, segments=file.segments, details=details)
     if not (reading.detailed or reading.keep_document):
-        del file.segments  # or they would stay in memory beside the copy with placed categories
-    return Source(
-        path,
-        _read,
-        file.image_ids,
-        file.mask_names,
-        file.mask_names,
-        _mask_folder(file, reading.gt_dir, report),
-        file.images,
-        file.videos,
-        Categories.from_records(file.categories or []),
-        merges_stuff=False,
-        extra=top_level_extras(file.document),
-        file=file,
-        segments=segments,
-        annotations=file.records or None,
-    )
+        # Or they would stay in memory after the dataset has let them go.
+        del file.segments, file.images
+    classes = Classes(Categories.from_records(file.categories or []), joins_stuff=False)
+    return Dataset(path, images, masks, classes, extra=top_level_extras(file.document), file=file)
 
 
-def _read(batch: Source, journal: Journal) -> Iterator[Listing | None]:
-    assert batch.segments is not None
-    paths = list(map(batch.mask_path, range(len(batch))))
-    masks = read_masks(paths, batch.segments, journal.report, batch.image_ids, batch.side)
-    for at, (runs, segments) in enumerate(masks):
-        entries = batch.annotations[at]["segments_info"] if batch.annotations and runs else None
-        yield None if runs is None else Listing(runs, segments, entries)
+def _read(
+    masks: Masks, images: Images, remap: Remap, log: ImageLog
+) -> Iterator[Segmentation | None]:
+    """The categories of its segment table were placed when it was opened."""
+    assert masks.segments is not None
+    paths = list(map(masks.path, range(len(images))))
+    for at, (runs, segments) in enumerate(
+        read_masks(paths, masks.segments, log.report, images.ids)
+    ):
+        if runs is None:
+            yield None
+        elif images.annotations:
+            yield Segmentation(runs, segments, images.annotations[at]["segments_info"])
+        else:
+            yield Segmentation(runs, segments)
 
 
 def _mask_folder(file: PanopticFile, given: Path | None, report: Reporter) -> Path | None:
     names = [name for name in file.mask_names if name is not None][:20]
-    usual, beside = given or file.path.with_suffix(""), file.path.parent
-    others = [beside / "pan_pred"] if file.videos and report.side == "pred" else []
-    zipped = given or file.path.with_suffix(".zip")  # as COCO ships its masks
-    if not is_folder(usual) or given is not None:
-        places = [given] if given else [*others, beside]
-        for other in (*places, *[zipped, zipped / zipped.stem] * (zipped.suffix == ".zip")):
-            if any(is_file(other / name) for name in names):
-                return other
+    usual = given or file.path.with_suffix("")
+    if given is not None or not is_folder(usual):
+        for candidate in _other_folders(file, given, report):
+            if any(is_file(candidate / name) for name in names):
+                return candidate
     if is_folder(usual):
         return usual
     if names:
         report(rules.PNG_ABSENT, f"there is no folder {usual} to hold {names[0]} and the rest.")
     return None
+
+
+def _other_folders(file: PanopticFile, given: Path | None, report: Reporter) -> list[Path]:
+    if given is not None:
+        return [given, given / given.stem] if given.suffix.lower() == ".zip" else [given]
+    beside = file.path.parent
+    zipped = file.path.with_suffix(".zip")  # as COCO ships its masks
+    of_vipseg = [beside / "pan_pred"] if file.videos and report.side == "pred" else []
+    return [*of_vipseg, beside, zipped, zipped / zipped.stem]

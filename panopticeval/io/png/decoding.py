@@ -40,13 +40,12 @@ def read_mask(
     listed: Array | None,
     report: Reporter,
     image_id: ImageId | None = None,
-    slot: str = "mask",
 ) -> Runs | None:
     """The runs of a mask file, or None after reporting why it cannot be read.
 
-    See `decode` for `listed` and `slot`.
+    See `decode` for `listed`.
     """
-    return _decoded(path, _loaded(path), listed, report, image_id, slot)
+    return _decoded(path, _loaded(path), listed, report, image_id)
 
 
 def read_masks(
@@ -54,7 +53,6 @@ def read_masks(
     listed: Ragged,
     report: Reporter,
     image_ids: Sequence[ImageId],
-    slot: str = "mask",
 ) -> Iterator[tuple[Runs | None, Array]]:
     """`read_mask` for some images, each with its entries. A path of None gives None.
 
@@ -67,7 +65,7 @@ def read_masks(
         if path is None or file is None:
             yield None, entries
         else:
-            yield _decoded(path, file, entries, report, image_ids[image], slot), entries
+            yield _decoded(path, file, entries, report, image_ids[image]), entries
 
 
 def _loaded(path: StrPath) -> Compressed | PngError:
@@ -96,12 +94,11 @@ def _decoded(
     listed: Array | None,
     report: Reporter,
     image_id: ImageId | None,
-    slot: str,
 ) -> Runs | None:
     try:
         if isinstance(file, PngError):
             raise file
-        return decode(file, listed, slot)
+        return decode(file, listed)
     except PngError as error:
         report.about(path)(error.rule, str(error), image_id)
         return None
@@ -109,15 +106,15 @@ def _decoded(
         raise out_of_memory(path) from None
 
 
-def decode(file: Compressed, listed: Array | None, slot: str = "mask", alpha: bool = False) -> Runs:
+def decode(file: Compressed, listed: Array | None, alpha: bool = False) -> Runs:
     """Ids are R + 256 G + 65536 B, or a grey value. With `alpha`, that is the byte above them.
 
     A palette is read by colour, or by index where only that agrees with the `listed` SEGMENT
-    rows; with None, always by index. The result may lie in this thread's buffers for `slot`.
+    rows; with None, always by index.
     """
     width, height, depth, colour, _ = file.header
     try:
-        runs = _stored_runs(file, slot, most_runs(width * height))
+        runs = _stored_runs(file, most_runs(width * height))
     except TooManyRunsError:
         message = f"changes value more than {most_runs(width * height):,} times along its rows"
         raise PngError(f"{message}, the limit at its size.", rules.MASK_TOO_LARGE) from None
@@ -132,7 +129,7 @@ def decode(file: Compressed, listed: Array | None, slot: str = "mask", alpha: bo
     return runs
 
 
-def _stored_runs(file: Compressed, slot: str, most: int) -> Runs:
+def _stored_runs(file: Compressed, most: int) -> Runs:
     """Runs of the pixels' bytes, or of their bits where a byte holds several."""
     header, scanlines = file.header, inflate(file)
     width, height, depth, _, interlaced = header
@@ -140,15 +137,13 @@ def _stored_runs(file: Compressed, slot: str, most: int) -> Runs:
         return _deinterlace(header, file.stream, scanlines, most)
     if depth < 8:
         # A change within a byte is two changes from byte to byte.
-        packed = _unfiltered(scanlines, height, file.size // height - 1, 1, "packed", 2 * most)
-        return unpack(packed, width, depth, slot, most)
-    return _unfiltered(scanlines, height, width, header.pixel_bits // 8, slot, most)
+        packed = _unfiltered(scanlines, height, file.size // height - 1, 1, 2 * most)
+        return unpack(packed, width, depth, most)
+    return _unfiltered(scanlines, height, width, header.pixel_bits // 8, most)
 
 
-def _unfiltered(
-    scanlines: Array, height: int, width: int, pixel_bytes: int, slot: str, most: int
-) -> Runs:
-    runs = runs_from_scanlines(scanlines, height, width, pixel_bytes, slot, most)
+def _unfiltered(scanlines: Array, height: int, width: int, pixel_bytes: int, most: int) -> Runs:
+    runs = runs_from_scanlines(scanlines, height, width, pixel_bytes, most)
     if runs is None:
         raise PngError(_UNKNOWN_FILTER)
     return runs

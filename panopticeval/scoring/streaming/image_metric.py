@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from panopticeval.calls import public
-from panopticeval.data.panoptic import as_panoptic
+from panopticeval.formats.panoptic import as_panoptic
 from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.scoring.streaming.metric import StreamingMetric, as_batch, as_ids, one_each
 

@@ -14,9 +14,11 @@ from typing_extensions import Self, Unpack
 from panopticeval.calls import public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
-from panopticeval.data.dataset import PanopticDataset
+from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.data.pairing import report_missing
-from panopticeval.data.panoptic import Panoptic, as_panoptic, is_libreyolo_item
+from panopticeval.data.panoptic_dataset import PanopticDataset
+from panopticeval.formats.images import ImageIndex
+from panopticeval.formats.panoptic import Panoptic, as_panoptic, is_libreyolo_item
 from panopticeval.io.arrays import as_integers
 from panopticeval.metrics.evaluation import UNNAMED
 from panopticeval.schema.categories import Categories
@@ -56,10 +58,9 @@ class StreamingMetric:
             raise PanopticEvalError("A metric needs at least one category.")
         chosen = prepare_options(chosen, known)
         # Refuse a bad field now, and not after an epoch.
-        source = None if dataset is None else dataset.source
-        expected = [] if source is None or chosen.missing == "skip" else source.image_ids
-        image_attributes(chosen, expected, source)
-        if self._kind == "video" and dataset is not None and dataset.source.videos is None:
+        expected = [] if dataset is None or chosen.missing == "skip" else dataset.image_ids
+        _attributes(chosen, expected, dataset)
+        if self._kind == "video" and dataset is not None and dataset.source.images.videos is None:
             raise PanopticEvalError(
                 f"{dataset.source.path} holds no videos. Pass dataset.categories instead."
             )
@@ -103,8 +104,7 @@ class StreamingMetric:
             findings,
             [str(image.video) for image in named] if in_videos and not ledger.unnamed else None,
         )
-        source = None if recorder.dataset is None else recorder.dataset.source
-        attributes = image_attributes(recorder.options, evaluation.overlaps.image_ids, source)
+        attributes = _attributes(recorder.options, evaluation.overlaps.image_ids, recorder.dataset)
         evaluation = replace(evaluation, attributes=attributes)
         return summarise(evaluation, gt_report, pred_report, {"repeats": ledger.repeats})
 
@@ -142,7 +142,7 @@ class StreamingMetric:
         if dataset is None:
             return Named(image_id, video, self._record(pred, gt, image_id))
         index = dataset.index_of(image_id)
-        image_id, video = dataset.source.image_ids[index], _video(dataset, index)
+        image_id, video = dataset.source.images.ids[index], _video(dataset, index)
         truth = self._truths[index] if gt is None else as_panoptic(gt)
         return Named(image_id, video, self._recorder.record(truth, pred, image_id))
 
@@ -212,19 +212,21 @@ def _in_dataset_order(
     """The named images, and what the `missing` option makes of the dataset's others."""
     dataset, missing = recorder.dataset, recorder.options.missing
     assert dataset is not None
-    file = dataset.source
+    image_ids = dataset.image_ids
     if not ledger.unnamed:
-        absent = [image_id for image_id in file.image_ids if str(image_id) not in ledger.named]
+        absent = [image_id for image_id in image_ids if str(image_id) not in ledger.named]
         report_missing(absent, missing, report)
     elif len(ledger) != len(dataset):
         message = f"{len(ledger):,} images were counted, but the dataset has {len(dataset):,}."
         if len(ledger) < len(dataset) and missing != "skip":
             raise PanopticEvalError(
-                f"{message} Pass image_id to update. To score only these, pass --missing skip."
+                message,
+                "Pass image_id to update.",
+                Phrase("To score only these, pass ", Option("missing", "skip"), "."),
             )
         report(rules.UPDATES_WITHOUT_IDS, message)
     named = []
-    for index, image_id in enumerate(file.image_ids):
+    for index, image_id in enumerate(image_ids):
         if (image := ledger.named.get(str(image_id))) is not None:
             record = image.record
         elif missing == "empty" and not ledger.unnamed:
@@ -235,6 +237,16 @@ def _in_dataset_order(
     return named
 
 
+def _attributes(
+    options: Options, image_ids: list[ImageId], dataset: PanopticDataset | None
+) -> dict[str, list[str]]:
+    if dataset is None or not options.by:
+        return image_attributes(options, image_ids, None)
+    images = dataset.source.images
+    positions = ImageIndex([], images.ids).with_ids(image_ids)
+    return image_attributes(options, image_ids, images.take(positions).records)
+
+
 def _video(dataset: PanopticDataset, index: int) -> str | None:
-    videos = dataset.source.videos
+    videos = dataset.source.images.videos
     return None if videos is None else str(videos[index])

@@ -9,8 +9,8 @@ import numpy as np
 
 from panopticeval.checks.findings import Finding, Refused, Reporter, refuse
 from panopticeval.core.tables import SEGMENT, Ragged, offsets_of
-from panopticeval.data.dataset import PanopticDataset
-from panopticeval.data.panoptic import Panoptic
+from panopticeval.data.panoptic_dataset import PanopticDataset
+from panopticeval.formats.panoptic import Panoptic
 from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.schema.categories import Categories, place_categories, positions
 from panopticeval.schema.options import Options

@@ -13,8 +13,8 @@ from deflate import crc32
 from panopticeval.core.counting import lists_exactly
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import SEGMENT
-from panopticeval.data.dataset import PanopticDataset
-from panopticeval.data.panoptic import Panoptic
+from panopticeval.data.panoptic_dataset import PanopticDataset
+from panopticeval.formats.panoptic import Panoptic
 from panopticeval.typedefs import Array
 
 # SEGMENT without padding. Stored states hold it, so a change needs a new format version.

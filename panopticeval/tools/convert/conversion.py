@@ -1,59 +1,45 @@
-"""Convert between formats: an opened source's images, into a sink."""
+"""Convert between formats: an opened dataset's images, into a writer."""
 
 from __future__ import annotations
 
-import contextlib
-import importlib
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, get_args
 
 from typing_extensions import Unpack
 
 from panopticeval.calls import public
-from panopticeval.checks.findings import (
-    Finding,
-    PanopticEvalError,
-    Reporter,
-    refuse,
-    settle,
+from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse, settle
+from panopticeval.checks.remedies import Option, Phrase
+from panopticeval.data.opening import open_truth
+from panopticeval.data.run import Run
+from panopticeval.data.splits import Splits
+from panopticeval.formats import NATIVE, OUTPUT_FORMATS, WRITABLE
+from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.image_log import ImageLog, Loss
+from panopticeval.formats.reading import (
+    FormatKeywords,
+    ImagesKeyword,
+    OutputNeeds,
+    Reading,
+    SplitKeyword,
 )
-from panopticeval.data.opening import all_refusals, open_truth
-from panopticeval.formats import FOLDERS, FORMATS, WRITABLE
-from panopticeval.formats.journal import Journal, Loss
-from panopticeval.formats.source import Source
+from panopticeval.formats.writing import Writing
 from panopticeval.io.files import is_yaml
-from panopticeval.io.outputs import together, together_in
+from panopticeval.io.outputs import together
 from panopticeval.io.saving import Savable
-from panopticeval.io.workers import progress_parts
-from panopticeval.schema.reading import FormatKeywords, Ids, ImagesKeyword, Reading, Writing
+from panopticeval.schema.keywords import declarations, validated
+from panopticeval.schema.tool_keywords import ConversionKeywords
 from panopticeval.text import some
-from panopticeval.tools.all_splits import (
-    open_all_splits,
-    outputs_of_splits,
-    report_left_out,
-    unlabelled_splits,
-    writes_all,
-)
-from panopticeval.tools.convert.naming import name_masks_apart, name_photographs
-from panopticeval.tools.convert.writing import Written, write_images
+from panopticeval.tools.convert.naming import with_found_names, with_masks_apart
+from panopticeval.tools.convert.transfer import Destination, Written, write_images
+from panopticeval.tools.split_folders import split_folder, writes_all
 from panopticeval.typedefs import Progress, Record, StrPath, Trainer
 
-_WITH_BACKGROUND = ("panoptic", "instances")
 
-
-class ConvertKeywords(FormatKeywords, ImagesKeyword, total=False):
-    split: str | None
+class ConvertKeywords(ConversionKeywords, SplitKeyword, FormatKeywords, ImagesKeyword, total=False):
     mask_dir: StrPath | None
-    predictions: bool
-    to_ids: Ids
-    things_only: bool
-    merge_stuff: bool | None
-    results: bool
-    data_yaml: StrPath | None
-    min_score: float | None
-    min_area: int
     overwrite: bool
 
 
@@ -79,8 +65,8 @@ class Conversion(Savable):
 def convert(
     src: StrPath,
     dst: StrPath,
-    from_format: str = "panoptic",
-    to_format: str = "panoptic",
+    from_format: str = NATIVE,
+    to_format: str = NATIVE,
     *,
     for_trainer: Trainer | None = None,
     workers: int | None = None,
@@ -94,108 +80,116 @@ def convert(
     `dst` is a folder for every split of a data.yaml. So it is with `for_trainer`, which adds what
     that trainer needs.
     """
-    writing = Writing.parse(options, to_format=to_format)
-    if to_format not in WRITABLE:
-        raise PanopticEvalError(f"There is no format {to_format!r}. Written: {some(WRITABLE, 99)}.")
-    for name, needed in (("results", "instances"), ("data_yaml", "panoptic")):
-        if getattr(writing, name) and to_format != needed:
-            raise PanopticEvalError(f"--{name.replace('_', '-')} needs --to {needed}.")
-    if for_trainer not in (None, *get_args(Trainer)):
-        raise PanopticEvalError(f"The trainers are {some(get_args(Trainer))}, not {for_trainer!r}.")
-    if for_trainer and (to_format != "panoptic" or writing.data_yaml):
-        raise PanopticEvalError("--for chooses the files. Leave out --to and --data-yaml.")
-    given: dict[str, Any] = {**options, "from_format": from_format}
-    takes = FORMATS[from_format].options if from_format in FORMATS else ()
-    if "zero" in takes and to_format not in _WITH_BACKGROUND and not given.get("background"):
-        given["zero"] = given.get("zero") or "void"  # those formats have no category for it
-    if to_format in ("semantic", "two-channel") and ("void" not in takes or given.get("category")):
-        given["void"] = None  # it is the output's
-    if (writing.data_yaml or for_trainer) and "split" not in takes and not _names_yaml(src, given):
-        given["split"] = None  # it is the output's
+    own = validated(options, declarations(ConversionKeywords))
     reading = Reading.parse(
-        given,
-        gt_dir=options.get("mask_dir"),
-        join_stuff=options.get("merge_stuff"),
-        is_prediction=options.get("predictions"),
-        needs_isthing=to_format == "panoptic",
-        keep_document=True,
+        {**options, "from_format": from_format, "gt_dir": options.get("mask_dir")}
     )
-    suffix = "" if to_format in (*FOLDERS, "semantic") else ".json"
-    if for_trainer:
-        name = options.get("split") or "val"
-        return _convert_for(for_trainer, src, dst, name, reading, writing, workers, progress)
-    if writes_all(src, reading, Path(dst) if suffix else None):
-        return _convert_splits(src, Path(dst), suffix, reading, writing, workers, progress)
-    findings: list[Finding] = []
-    with all_refusals(findings):
-        source = open_truth(src, reading, findings)
-    source.split = options.get("split") or source.split
-    return write_source(source, findings, Path(dst), writing, workers, progress)
+    writing = _writing(to_format, own, reading.void, for_trainer, bool(options.get("overwrite")))
+    needs = OutputNeeds(
+        writing.format.needs_isthing,
+        own.get("to_ids", "raw"),
+        own.get("things_only", False),
+        own.get("merge_stuff"),
+        own.get("predictions", False),
+    )
+    names_split = writing.data_yaml is not None or for_trainer is not None
+    reading = _for_output(reading, src, writing, names_split)
+    splits = Splits.of(src, replace(reading, output_needs=needs, keep_document=True))
+    run, path = Run(workers, progress), Path(dst)
+    if for_trainer is not None:
+        return _convert_for(for_trainer, splits, path, options.get("split") or "val", writing, run)
+    if writes_all(splits, None if writing.format.is_folder else path):
+        return _convert_splits(splits, path, writing, run)
+    with run.refusing_all():
+        dataset = open_truth(src, splits.reading, run)
+    dataset = replace(dataset, split=options.get("split") or dataset.split)
+    return write_dataset(dataset, path, writing, run)
 
 
-def _convert_splits(
-    src: StrPath,
-    dst: Path,
-    suffix: str,
-    reading: Reading,
-    writing: Writing,
-    workers: int | None,
-    progress: Progress | None,
-) -> Conversion:
-    from panopticeval.tools.convert.yaml_writing import write_splits_yaml
+def _writing(
+    to_format: str,
+    own: Mapping[str, Any],
+    void: int | None,
+    trainer: Trainer | None,
+    overwrite: bool,
+) -> Writing:
+    if to_format not in OUTPUT_FORMATS:
+        raise PanopticEvalError(f"There is no format {to_format!r}. Written: {some(WRITABLE, 99)}.")
+    kind = OUTPUT_FORMATS[to_format]
+    for name, other in OUTPUT_FORMATS.items():
+        for keyword in other.options:
+            if own.get(keyword) and keyword not in kind.options:
+                needed = Option("to_format", name)
+                raise PanopticEvalError(Phrase(Option(keyword), " needs ", needed, "."))
+    if trainer not in (None, *get_args(Trainer)):
+        raise PanopticEvalError(f"The trainers are {some(get_args(Trainer))}, not {trainer!r}.")
+    if trainer and (kind is not OUTPUT_FORMATS[NATIVE] or "data_yaml" in own):
+        raise PanopticEvalError(
+            Phrase(Option("for_trainer"), " chooses the files."),
+            Phrase("Leave out ", Option("to_format"), " and ", Option("data_yaml"), "."),
+        )
+    settings = {name: value for name, value in own.items() if name in Writing._fields}
+    return Writing(kind, void=void, overwrite=overwrite, **settings)
 
+
+def _for_output(reading: Reading, src: StrPath, writing: Writing, names_split: bool) -> Reading:
+    """Some options may be meant for the output, and some outputs change a default."""
+    takes = reading.format.options
+    if "zero" in takes and writing.format.is_folder and reading.background is None:
+        reading = reading.with_options(zero=reading.zero or "void")  # they list no background
+    if "void" in writing.format.options and ("void" not in takes or reading.category):
+        reading = reading.with_options(void=None)
+    files = (Path(src), reading.categories, reading.images)
+    has_splits = "split" in takes or any(isinstance(f, Path) and is_yaml(f) for f in files)
+    return reading.with_options(split=None) if names_split and not has_splits else reading
+
+
+def _convert_splits(splits: Splits, dst: Path, writing: Writing, run: Run) -> Conversion:
     if writing.data_yaml is not None:
-        raise PanopticEvalError("All splits get their data.yaml in DST. Leave out --data-yaml.")
-    sources = open_all_splits(src, reading, findings := list[Finding]())
-    refuse(findings)
-    path, outputs = outputs_of_splits(dst, (source.split for source in sources), suffix)
-    splits, steps = {}, progress_parts(progress, list(map(len, sources)))
-    with together_in(path.parent, dst, overwrite=writing.overwrite):
-        unlabelled = unlabelled_splits(src, reading)
-        if writing.to_format == "panoptic":
-            named = dict(zip(outputs, sources, strict=True))
-            write_splits_yaml(path, named, unlabelled, findings, overwrite=writing.overwrite)
+        remedy = Phrase("Leave out ", Option("data_yaml"), ".")
+        raise PanopticEvalError("All splits get their data.yaml in DST.", remedy)
+    datasets = splits.open(run)
+    refuse(run.findings)
+    names = [dataset.split for dataset in datasets]
+    suffix = "" if writing.format.is_folder else ".json"
+    has_yaml, parts = "data_yaml" in writing.format.options, {}
+    with split_folder(dst, names, overwrite=writing.overwrite, suffix=suffix) as folder:
+        by_name = dict(zip(folder.paths, datasets, strict=True))
+        if has_yaml:
+            folder.describe(by_name, splits.unlabelled(), run.findings)
         else:
-            report_left_out(unlabelled, "this format has no data.yaml", findings)
-        for (name, output), source, advance in zip(outputs.items(), sources, steps, strict=True):
-            splits[name] = write_source(source, [], output, writing, workers, advance)
-    return _summed(path if writing.to_format == "panoptic" else path.parent, splits, findings)
+            for split in splits.unlabelled():
+                split.report_left_out("this format has no data.yaml", run.findings)
+        for name, own in zip(by_name, run.passes(list(map(len, datasets))), strict=True):
+            path = folder.paths[name]
+            parts[name] = write_dataset(by_name[name], path, writing, own.with_findings())
+    return _summed(folder.data_yaml if has_yaml else folder.data_yaml.parent, parts, run.findings)
 
 
 def _convert_for(
-    trainer: Trainer,
-    src: StrPath,
-    dst: StrPath,
-    default_split: str,
-    reading: Reading,
-    writing: Writing,
-    workers: int | None,
-    progress: Progress | None,
+    trainer: Trainer, splits: Splits, dst: Path, default_split: str, writing: Writing, run: Run
 ) -> Conversion:
     from panopticeval.tools.convert.for_trainers import write_splits
     from panopticeval.tools.convert.trainer_metadata import write_metadata
-    from panopticeval.tools.convert.yaml_writing import write_splits_yaml
 
-    sources = open_all_splits(src, reading, findings := list[Finding]())
-    refuse(findings)
-    path, outputs = outputs_of_splits(dst, (s.split or default_split for s in sources), ".json")
-    steps = progress_parts(progress, list(map(len, sources)))
-    with together_in(path.parent, dst, overwrite=writing.overwrite):
-        categories, named, parts = write_splits(trainer, sources, outputs, writing, workers, steps)
-        unlabelled = unlabelled_splits(src, reading)
-        write_splits_yaml(path, named, unlabelled, findings, overwrite=writing.overwrite)
-        write_metadata(trainer, path.parent, named, overwrite=writing.overwrite)
-    splits, records = {}, categories.coco_records()
-    for (name, output), source, part in zip(outputs.items(), sources, parts, strict=True):
-        lost = part.journal.losses, settle(part.journal.report.findings)
-        splits[name] = Conversion(output, len(source), part.segments, records, None, *lost)
-    return _summed(path, splits, findings)
+    datasets = splits.open(run)
+    refuse(run.findings)
+    names = [dataset.split or default_split for dataset in datasets]
+    with split_folder(dst, names, overwrite=writing.overwrite) as folder:
+        as_written, counts = write_splits(trainer, datasets, folder.paths, writing, run)
+        folder.describe(as_written, splits.unlabelled(), run.findings)
+        write_metadata(trainer, folder.data_yaml.parent, as_written, overwrite=writing.overwrite)
+    parts = {}
+    for (name, dataset), written in zip(as_written.items(), counts, strict=True):
+        notices = settle(written.log.report.findings)
+        parts[name] = _conversion(folder.paths[name], dataset, written, None, notices)
+    return _summed(folder.data_yaml, parts, run.findings)
 
 
 def _summed(path: Path, splits: dict[str, Conversion], findings: list[Finding]) -> Conversion:
-    parts, total = splits.values(), Journal(Reporter(findings))
+    parts, total = splits.values(), ImageLog(Reporter(findings))
     for part in parts:
-        total.add(Journal(Reporter(part.notices), losses=part.losses))
+        total.add(ImageLog(Reporter(part.notices), losses=part.losses))
     return Conversion(
         path,
         sum(part.images for part in parts),
@@ -208,41 +202,30 @@ def _summed(path: Path, splits: dict[str, Conversion], findings: list[Finding]) 
     )
 
 
-def _names_yaml(src: StrPath, given: dict[str, Any]) -> bool:
-    files = (src, given.get("categories"), given.get("images"))
-    return any(isinstance(file, (str, Path)) and is_yaml(file) for file in files)
-
-
-def write_source(
-    source: Source,
-    findings: list[Finding],
-    path: Path,
-    writing: Writing,
-    workers: int | None,
-    progress: Progress | None,
-) -> Conversion:
-    """As `convert`, from a source that is open; `findings` holds what opening it found."""
-    refuse(findings)
-    if not len(source):
-        raise PanopticEvalError(f"{source.path} holds no images or annotations.")
-    written = Written(Journal(report := source.reporter(findings)))
-    source = name_photographs(source, report)
-    if writing.to_format != "instances":
-        source = name_masks_apart(source)
-    writer = importlib.import_module(f"panopticeval.{FORMATS[writing.to_format].writer}")
-    with _data_yaml(path, source, writing), writer.open_sink(path, source, writing, report) as sink:
-        write_images(source, sink, source.categories.ids, writing, written, workers, progress)
-        notices = written.settle(path)
-    losses, records = dict(sorted(written.journal.losses.items())), source.categories.coco_records()
-    return Conversion(path, len(source), written.segments, records, sink.void, losses, notices)
-
-
-@contextlib.contextmanager
-def _data_yaml(path: Path, source: Source, writing: Writing) -> Iterator[None]:
-    """Stage the data.yaml, if one was asked for, to appear with the dataset that it names."""
+def write_dataset(dataset: Dataset, path: Path, writing: Writing, run: Run) -> Conversion:
+    """As `convert`, from a dataset that is open. The run holds what opening it found."""
+    refuse(run.findings)
+    if not len(dataset):
+        raise PanopticEvalError(f"{dataset.path} holds no images or annotations.")
+    written = Written(ImageLog(dataset.reporter(run.findings)))
+    images = with_found_names(dataset, written.log.report)
+    if writing.format.has_mask_files:
+        images = with_masks_apart(images)
+    dataset = replace(dataset, images=images)
     with together():
         if writing.data_yaml is not None:
             from panopticeval.tools.convert.yaml_writing import write_data_yaml
 
-            write_data_yaml(writing.data_yaml, path, source, overwrite=writing.overwrite)
-        yield
+            write_data_yaml(writing.data_yaml, path, dataset, overwrite=writing.overwrite)
+        with writing.format.module.open_writer(path, dataset, writing) as writer:
+            destination = Destination(writer, dataset.categories.ids, images)
+            write_images(dataset, destination, writing, written, run)
+            notices = written.settle(path)
+    return _conversion(path, dataset, written, writer.void, notices)
+
+
+def _conversion(
+    path: Path, dataset: Dataset, written: Written, void: int | None, notices: list[Finding]
+) -> Conversion:
+    losses, records = dict(sorted(written.log.losses.items())), dataset.categories.coco_records()
+    return Conversion(path, len(dataset), written.segments, records, void, losses, notices)

@@ -9,14 +9,14 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from panopticeval.formats.source import Source
+from panopticeval.formats.dataset import Dataset
 from panopticeval.io.outputs import write_text
 from panopticeval.tools.convert.yaml_writing import relative_path
 from panopticeval.typedefs import Record, Trainer
 
 
 def write_metadata(
-    trainer: Trainer, folder: Path, splits: Mapping[str, Source], *, overwrite: bool
+    trainer: Trainer, folder: Path, splits: Mapping[str, Dataset], *, overwrite: bool
 ) -> None:
     """The splits share their categories, with the things first."""
     records = next(iter(splits.values())).categories.coco_records()

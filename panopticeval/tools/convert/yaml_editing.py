@@ -6,7 +6,7 @@ import contextvars
 import io
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,8 +14,8 @@ import yaml
 
 from panopticeval.calls import note_inputs
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
-from panopticeval.data.yaml_splits import locate
-from panopticeval.formats.yaml_config import path_in, read_data_yaml, root_of
+from panopticeval.checks.remedies import NAME, Option, Phrase
+from panopticeval.formats.yaml_config import locate, path_in, read_data_yaml, root_of
 from panopticeval.io.yaml_files import load_yaml
 from panopticeval.schema.categories import match_names
 from panopticeval.schema.data_yaml import DataYaml
@@ -27,7 +27,7 @@ _BY_SPLIT = ("annotations", "panoptic_dir")
 class NewSplit(NamedTuple):
     name: str
     annotations: Path
-    photographs: list[Path]
+    photographs: Sequence[Path]
     names: Mapping[int, str]
     may_replace: bool  # the paths that the data.yaml has for a split of this name
 
@@ -115,8 +115,15 @@ def _keys_to_set(path: Path, old: DataYaml, split: NewSplit) -> list[str]:
             what = {"annotations": "JSON", "panoptic_dir": "masks"}.get(key, "photographs")
             raise PanopticEvalError(
                 f"{path} has {some(list(map(str, found)))} as the {what} of its split "
-                f"{split.name!r}. Name the new one with --split NAME. To put it in that one's "
-                f"place, pass --split {split.name} and --force."
+                f"{split.name!r}.",
+                Phrase("Name the new one with ", Option("split", NAME), "."),
+                Phrase(
+                    "To put it in that one's place, pass ",
+                    Option("split", split.name),
+                    " and ",
+                    Option("overwrite", True),
+                    ".",
+                ),
             )
         keys.append(key)
     return keys

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,20 +16,37 @@ from typing_extensions import Unpack
 
 from panopticeval.calls import public
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Finding, PanopticEvalError, Refused, refuse, settle
+from panopticeval.checks.findings import (
+    Finding,
+    PanopticEvalError,
+    Refused,
+    error_with_options_renamed,
+    refuse,
+    settle,
+    with_options_renamed,
+)
+from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.data.batches import map_batches
-from panopticeval.formats.source import Source
+from panopticeval.data.run import Run
+from panopticeval.data.splits import Splits, distinct
+from panopticeval.display import views
+from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.reading import DatasetKeywords, Reading
 from panopticeval.io.files import is_yaml
 from panopticeval.io.saving import Savable
 from panopticeval.io.spreadsheet import Table, guarding_inputs
-from panopticeval.io.workers import progress_parts
-from panopticeval.schema.reading import DatasetKeywords, Reading
 from panopticeval.text import natural_order
-from panopticeval.tools.all_splits import distinct, open_all_splits
 from panopticeval.tools.diff.aligning import PairBy, Stretch, align
 from panopticeval.tools.diff.fates import FATE, KINDS, RELABELLED, UNCHANGED, fates_of_batch
-from panopticeval.tools.validate.every_split import collected
 from panopticeval.typedefs import Array, ImageId, Progress, StrPath
+
+# The reading options that NEW has under a name of its own.
+_OPTIONS_OF_NEW = {
+    "from_format": "new_from",
+    "gt_dir": "new_dir",
+    "suffix": "new_suffix",
+    "class_dir": "new_class_dir",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +71,10 @@ class Diff(Savable):
         found: dict[str, list[ImageId]] = {k: [] for k in ("added", "removed", "changed", "moved")}
         for old, new, _ in self.stretches:
             if old is None or new is None:
-                found["added"] += [] if new is None else new.image_ids
-                found["removed"] += [] if old is None else old.image_ids
+                found["added"] += [] if new is None else new.images.ids
+                found["removed"] += [] if old is None else old.images.ids
             elif old.split and new.split and old.split != new.split:
-                found["moved"] += new.image_ids
+                found["moved"] += new.images.ids
         changed = self.shared["image"][self.shared["kind"] != UNCHANGED].tolist()
         found["changed"] = [self._image_ids[at] for at in {*changed, *self.resized}]
         return {key: sorted(ids, key=natural_order) for key, ids in found.items()}
@@ -108,7 +124,7 @@ class Diff(Savable):
     def changes(self) -> Table:
         """A row for each segment that changed. A side that lacks it has None."""
         rows = self.fates[self.fates["kind"] != UNCHANGED]
-        splits = [one.sides[-1].split for one in self.stretches for _ in one.sides[0].image_ids]
+        splits = [one.sides[-1].split for one in self.stretches for _ in one.sides[0].images.ids]
         table = Table(split=[splits[at] for at in rows["image"].tolist()])
         table["image_id"] = [self._image_ids[at] for at in rows["image"].tolist()]
         table["change"] = [KINDS[kind] for kind in rows["kind"].tolist()]
@@ -134,14 +150,14 @@ class Diff(Savable):
 
     @cached_property
     def _image_ids(self) -> list[ImageId]:
-        return [image_id for one in self.stretches for image_id in one.sides[-1].image_ids]
+        return [image_id for one in self.stretches for image_id in one.sides[-1].images.ids]
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "format_version": 1,
             "images": self.images,
             "segments": self.segments,
-            "agreement": None if math.isnan(agreement := self.agreement) else agreement,
+            "agreement": None if math.isnan(self.agreement) else self.agreement,
             "compared": self.compared,
             "categories": self.categories,
             "relabellings": [{"old": a, "new": b, "segments": n} for a, b, n in self.relabellings],
@@ -154,9 +170,7 @@ class Diff(Savable):
 
     def to_html(self) -> str:
         """A page that loads nothing, with the most changed images drawn. Reads their masks."""
-        from panopticeval.report.diff_page import diff_page
-
-        return diff_page(self)
+        return views().diff_page(self)
 
     def __repr__(self) -> str:
         return f"Diff(agreement={self.agreement:.4f}, segments={self.segments})"
@@ -190,21 +204,20 @@ def diff(
         "class_dir": new_class_dir,
     }
     readings = _readings((old, new), options, own)
-    before, after, findings = _open_both(
-        (old, new), [r.but(json_workers=workers) for r in readings]
-    )
+    run = Run(workers, progress)
+    before, after, findings = _open_both((old, new), readings, run)
     stretches, names, categories = align(before, after, pair_by)
     sizes = [len(one.sides[0]) for one in stretches]
     parts, resized, start = [np.empty(0, FATE)], [], 0
-    for one, size, advance in zip(stretches, sizes, progress_parts(progress, sizes), strict=True):
+    for one, size, own_pass in zip(stretches, sizes, run.passes(sizes), strict=True):
         work = partial(fates_of_batch, [n for n in (0, 1) if one[n] is not None], one.places)
-        batches = map_batches(work, *one.sides, workers=workers, progress=advance, forkable=True)
+        batches = map_batches(work, one.sides, own_pass, forkable=True)
         with contextlib.closing(batches):
             for fates, sized, found in batches:
                 fates["image"] += start
                 parts.append(fates)
                 resized += [start + at for at in sized]
-                findings += found
+                findings += _of_both(found)
         start += size
     # Areas are counted, and whether a category is a thing changes nothing here.
     idle = (rules.WRONG_AREA.code, rules.ISTHING_ABSENT.code)
@@ -214,39 +227,52 @@ def diff(
 
 
 def _open_both(
-    paths: Sequence[StrPath], readings: Sequence[Reading]
-) -> tuple[list[Source], list[Source], list[Finding]]:
+    paths: Sequence[StrPath], readings: Sequence[Reading], run: Run
+) -> tuple[list[Dataset], list[Dataset], list[Finding]]:
     found: list[list[Finding]] = [[], []]
 
-    def opened(n: int, reading: Reading) -> list[Source]:
-        found[n] = []
-        with collected(found[n]):
-            return open_all_splits(paths[n], reading, found[n])
+    def opened(n: int, reading: Reading) -> list[Dataset]:
+        own = run.with_findings()
+        found[n] = own.findings
+        try:
+            with own.collecting():
+                return Splits.of(paths[n], reading).open(own)
+        except PanopticEvalError as error:
+            if n == 0:
+                raise
+            raise error_with_options_renamed(error, _OPTIONS_OF_NEW) from None
         return []
 
     sides = [opened(n, reading) for n, reading in enumerate(readings)]
     for n in (0, 1):  # a file without categories, as predictions are, has those of the other
-        if all(sides) and not sides[n][0].categories and (known := sides[1 - n][0].categories):
-            sides[n] = opened(n, readings[n].but(categories=known))
-    for_new = partial(re.sub, "(?<=--)(?:gt-(?=dir)|(?=from |suffix |class-dir ))", "new-")
-    refuse(findings := found[0] + [replace(f, remedy=for_new(f.remedy)) for f in found[1]])
+        if all(sides) and not sides[n][0].categories and sides[1 - n][0].categories:
+            sides[n] = opened(n, readings[n].with_options(categories=sides[1 - n][0].categories))
+    findings = _of_both(found)
+    refuse(findings)
     if not all(sides):
         raise Refused(findings)
     return distinct(sides[0]), distinct(sides[1]), findings
 
 
+def _of_both(found: Sequence[list[Finding]]) -> list[Finding]:
+    """The findings of OLD, and those of NEW with remedies that name its own options."""
+    of_old, of_new = found
+    return of_old + [with_options_renamed(finding, _OPTIONS_OF_NEW) for finding in of_new]
+
+
 def _readings(paths: Sequence[StrPath], options: Any, of_new: dict[str, Any]) -> list[Reading]:
     shared = {"gt_dir": None, "class_dir": None}  # these hold the old side's files
     if options.get("class_dir") and not (of_new["class_dir"] or of_new["from_format"]):
-        raise PanopticEvalError("--class-dir holds OLD's classes. Name NEW's with --new-class-dir.")
-    changed = shared | {name: value for name, value in of_new.items() if value is not None}
-    both = [Reading.parse(options), Reading.parse(options, **changed)]
-    has_splits = [is_yaml(path) for path in paths]
-    return [
-        # As with predictions, an option need only fit one of the two formats.
-        own.but(
-            other_format=other.from_format,
-            split=own.split if is_split or not any(has_splits) else None,
+        raise PanopticEvalError(
+            Phrase(Option("class_dir"), " holds OLD's classes."),
+            Phrase("Name NEW's with ", Option("new_class_dir"), "."),
         )
-        for own, other, is_split in zip(both, both[::-1], has_splits, strict=True)
-    ]
+    changed = shared | {name: value for name, value in of_new.items() if value is not None}
+    both = [Reading.parse(options), Reading.parse({**options, **changed})]
+    readings = []
+    for path, own, other in zip(paths, both, both[::-1], strict=True):
+        # As with predictions, an option need only fit one of the two inputs.
+        is_others_split = not is_yaml(path) and any(map(is_yaml, paths))
+        own = own.with_options(split=None) if is_others_split else own
+        readings.append(replace(own, other_format=other.format_name))
+    return readings

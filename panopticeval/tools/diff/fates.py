@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from panopticeval.checks.findings import Finding
 from panopticeval.checks.segments import reconcile
 from panopticeval.core.counting import count_pairs
-from panopticeval.core.tables import SEGMENT, Listing, Ragged
-from panopticeval.data.batches import listed_rows, read_batch
-from panopticeval.formats.journal import Journal
-from panopticeval.formats.source import Source
+from panopticeval.core.tables import SEGMENT, Ragged
+from panopticeval.data.batches import Batch
 from panopticeval.scoring.counts import count_apart
 from panopticeval.typedefs import Array
 
@@ -34,27 +31,16 @@ FATE = np.dtype(
 )
 
 
-def _read_sides(
-    sides: Sequence[int], batches: Sequence[Source], findings: list[Finding]
-) -> Iterator[tuple[Listing | None, Listing | None]]:
-    """Each image's old and new mask. `sides` says which of the two the batches are."""
-    readers = {
-        side: read_batch(batch, Journal(batch.reporter(findings)))
-        for side, batch in zip(sides, batches, strict=True)
-    }
-    if len(readers) == 1:
-        readers[1 - sides[0]] = itertools.repeat(None, len(batches[0]))
-    for old in readers[0]:  # both are read as truths, and so into one buffer
-        yield old and old._replace(runs=old.runs.copy()), next(readers[1])
-
-
 def fates_of_batch(
-    sides: Sequence[int], places: Sequence[Array], *batches: Source
-) -> tuple[Array, list[int], list[Finding]]:
-    """FATE rows; the images whose size changed; and defects."""
-    findings, resized, counted, entries = list[Finding](), [], [], []
-    for at, (old, new) in enumerate(_read_sides(sides, batches, findings)):
-        entries.append([old and old.segments, new and new.segments])
+    sides: Sequence[int], places: Sequence[Array], *batches: Batch
+) -> tuple[Array, list[int], list[list[Finding]]]:
+    """FATE rows; the images whose size changed; and the defects of the old and the new side."""
+    by_side = dict(zip(sides, batches, strict=True))
+    absent = [None] * len(batches[0])
+    olds, news = (by_side[side].masks() if side in by_side else absent for side in (0, 1))
+    findings = [by_side[side].report.findings if side in by_side else [] for side in (0, 1)]
+    resized, counted = [], []
+    for at, (old, new) in enumerate(zip(olds, news, strict=True)):
         if old and new and old.runs.shape == new.runs.shape:
             counted.append(count_pairs(old.runs, new.runs))
             continue
@@ -63,10 +49,11 @@ def fates_of_batch(
     pairs = Ragged.of(counted)
     tables = [Ragged(np.empty(0, SEGMENT), np.zeros(len(counted) + 1, np.int64))] * 2
     rows = [np.full(len(pairs.rows), -1)] * 2
-    for side, batch in zip(sides, batches, strict=True):
-        listed = listed_rows(batch, [both[side] for both in entries])
-        is_stuff, report = batch.categories.is_stuff, batch.reporter(findings)
-        tables[side], rows[side] = reconcile(listed, pairs, side, batch.image_ids, is_stuff, report)
+    for side, batch in by_side.items():
+        ids, is_stuff = batch.images.ids, batch.categories.is_stuff
+        tables[side], rows[side] = reconcile(
+            batch.segments, pairs, side, ids, is_stuff, batch.report
+        )
         tables[side].rows["category"] = places[side][tables[side].rows["category"]]
     fates = _matched(tables, rows, pairs.rows[:, 2])
     fates["image"] += batches[0].start

@@ -3,31 +3,29 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from panopticeval.checks.findings import Finding
-from panopticeval.data.panoptic import Panoptic
-from panopticeval.data.panoptic_sink import add_image, writer_for
-from panopticeval.data.video_layout import VideoLayout
-from panopticeval.data.writer import PanopticWriter
-from panopticeval.formats.journal import Journal
-from panopticeval.formats.source import Sink, Source
+from panopticeval.data.run import Run
+from panopticeval.data.splits import UnlabelledSplit
+from panopticeval.formats.coco_panoptic.output import add_image, panoptic_writer
+from panopticeval.formats.coco_panoptic.video_layout import VideoLayout
+from panopticeval.formats.coco_panoptic.writer import PanopticWriter
+from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.image_log import ImageLog
+from panopticeval.formats.images import OutputImage
+from panopticeval.formats.panoptic import Panoptic
+from panopticeval.formats.writing import Writer, Writing
 from panopticeval.io.archives import in_archive
 from panopticeval.io.files import inside_folder, read_bytes
 from panopticeval.io.guard import Folder
-from panopticeval.io.outputs import save_file, staged, together_in
-from panopticeval.io.workers import progress_parts
-from panopticeval.schema.reading import Writing
-from panopticeval.tools.all_splits import UnlabelledSplit, yaml_of_output
-from panopticeval.tools.convert.writing import Written, write_images
-from panopticeval.tools.convert.yaml_writing import write_splits_yaml
+from panopticeval.io.outputs import save_file, staged
+from panopticeval.tools.convert.transfer import Destination, Written, write_images
 from panopticeval.tools.merge.pooling import Pool
-from panopticeval.typedefs import Progress, StrPath
+from panopticeval.tools.split_folders import split_folder
+from panopticeval.typedefs import StrPath
 
 _DEPTH_AND_COLOUR, _RGB = slice(24, 26), b"\x08\x02"
 
@@ -35,31 +33,34 @@ _DEPTH_AND_COLOUR, _RGB = slice(24, 26), b"\x08\x02"
 def fill(
     writer: PanopticWriter,
     pool: Pool,
-    findings: list[Finding],
-    workers: int | None,
-    progress: Progress | None,
+    run: Run,
     look: Callable[[int, Panoptic], None] | None = None,
 ) -> Written:
     """Add every image. `look` is shown each with its place in the pool, from several threads."""
+    files = [path for part in pool.parts for path in _copiable_files(part)]
 
-    def write(start: int, is_png: bool, batch: Source, at: int, mask: Panoptic, _: Journal) -> None:
-        place, png = start + batch.start + at, None
-        if is_png and mask.is_regular:  # its file is as we would write it, so it is not encoded
-            png = read_bytes(batch.mask_path(at) or "")
-            png = png if png[_DEPTH_AND_COLOUR] == _RGB else None
-        add_image(writer, pool.whole, place, mask, png)
+    def write(image: OutputImage, mask: Panoptic, _: ImageLog) -> None:
+        file, png = files[image.position], None
+        if file is not None and mask.is_regular:
+            png = read_bytes(file)
+        is_as_ours = png is not None and png[_DEPTH_AND_COLOUR] == _RGB  # so it is not encoded
+        add_image(writer, image, mask, png if is_as_ours else None)
         if look is not None:
-            look(place, mask)
+            look(image.position, mask)
 
-    sizes = list(map(len, pool.parts))
-    starts = itertools.accumulate(sizes, initial=0)
-    written = Written(Journal(pool.whole.reporter(findings)))
-    for part, ids, start, advance in zip(
-        pool.parts, pool.category_ids, starts, progress_parts(progress, sizes), strict=False
-    ):
-        sink = Sink(partial(write, start, part.file is not None and part.plan.keeps_segments))
-        write_images(part, sink, ids, Writing.parse({}), written, workers, advance)
+    written, start = Written(ImageLog(pool.whole.reporter(run.findings))), 0
+    passes = run.passes(list(map(len, pool.parts)))
+    for part, ids, own in zip(pool.parts, pool.category_ids, passes, strict=True):
+        destination = Destination(Writer(write), ids, pool.whole.images, start)
+        write_images(part, destination, Writing(), written, own)
+        start += len(part)
     return written
+
+
+def _copiable_files(dataset: Dataset) -> list[str | None]:
+    """Each image's PNG, where that holds the very ids that are to be written."""
+    is_unchanged = dataset.file is not None and dataset.remap.keeps_segments
+    return [dataset.masks.path(at) if is_unchanged else None for at in range(len(dataset))]
 
 
 @contextlib.contextmanager
@@ -71,43 +72,44 @@ def staged_splits(
     findings: list[Finding],
     *,
     overwrite: bool,
-) -> Iterator[PanopticWriter]:
-    """Stage the data.yaml of `output` and its splits, and yield one writer for all images.
+) -> Iterator[tuple[PanopticWriter, Sequence[Path]]]:
+    """Stage the data.yaml of `output` and its splits. Yields one writer for all images, and the
+    folders of their photographs.
 
-    At the end each moves on to the split whose `members` then hold its place in the pool. So a
-    mask is read once, though what it shows may decide where it goes.
+    At the end each image moves on to the split whose `members` then hold its place in the pool.
+    So a mask is read once, though what it shows may decide where it goes.
     """
-    whole, path = pool.whole, yaml_of_output(output)
-    with together_in(path.parent, output, overwrite=overwrite), contextlib.ExitStack() as stack:
-        first, *_ = writers = [
-            stack.enter_context(
-                writer_for(path.with_name(f"{name}.json"), whole, overwrite=overwrite)
-            )
-            for name in members
+    whole = pool.whole
+    with (
+        split_folder(output, members, overwrite=overwrite) as folder,
+        contextlib.ExitStack() as stack,
+    ):
+        writers = [
+            stack.enter_context(panoptic_writer(path, whole, overwrite=overwrite))
+            for path in folder.paths.values()
         ]
-        whole.image_folders = gather_photographs(pool, path.with_name("images"))
-        splits = dict.fromkeys(members, whole)
-        write_splits_yaml(path, splits, unlabelled, findings, overwrite=overwrite)
-        yield first
-        for writer, places in zip(writers, members.values(), strict=True):
-            if writer is not first:
-                first.hand_over([whole.image_ids[at] for at in places], writer)
-            if whole.videos:
-                writer.layout = VideoLayout(whole.take(np.array(places)))
+        image_folders = gather_photographs(pool, folder.data_yaml.with_name("images"))
+        described = replace(whole, image_folders=image_folders)
+        folder.describe(dict.fromkeys(members, described), unlabelled, findings)
+        yield writers[0], image_folders
+        for writer, positions in zip(writers, members.values(), strict=True):
+            if writer is not writers[0]:
+                writers[0].hand_over([whole.images.ids[at] for at in positions], writer)
+            if whole.images.videos:
+                writer.layout = VideoLayout(whole.take(positions))
 
 
-def gather_photographs(pool: Pool, folder: Path) -> list[Path]:
+def gather_photographs(pool: Pool, folder: Path) -> Sequence[Path]:
     """The folders in which the pool's photographs have their new names: where they lie, if that
     is one place and no ZIP; or else `folder`, into which they are copied. Nothing is replaced."""
-    folders, names = pool.parts[0].image_folders, pool.new_names
-    is_one_place = all(part.image_folders == folders for part in pool.parts)
+    folders, names = list(pool.parts[0].image_folders), pool.new_names
+    is_one_place = all(list(part.image_folders) == folders for part in pool.parts)
     if is_one_place and names == pool.old_names and not any(map(in_archive, folders)):
         return folders
-    found = {
-        safe: path
-        for name, path in zip(names, pool.photographs, strict=True)
-        if path and (safe := inside_folder(name))
-    }
+    found = {}
+    for name, path in zip(map(inside_folder, names), pool.photographs, strict=True):
+        if name and path:
+            found[name] = path
     copy_photographs(found, folder)
     return [folder] if found else []
 

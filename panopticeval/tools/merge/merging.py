@@ -5,34 +5,26 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from typing_extensions import Unpack
 
 from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, PanopticEvalError
-from panopticeval.data.panoptic_sink import writer_for
-from panopticeval.data.writer import PanopticWriter
-from panopticeval.formats import FOLDERS
+from panopticeval.checks.remedies import Option, Phrase
+from panopticeval.data.run import Run
+from panopticeval.data.splits import ALL, Splits, distinct
+from panopticeval.formats.coco_panoptic.output import panoptic_writer
+from panopticeval.formats.coco_panoptic.writer import PanopticWriter
+from panopticeval.formats.reading import DatasetKeywords, Reading
 from panopticeval.io.outputs import together
 from panopticeval.io.saving import Savable, output_suffix
-from panopticeval.schema.reading import DatasetKeywords, Reading
 from panopticeval.text import counted
-from panopticeval.tools.all_splits import (
-    ALL,
-    distinct,
-    holds_splits,
-    open_all_splits,
-    outputs_of_splits,
-    report_left_out,
-    split_names,
-    unlabelled_splits,
-)
 from panopticeval.tools.convert.yaml_writing import write_data_yaml
 from panopticeval.tools.merge.filling import fill, gather_photographs, staged_splits
-from panopticeval.tools.merge.pooling import Pool
-from panopticeval.tools.merge.renaming import Renamed
+from panopticeval.tools.merge.pooling import Pool, Renamed
+from panopticeval.tools.split_folders import holds_splits, yaml_of_output
 from panopticeval.typedefs import Progress, Record, StrPath
 
 
@@ -85,51 +77,66 @@ def merge(
     if not by_split:
         output_suffix(path, [".json"])
     elif data_yaml is not None:
-        raise PanopticEvalError("A folder of splits gets its own data.yaml. Leave out --data-yaml.")
-    findings, sources, unlabelled = list[Finding](), [], []
-    have_splits = [bool(split_names(dataset, reading)) for dataset in datasets]
-    # A JSON has no splits, so there the option is meant for a data.yaml: an input, or the output.
-    split_is_others = (any(have_splits) or data_yaml) and reading.from_format not in FOLDERS
-    for at, dataset in enumerate(datasets):
-        own = reading.but(split=None) if split_is_others and not have_splits[at] else reading
-        if image_dirs:
-            own = own.but(image_dir=Path(image_dirs[at % len(image_dirs)]))
-        opened = open_all_splits(dataset, own, findings)
-        sources += opened if by_split else distinct(opened)
-        unlabelled += unlabelled_splits(dataset, own)
-    pool, members = Pool(sources, findings), dict[str, list[int]]()
-    staged: AbstractContextManager[PanopticWriter]
+        raise PanopticEvalError(
+            "A folder of splits gets its own data.yaml.",
+            Phrase("Leave out ", Option("data_yaml"), "."),
+        )
+    run = Run(workers, progress)
+    opened, unlabelled = [], []
+    for splits in _inputs(datasets, reading, image_dirs, data_yaml is not None):
+        opened += splits.open(run) if by_split else distinct(splits.open(run))
+        unlabelled += splits.unlabelled()
+    pool, members = Pool(opened, run.findings), dict[str, list[int]]()
+    staged: AbstractContextManager[tuple[PanopticWriter, Sequence[Path]]]
     if by_split:
-        names = (source.split or "train" for source in sources for _ in source.image_ids)
+        names = (dataset.split or "train" for dataset in opened for _ in dataset.images.ids)
         for at, name in enumerate(names):
             members.setdefault(name, []).append(at)
-        path, _ = outputs_of_splits(path, list(members), ".json")
-        staged = staged_splits(pool, output, members, unlabelled, findings, overwrite=overwrite)
+        path = yaml_of_output(path)
+        staged = staged_splits(pool, output, members, unlabelled, run.findings, overwrite=overwrite)
     else:
-        pool.whole.split = None if reading.split == ALL else reading.split
-        report_left_out(unlabelled, "one JSON has no splits", findings)
-        staged = _staged_json(pool, path, data_yaml, overwrite)
-    with staged as writer:
-        written = fill(writer, pool, findings, workers, progress)
+        for split in unlabelled:
+            split.report_left_out("one JSON has no splits", run.findings)
+        name_in_yaml = None if reading.split == ALL else reading.split
+        staged = _staged_json(pool, path, data_yaml, name_in_yaml, overwrite)
+    with staged as (writer, image_folders):
+        written = fill(writer, pool, run)
         notices = written.settle(path)
     return Merge(
         path,
         len(pool.whole),
         written.segments,
         pool.whole.categories.coco_records(),
-        {name: len(places) for name, places in members.items()},
+        {name: len(positions) for name, positions in members.items()},
         pool.renamed,
-        pool.whole.image_folders,
+        list(image_folders),
         notices,
     )
 
 
+def _inputs(
+    paths: Sequence[StrPath], reading: Reading, image_dirs: Sequence[StrPath], writes_yaml: bool
+) -> list[Splits]:
+    inputs = [Splits.of(path, reading) for path in paths]
+    # A JSON has no splits, so there the option is meant for a data.yaml: an input, or the output.
+    has_yaml = writes_yaml or any(splits.names for splits in inputs)
+    for at, splits in enumerate(inputs):
+        own = reading
+        if has_yaml and not splits.names and not reading.format.is_folder:
+            own = own.with_options(split=None)
+        if image_dirs:
+            own = own.with_options(image_dir=Path(image_dirs[at % len(image_dirs)]))
+        inputs[at] = replace(splits, reading=own)
+    return inputs
+
+
 @contextmanager
 def _staged_json(
-    pool: Pool, path: Path, data_yaml: StrPath | None, overwrite: bool
-) -> Iterator[PanopticWriter]:
-    with together(), writer_for(path, pool.whole, overwrite=overwrite) as writer:
-        pool.whole.image_folders = gather_photographs(pool, path.with_name(f"{path.stem}_images"))
+    pool: Pool, path: Path, data_yaml: StrPath | None, split: str | None, overwrite: bool
+) -> Iterator[tuple[PanopticWriter, Sequence[Path]]]:
+    with together(), panoptic_writer(path, pool.whole, overwrite=overwrite) as writer:
+        image_folders = gather_photographs(pool, path.with_name(f"{path.stem}_images"))
         if data_yaml is not None:
-            write_data_yaml(Path(data_yaml), path, pool.whole, overwrite=overwrite)
-        yield writer
+            described = replace(pool.whole, image_folders=image_folders, split=split)
+            write_data_yaml(Path(data_yaml), path, described, overwrite=overwrite)
+        yield writer, image_folders

@@ -1,20 +1,67 @@
-"""Plan one dataset from several: its categories, names and further keys."""
+"""Remap one dataset from several: its categories, names and further keys."""
 
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator, Sequence
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from panopticeval.checks.findings import Finding, PanopticEvalError, refuse
-from panopticeval.data.video_layout import clips_of
-from panopticeval.formats.source import Source, other_keys
-from panopticeval.tools.convert.naming import name_masks_apart, name_photographs
-from panopticeval.tools.merge.renaming import Kind, Namer, Renamed
+from panopticeval.formats.coco_panoptic.video_layout import clips_of
+from panopticeval.formats.dataset import Dataset, Masks
+from panopticeval.formats.images import Images, other_keys
+from panopticeval.formats.remap import Remap
+from panopticeval.tools.convert.naming import with_found_names, with_masks_apart
 from panopticeval.tools.merge.uniting import unite
-from panopticeval.typedefs import Record
+from panopticeval.typedefs import ImageId, Record
+
+Kind = Literal["image_id", "file_name", "mask_name", "video_id", "category_id", "license_id"]
+
+
+@dataclass(frozen=True, slots=True)
+class Renamed:
+    """`old` is what the input `source` called it; `input` is that one's place, from 0."""
+
+    input: int
+    source: str
+    kind: Kind
+    old: ImageId
+    new: ImageId
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__}
+
+
+class Namer:
+    """Hands each of the wanted ids or names to the first who asks. A later one gets a value that
+    nobody wants: a number above all others, or the text with -2, -3 and so on."""
+
+    def __init__(self, wanted: Iterable[Any], *, of_files: bool = False) -> None:
+        # Names that differ only in case are one file on macOS and Windows.
+        self._key: Callable[[Any], str] = str.casefold if of_files else str
+        values = list(wanted)
+        self._of_files = of_files
+        self._wanted, self._given = set(map(self._key, values)), set[str]()
+        self._highest = max((value for value in values if type(value) is int), default=0)
+        self._copies: dict[str, int] = {}
+
+    def claim(self, value: Any) -> Any:
+        new, key = value, self._key(value)
+        while key in self._given and self._key(new) in self._wanted:
+            new = self._next(value, key)
+        self._wanted.add(self._key(new))
+        self._given.add(self._key(new))
+        return new
+
+    def _next(self, value: Any, key: str) -> Any:
+        if type(value) is int:
+            self._highest += 1
+            return self._highest
+        stem, suffix = posixpath.splitext(value) if self._of_files else (value, "")
+        self._copies[key] = self._copies.get(key, 1) + 1
+        return f"{stem}-{self._copies[key]}{suffix}"
+
 
 RECORD_KEY = "merged_from"
 
@@ -25,33 +72,37 @@ class Pool:
     Whatever a part had that `whole` has otherwise goes under the top-level key `merged_from`.
     """
 
-    def __init__(self, sources: Sequence[Source], findings: list[Finding]) -> None:
+    def __init__(self, datasets: Sequence[Dataset], findings: list[Finding]) -> None:
         refuse(findings)
-        for source in sources:
-            if not len(source):
-                raise PanopticEvalError(f"{source.path} holds no images or annotations.")
-            if bool(source.videos) != bool(sources[0].videos):
+        for dataset in datasets:
+            if not len(dataset):
+                raise PanopticEvalError(f"{dataset.path} holds no images or annotations.")
+            if bool(dataset.images.videos) != bool(datasets[0].images.videos):
                 raise PanopticEvalError(
-                    f"Only one of {sources[0].path} and {source.path} holds videos, and one JSON "
+                    f"Only one of {datasets[0].path} and {dataset.path} holds videos, and one JSON "
                     "cannot hold both videos and single images."
                 )
-        self.parts = [name_masks_apart(name_photographs(s, s.reporter(findings))) for s in sources]
+        self.parts = [_named(dataset, findings) for dataset in datasets]
         self.photographs = [part.photograph(at) for part in self.parts for at in range(len(part))]
         self.old_names = [name for part in self.parts for name in _file_names(part)]
         self.renamed: list[Renamed] = []
-        self._displaced: list[Record] = [{} for _ in sources]
-        categories, self.category_ids = unite(self.parts)
-        self.whole = Source(sources[0].path, None, [], [], [], categories=categories)
-        self.whole.annotations = [p.annotation_keys(at) for p in sources for at in range(len(p))]
+        self._displaced: list[Record] = [{} for _ in datasets]
+        self._categories, self.category_ids = unite(self.parts)
+        self._extra: Record = {}
+        keys = [part.images.annotation_keys(at) for part in datasets for at in range(len(part))]
+        self._images = Images([], [], [], [] if datasets[0].images.videos else None, keys)
         licenses = self._join_licenses()
-        if sources[0].videos:
+        if datasets[0].images.videos:
             self._join_videos(licenses)
         else:
             self._join_images(licenses)
-        self.whole.contents = [None] * len(self.whole)
-        self.whole.places = np.arange(len(self.whole))
         self._join_other_keys()
         self._record()
+        no_masks = Masks(datasets[0].masks.read, [None] * len(self._images))
+        remap = Remap.keeping(self._categories)
+        self.whole = Dataset(
+            datasets[0].path, self._images, no_masks, extra=self._extra, remap=remap
+        )
 
     def _rename(self, at: int, kind: Kind, old: Any, new: Any) -> Any:
         if old != new:
@@ -61,18 +112,19 @@ class Pool:
     def _add(self, image_id: Any, image: Record, mask: str, licenses: dict[str, Any]) -> None:
         if str(image.get("license")) in licenses:
             image["license"] = licenses[str(image["license"])]
-        self.whole.image_ids.append(image_id)
-        self.whole.mask_names.append(mask)
-        self.whole.images[str(image_id)] = image
+        self._images.ids.append(image_id)
+        self._images.mask_names.append(mask)
+        self._images.records.append(image)
 
     def _join_images(self, licenses: list[dict[str, Any]]) -> None:
-        ids = Namer(image_id for part in self.parts for image_id in part.image_ids)
+        ids = Namer(image_id for part in self.parts for image_id in part.images.ids)
         photographs, old_names = Namer(self.old_names, of_files=True), iter(self.old_names)
-        masks = [[f"{part.stem(at)}.png" for at in range(len(part))] for part in self.parts]
+        masks = [[f"{part.images.stem(at)}.png" for at in range(len(part))] for part in self.parts]
         mask_names = Namer((name for own in masks for name in own), of_files=True)
         for at, part in enumerate(self.parts):
             names: dict[str, str] = {}  # within one part, one name is one photograph
-            for image_id, mask, old in zip(part.image_ids, masks[at], old_names, strict=False):
+            columns = part.images.ids, part.images.records, masks[at], old_names
+            for image_id, record, mask, old in zip(*columns, strict=False):
                 if old not in names:
                     names[old] = self._rename(at, "file_name", old, photographs.claim(old))
                 wanted = mask
@@ -80,29 +132,30 @@ class Pool:
                     wanted = _as_png(names[old])
                 mask = self._rename(at, "mask_name", mask, mask_names.claim(wanted))
                 new_id = self._rename(at, "image_id", image_id, ids.claim(image_id))
-                image = part.images.get(str(image_id), {}) | {"file_name": names[old]}
-                self._add(new_id, image, mask, licenses[at])
+                self._add(new_id, record | {"file_name": names[old]}, mask, licenses[at])
 
     def _join_videos(self, licenses: list[dict[str, Any]]) -> None:
         """Frames lie in their video's folder, so only videos are renamed."""
-        whole = self.whole
-        ids = Namer(v for part in self.parts for v in part.videos or ())
-        whole.videos, whole.extra["videos"], whole.extra["annotations"] = [], [], []
+        videos, extra = self._images.videos, self._extra
+        assert videos is not None
+        ids = Namer(v for part in self.parts for v in part.images.videos or ())
+        extra["videos"], extra["annotations"] = [], []
         for at, part in enumerate(self.parts):
-            own = dict.fromkeys(part.videos or ())
+            own = dict.fromkeys(part.images.videos or ())
             new = {str(old): self._rename(at, "video_id", old, ids.claim(old)) for old in own}
-            for frame, old in enumerate(map(str, part.videos or ())):
-                whole.videos.append(new[old])
+            for frame, old in enumerate(map(str, part.images.videos or ())):
+                videos.append(new[old])
                 image_id, stem = (
                     f"{new[old]}/{name.removeprefix(f'{old}/')}"
-                    for name in (str(part.image_ids[frame]), part.stem(frame))
+                    for name in (str(part.images.ids[frame]), part.images.stem(frame))
                 )
-                self._add(image_id, dict(part.image(frame)), f"{stem}.png", licenses[at])
+                self._add(image_id, dict(part.images.records[frame]), f"{stem}.png", licenses[at])
             lists = {"videos": part.extra.get("videos"), "annotations": clips_of(part)}
             for key, given in lists.items():
                 for video in _records(given, "video_id"):
-                    if (old := str(video["video_id"])) in new:
-                        whole.extra[key].append(video | {"video_id": new[old]})
+                    old = str(video["video_id"])
+                    if old in new:
+                        extra[key].append(video | {"video_id": new[old]})
 
     def _join_licenses(self) -> list[dict[str, Any]]:
         """For each part, the new ids by str(old id). Two exports may both have a license 1."""
@@ -117,17 +170,17 @@ class Pool:
                 new = self._rename(at, "license_id", record["id"], joined[terms]["id"])
                 new_ids[at][str(record["id"])] = new
         if joined:
-            self.whole.extra["licenses"] = list(joined.values())
+            self._extra["licenses"] = list(joined.values())
         return new_ids
 
     def _join_other_keys(self) -> None:
         """The first value of a key stays in its place."""
-        extra = self.whole.extra
-        kept = {record["id"]: record for record in self.whole.categories.coco_records()}
+        extra = self._extra
+        kept = {record["id"]: record for record in self._categories.coco_records()}
         for at, part in enumerate(self.parts):
             for key, value in part.extra.items():
                 is_joined = (key == "licenses" and value and _records(value, "id") == value) or (
-                    key == "videos" and part.videos
+                    key == "videos" and part.images.videos
                 )
                 if key == RECORD_KEY and isinstance(value, list):
                     earlier = extra.setdefault(key, [])
@@ -149,15 +202,20 @@ class Pool:
         ]
         for one in self.renamed:
             records[one.input]["renamed"].setdefault(one.kind, []).append([one.old, one.new])
-        self.whole.extra[RECORD_KEY] = [*self.whole.extra.get(RECORD_KEY, ()), *records]
+        self._extra[RECORD_KEY] = [*self._extra.get(RECORD_KEY, ()), *records]
 
     @property
     def new_names(self) -> list[str]:
         return list(_file_names(self.whole))
 
 
-def _file_names(source: Source) -> Iterator[str]:
-    return (source.file_name(at) for at in range(len(source)))
+def _named(dataset: Dataset, findings: list[Finding]) -> Dataset:
+    images = with_found_names(dataset, dataset.reporter(findings))
+    return replace(dataset, images=with_masks_apart(images))
+
+
+def _file_names(dataset: Dataset) -> Iterator[str]:
+    return (dataset.images.file_name(at) for at in range(len(dataset)))
 
 
 def _as_png(name: str) -> str:

@@ -9,11 +9,10 @@ from typing import Any
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, Reporter, Rule
-from panopticeval.core.tables import Listing, unused_id
-from panopticeval.data.batches import read_batch
+from panopticeval.core.tables import Segmentation, unused_id
+from panopticeval.data.batches import Batch
 from panopticeval.formats.coco_panoptic.json_file import image_id_of, image_lists, usable_images
-from panopticeval.formats.journal import Journal
-from panopticeval.formats.source import Source
+from panopticeval.formats.dataset import Dataset
 from panopticeval.io.files import is_file, read_bytes
 from panopticeval.io.outputs import save_mask
 from panopticeval.io.png.encoding import encode
@@ -27,13 +26,13 @@ class Copy:
     """Changes the truth's parsed document in place, and writes its masks into `folder`."""
 
     def __init__(
-        self, truth: Source, findings: list[Finding], choices: Choices, folder: Path
+        self, truth: Dataset, findings: list[Finding], choices: Choices, folder: Path
     ) -> None:
         assert truth.file is not None
         self.file, self.folder = truth.file, folder
-        listed = set(self.file.segments.rows["id"].tolist()) if truth.videos else set()
+        listed = set(self.file.segments.rows["id"].tolist()) if truth.images.videos else set()
         lowest = unused_id(listed)
-        self.choices = choices._replace(is_video=bool(truth.videos), lowest_new_id=lowest)
+        self.choices = choices._replace(is_video=bool(truth.images.videos), lowest_new_id=lowest)
         self._is_stuff = truth.categories.is_stuff
         self._faulty = {str(f.image_id) for f in findings if f.code == rules.WRONG_STRUCTURE.code}
         self._copies: set[int] = set()  # annotations that repeat an earlier one exactly
@@ -52,12 +51,14 @@ class Copy:
         def note(rule: Rule, image_id: ImageId | None, message: str) -> None:
             changes.append(Change(rule.code, rule.name, image_id, None, message))
 
-        if encoding := unless_plain_utf8(self.file):
+        encoding = unless_plain_utf8(self.file)
+        if encoding:
             note(rules.UNPORTABLE_JSON, None, f"{encoding} written as plain UTF-8.")
         dropped = {id(self.file.records[at]) for at in self._copies}
         holders = document["annotations"] if self.file.videos else [document]
         for holder in holders if dropped else ():
-            if isinstance(holder, dict) and isinstance(records := holder.get("annotations"), list):
+            records = holder.get("annotations") if isinstance(holder, dict) else None
+            if isinstance(records, list):
                 records[:] = [record for record in records if id(record) not in dropped]
         for at in sorted(self._copies):
             note(rules.REPEATED_IMAGE, self.file.image_ids[at], "an exact copy dropped.")
@@ -77,10 +78,10 @@ class Copy:
                         note(rules.UNPORTABLE_JSON, None, message)
         return changes
 
-    def mend_batch(self, batch: Source) -> list[Change]:
+    def mend_batch(self, batch: Batch) -> list[Change]:
         changes = []
-        for within, listing in enumerate(read_batch(batch, Journal(Reporter([])))):
-            at, source = batch.start + within, batch.mask_path(within)
+        for within, listing in enumerate(batch.masks()):
+            at, source = batch.start + within, batch.paths[within]
             name = self.file.mask_names[at]
             if name is None or source is None or at in self._copies or not is_file(source):
                 continue
@@ -91,7 +92,7 @@ class Copy:
                 save_mask(self.folder, name, read_bytes(source))
         return changes
 
-    def _mend(self, at: int, listing: Listing, source: str, name: str) -> list[Change]:
+    def _mend(self, at: int, listing: Segmentation, source: str, name: str) -> list[Change]:
         record, image_id, runs = self.file.records[at], self.file.image_ids[at], listing.runs
         mender = Mender(image_id, record["segments_info"], listing.segments, runs, self._is_stuff)
         mender.mend(self.choices)
@@ -103,7 +104,8 @@ class Copy:
             if image is not None and image.get(key) is None:
                 image[key] = length
                 mender.note(rules.KEY_ABSENT, None, f"{key} set to {length}.")
-        if kind := unless_rgb(source):
+        kind = unless_rgb(source)
+        if kind:
             mender.note(rules.UNPORTABLE_PNG, None, f"the {kind} PNG written as RGB.")
         png = encode(mender.runs) if kind or mender.repainted else read_bytes(source)
         save_mask(self.folder, name, png)

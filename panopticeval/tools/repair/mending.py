@@ -14,7 +14,7 @@ from panopticeval.checks.segments import cause_of_unlisted, repeat_fault, swap_r
 from panopticeval.core.counting import measure
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import unused_id
-from panopticeval.formats.journal import PLAIN_KEYS
+from panopticeval.formats.image_log import PLAIN_KEYS
 from panopticeval.schema.coco import SEGMENTS
 from panopticeval.text import some
 from panopticeval.typedefs import Array, ImageId, Record

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,33 +15,25 @@ from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, PanopticEvalError, ordered, refuse
 from panopticeval.checks.rules import NAME_ABSENT, WRONG_CLASS_COUNT
 from panopticeval.data.batches import map_batches
-from panopticeval.data.opening import all_refusals, open_truth
-from panopticeval.data.writer import staged_dataset
-from panopticeval.formats.source import Source
+from panopticeval.data.opening import open_truth
+from panopticeval.data.run import Run
+from panopticeval.data.splits import ALL, Splits
+from panopticeval.formats.coco_panoptic.writer import staged_dataset
+from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.reading import DatasetKeywords, OutputNeeds, Reading
+from panopticeval.formats.writing import Writing
 from panopticeval.io.files import is_yaml
 from panopticeval.io.json_text import json_text
-from panopticeval.io.outputs import together, together_in, write_durably
+from panopticeval.io.outputs import write_durably
 from panopticeval.io.saving import Savable, output_suffix
-from panopticeval.io.workers import progress_parts
-from panopticeval.schema.reading import (
-    DatasetKeywords,
-    Reading,
-    Writing,
-)
-from panopticeval.tools.all_splits import (
-    ALL,
-    outputs_of_splits,
-    split_readings,
-    unlabelled_splits,
-    writes_all,
-    yaml_of_output,
-)
-from panopticeval.tools.convert.conversion import write_source
-from panopticeval.tools.convert.yaml_writing import write_splits_yaml
+from panopticeval.tools.convert.conversion import write_dataset
 from panopticeval.tools.repair.copying import Copy
 from panopticeval.tools.repair.mending import Change, Choices
+from panopticeval.tools.split_folders import split_folder, writes_all
 from panopticeval.tools.validate.validation import validate
 from panopticeval.typedefs import Progress, StrPath
+
+_Mend = Callable[[Dataset, Path, Run], list[Change]]
 
 
 @dataclass(frozen=True)
@@ -92,68 +86,73 @@ def repair(
     data.yaml, and a new data.yaml.
     """
     output, reading = Path(output), Reading.parse(options, keep_document=True)
-    is_all = writes_all(dataset, reading, output)
-    if not is_all:
-        output_suffix(output, [".json"])
-    is_copy = reading.from_format == "panoptic" and not reading.alters_categories
-    is_copy &= reading.keep_images is None
-    if not is_copy:
+    choices = Choices(void_unlisted, renumber_zero, swap_red_blue, merge_stuff)
+    is_altered = reading.alters_categories or reading.keep_images is not None
+    if is_altered or not reading.format.is_native:
         if void_unlisted or renumber_zero or swap_red_blue:
             raise PanopticEvalError("Masks are mended only in a panoptic JSON, read as it is.")
-        reading = reading.but(needs_isthing=True, join_stuff=merge_stuff or None)
-    truths, findings = [], list[list[Finding]]()
-    for own in split_readings(dataset, reading) if is_all else [reading]:
-        findings.append([])
-        with all_refusals(findings[-1]):
-            truths.append(open_truth(dataset, own, findings[-1]))
-    choices, changes = Choices(void_unlisted, renumber_zero, swap_red_blue, merge_stuff), []
-    paths, steps = [output], progress_parts(progress, list(map(len, truths)))
-    folder = yaml_of_output(output).parent if is_all else None
-    with together_in(folder, output, overwrite=overwrite) if folder else together():
-        if is_all:
-            output, outputs = outputs_of_splits(output, (truth.split for truth in truths), ".json")
-            named, paths = dict(zip(outputs, truths, strict=True)), list(outputs.values())
-            unlabelled = unlabelled_splits(dataset, reading)
-            write_splits_yaml(output, named, unlabelled, [], overwrite=overwrite)
-        for truth, found, path, advance in zip(truths, findings, paths, steps, strict=True):
-            if is_copy:
-                made = _copy(truth, found, choices, path, overwrite, workers, advance)
-            else:
-                writing = Writing.parse({}, overwrite=overwrite)
-                notices = write_source(truth, found, path, writing, workers, advance).notices
-                made = [
-                    Change(n.code, n.name, n.image_id, n.segment_id, n.message) for n in notices
-                ]
-            changes += [replace(change, split=truth.split) for change in made] if is_all else made
-    found = validate(output, workers=workers).findings
-    of_yaml = ordered(f for own in findings for f in own if f.file == str(Path(dataset)))
-    if is_all:
-        anew = "{} The new data.yaml is written from the categories.".format
-        mended = (f for f in of_yaml if f.code in (NAME_ABSENT.code, WRONG_CLASS_COUNT.code))
-        changes += [Change(f.code, f.name, None, None, anew(f.message)) for f in mended]
-    elif is_yaml(dataset):  # it is not copied, so its own defects all remain
-        found += of_yaml
+        reading = replace(reading, output_needs=OutputNeeds(True, joins_stuff=merge_stuff or None))
+    mend = partial(_copy if reading.output_needs is None else _convert, choices, overwrite)
+    splits, run = Splits.of(dataset, reading), Run(workers, progress)
+    split: str | None
+    if writes_all(splits, output):
+        output, changes = _repair_splits(splits, output, mend, overwrite, run)
+        split, of_yaml = ALL, []
+    else:
+        output_suffix(output, [".json"])
+        with run.refusing_all():
+            truth = open_truth(dataset, reading, run)
+        changes, split = mend(truth, output, run), truth.split
+        # A data.yaml is not copied, so its own defects all remain.
+        of_yaml = _about(splits.path, run.findings) if is_yaml(dataset) else []
+    found = validate(output, workers=workers).findings + of_yaml
     remaining = [finding for finding in found if finding.severity != "info"]
-    return Repair(output, changes, remaining, ALL if is_all else truths[0].split)
+    return Repair(output, changes, remaining, split)
+
+
+def _repair_splits(
+    splits: Splits, output: Path, mend: _Mend, overwrite: bool, run: Run
+) -> tuple[Path, list[Change]]:
+    """Gives the new data.yaml, and what was changed."""
+    readings = splits.readings()
+    runs = [run.with_findings() for _ in readings]
+    truths = []
+    for reading, own in zip(readings, runs, strict=True):
+        truths += replace(splits, reading=reading).open(own)
+    changes = []
+    with split_folder(output, [truth.split for truth in truths], overwrite=overwrite) as folder:
+        folder.describe(dict(zip(folder.paths, truths, strict=True)), splits.unlabelled(), [])
+        passes = run.passes(list(map(len, truths)))
+        for truth, name, own, step in zip(truths, folder.paths, runs, passes, strict=True):
+            made = mend(truth, folder.paths[name], replace(step, findings=own.findings))
+            changes += [replace(change, split=name) for change in made]
+    for finding in _about(splits.path, [finding for own in runs for finding in own.findings]):
+        if finding.code in (NAME_ABSENT.code, WRONG_CLASS_COUNT.code):
+            message = f"{finding.message} The new data.yaml is written from the categories."
+            changes.append(Change(finding.code, finding.name, None, None, message))
+    return folder.data_yaml, changes
+
+
+def _about(file: Path, findings: list[Finding]) -> list[Finding]:
+    return ordered(finding for finding in findings if finding.file == str(file))
+
+
+def _convert(_: Choices, overwrite: bool, truth: Dataset, output: Path, run: Run) -> list[Change]:
+    notices = write_dataset(truth, output, Writing(overwrite=overwrite), run).notices
+    return [Change(n.code, n.name, n.image_id, n.segment_id, n.message) for n in notices]
 
 
 def _copy(
-    truth: Source,
-    findings: list[Finding],
-    choices: Choices,
-    output: Path,
-    overwrite: bool,
-    workers: int | None,
-    progress: Progress | None,
+    choices: Choices, overwrite: bool, truth: Dataset, output: Path, run: Run
 ) -> list[Change]:
     # Without masks or categories there is nothing to mend by.
-    if truth.folder is None or not len(truth.categories) or not len(truth):
-        refuse(findings)
+    if truth.masks.folder is None or not len(truth.categories) or not len(truth):
+        refuse(run.findings)
     # Not PanopticWriter itself, which refuses the defects that a copy must keep in view.
     with staged_dataset(output, overwrite=overwrite) as (main, folder):
-        copy = Copy(truth, findings, choices, folder)
+        copy = Copy(truth, run.findings, choices, folder)
         changes = copy.mend_lists()
-        parts = map_batches(copy.mend_batch, truth, workers=workers, progress=progress)
+        parts = map_batches(copy.mend_batch, [truth], run)
         with contextlib.closing(parts):
             changes += [change for part in parts for change in part]
         write_durably(main, json_text(copy.file.document).encode())

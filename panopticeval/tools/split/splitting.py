@@ -12,25 +12,19 @@ from typing_extensions import Unpack
 
 from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, PanopticEvalError
-from panopticeval.data.panoptic import Panoptic
+from panopticeval.checks.remedies import Option, Phrase
+from panopticeval.data.run import Run
+from panopticeval.data.splits import Splits, distinct
+from panopticeval.formats.panoptic import Panoptic
+from panopticeval.formats.reading import DatasetKeywords, Reading
 from panopticeval.io.saving import Savable
-from panopticeval.io.workers import progress_parts
-from panopticeval.schema.reading import DatasetKeywords, Reading
 from panopticeval.text import counted
-from panopticeval.tools.all_splits import (
-    distinct,
-    open_all_splits,
-    unlabelled_splits,
-    yaml_of_output,
-)
 from panopticeval.tools.merge.filling import fill, staged_splits
-from panopticeval.tools.merge.pooling import Pool
-from panopticeval.tools.merge.renaming import Renamed
+from panopticeval.tools.merge.pooling import Pool, Renamed
 from panopticeval.tools.split.balancing import ImageGroup, deal
-from panopticeval.tools.split.grouping import grouped, matches
-from panopticeval.tools.split.ratios import read_ratios
-from panopticeval.tools.twins.by_look import picture_keys
-from panopticeval.tools.twins.by_name import original_names
+from panopticeval.tools.split.grouping import grouped, matches, read_ratios
+from panopticeval.tools.split_folders import yaml_of_output
+from panopticeval.tools.twins import original_names, picture_keys
 from panopticeval.tools.validate.masks import fingerprint
 from panopticeval.typedefs import ImageId, Progress, StrPath
 
@@ -74,24 +68,25 @@ def split(
     together where they share a video or what the pattern `group` finds in their file names, and,
     with `twins`, where they are copies of one photograph.
     """
-    shares, path, findings = read_ratios(ratios), yaml_of_output(output), list[Finding]()
-    reading = Reading.parse(options, keep_document=True)
-    pool = Pool(distinct(open_all_splits(dataset, reading, findings)), findings)
+    shares, path, run = read_ratios(ratios), yaml_of_output(output), Run(workers, progress)
+    splits = Splits.of(dataset, Reading.parse(options, keep_document=True))
+    pool = Pool(distinct(splits.open(run)), run.findings)
     whole, keys = pool.whole, dict[str, Any]()
     if group is not None:
         keys["group"] = matches(group, pool.old_names)
-    if whole.videos:
-        keys["video"] = [(video,) for video in whole.videos]
+    if whole.images.videos:
+        keys["video"] = [(video,) for video in whole.images.videos]
     found = sum(photograph is not None for photograph in pool.photographs) * twins
-    for_masks, for_photographs = progress_parts(progress, [len(whole), len(whole) * bool(found)])
+    for_masks, for_photographs = run.passes([len(whole), len(whole) * bool(found)])
     seen, members = _Seen(len(whole)), {name: list[int]() for name in shares}
-    unlabelled = unlabelled_splits(dataset, reading)
-    with staged_splits(pool, output, members, unlabelled, findings, overwrite=overwrite) as writer:
-        notices = fill(writer, pool, findings, workers, for_masks, seen.look).settle(path)
+    unlabelled = splits.unlabelled()
+    staged = staged_splits(pool, output, members, unlabelled, run.findings, overwrite=overwrite)
+    with staged as (writer, _):
+        notices = fill(writer, pool, for_masks, seen.look).settle(path)
         if twins:
             keys |= {"name": original_names(pool.new_names), "mask": seen.masks}
-            keys["photograph"] = _photograph_keys(pool, seen, workers, for_photographs)
-        groups, tied = grouped(whole.image_ids, keys)
+            keys["photograph"] = _photograph_keys(pool, seen, for_photographs)
+        groups, tied = grouped(whole.images.ids, keys)
         if len(groups) < len(shares):
             raise _too_few(len(whole), len(groups), len(shares), tied)
         members |= _members(groups, seen, shares, seed)
@@ -100,7 +95,7 @@ def split(
         category: {name: counts[name][category_id] for name in shares}
         for category_id, category in whole.categories.name_by_id.items()
     }
-    image_ids = {name: [whole.image_ids[at] for at in own] for name, own in members.items()}
+    image_ids = {name: [whole.images.ids[at] for at in own] for name, own in members.items()}
     return Split(path, seed, image_ids, per_class, len(groups), tied, found, pool.renamed, notices)
 
 
@@ -120,14 +115,12 @@ class _Seen:
         return Counter([category for at in places for category in self.categories[at]])
 
 
-def _photograph_keys(
-    pool: Pool, seen: _Seen, workers: int | None, progress: Progress | None
-) -> list[Hashable]:
+def _photograph_keys(pool: Pool, seen: _Seen, run: Run) -> list[Hashable]:
     """As for `validate`, a photograph that cannot be looked at is known by its name and size."""
     named = zip(pool.old_names, seen.shapes, strict=True)
     if not any(pool.photographs):
         return list(named)
-    pictures = picture_keys(pool.photographs, workers, None, progress)
+    pictures = picture_keys(pool.photographs, run)
     return [picture or name for picture, name in zip(pictures, named, strict=True)]
 
 
@@ -153,5 +146,6 @@ def _too_few(images: int, groups: int, splits: int, tied: dict[str, int]) -> Pan
         f"Tied to another: {ties}."
     )
     if any(tied.get(kind) for kind in ("name", "mask", "photograph")):
-        message += " If they are no copies of each other, pass --no-twins."
+        remedy = Phrase("If they are no copies of each other, pass ", Option("twins", False), ".")
+        return PanopticEvalError(message, remedy)
     return PanopticEvalError(message)

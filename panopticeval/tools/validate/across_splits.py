@@ -11,18 +11,18 @@ from pathlib import Path
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter, Rule
-from panopticeval.formats.source import Source
+from panopticeval.formats.dataset import Dataset
 from panopticeval.io.archives import in_archive
 from panopticeval.io.files import read_bytes
 from panopticeval.schema.data_yaml import DataYaml
 from panopticeval.text import some
-from panopticeval.tools.twins.by_name import original_names
+from panopticeval.tools.twins import original_names
 from panopticeval.tools.validate.records import check_names, segment_counts
 
 _Place = tuple[int, int]  # a split, and an annotation of it
 
 
-def check_config(config: DataYaml, truths: Sequence[Source], report: Reporter) -> None:
+def check_config(config: DataYaml, truths: Sequence[Dataset], report: Reporter) -> None:
     check_names(config.names.items(), "entries of names", report)
     used = {index for truth in truths for index in truth.categories.indices}
     if used and (unused := [name for index, name in config.names.items() if index not in used]):
@@ -32,7 +32,7 @@ def check_config(config: DataYaml, truths: Sequence[Source], report: Reporter) -
         report(rules.SPLIT_NOT_ANNOTATED, f"annotations has no entry for {split!r}.")
 
 
-def compare_categories(truths: Sequence[Source], report: Reporter) -> None:
+def compare_categories(truths: Sequence[Dataset], report: Reporter) -> None:
     truths = [truth for truth in truths if len(truth.categories)]
     train = next((truth for truth in truths if truth.split == "train"), None)
     for truth in truths:
@@ -47,13 +47,13 @@ def compare_categories(truths: Sequence[Source], report: Reporter) -> None:
                 report.about(truth.path)(rules.CATEGORY_NOT_TRAINED, message)
 
 
-def _key(truth: Source, position: int) -> int | str:
+def _key(truth: Dataset, position: int) -> int | str:
     """What makes a category the same in two splits: its place in `names`, or else its name."""
     index = truth.categories.indices[position]
     return index if index in truth.categories.yaml_names else truth.categories.names[position]
 
 
-def _compare_lists(first: Source, second: Source, report: Reporter) -> None:
+def _compare_lists(first: Dataset, second: Dataset, report: Reporter) -> None:
     places = [{_key(t, at): at for at in range(len(t.categories))} for t in (first, second)]
     sides = list(zip((first, second), places, strict=True))
     for (has, own), (lacks, others) in (sides, sides[::-1]):
@@ -73,7 +73,7 @@ def _compare_lists(first: Source, second: Source, report: Reporter) -> None:
 
 
 def compare_images(
-    truths: Sequence[Source],
+    truths: Sequence[Dataset],
     fingerprints: Sequence[Sequence[bytes | None]],
     pictures: Callable[[list[Path | None]], list[Hashable]] | None,
     report: Reporter,
@@ -106,18 +106,20 @@ def compare_images(
     add(fingerprints, rules.MASK_IN_TWO_SPLITS, "with the same mask as")
     if pictures is not None and any(paths := [path for own in photographs for path in own]):
         add(by_split(pictures(paths)), rules.TWIN_IN_TWO_SPLITS, "and looks like a copy of")
-    names = [truth.file_name(at) for truth in truths for at in range(len(truth))]
+    names = [truth.images.file_name(at) for truth in truths for at in range(len(truth))]
     add(by_split(original_names(names)), rules.TWIN_BY_NAME, "and is named as a twin of")
     for (split, at), (rule, what, (other_split, other_at)) in same.items():
         truth, other = truths[split], truths[other_split]
-        message = f"is in {truth.split}, {what} image {other.image_ids[other_at]} in {other.split}."
+        message = (
+            f"is in {truth.split}, {what} image {other.images.ids[other_at]} in {other.split}."
+        )
         if rule in (rules.TWIN_IN_TWO_SPLITS, rules.TWIN_BY_NAME):
-            files = [t.file_name(i) for t, i in ((truth, at), (other, other_at))]
+            files = [t.images.file_name(i) for t, i in ((truth, at), (other, other_at))]
             message += " They are {!r} and {!r}.".format(*files)
-        report.about(truth.path)(rule, message, truth.image_ids[at])
+        report.about(truth.path)(rule, message, truth.images.ids[at])
 
 
-def _photographs(truth: Source) -> list[Path | None]:
+def _photographs(truth: Dataset) -> list[Path | None]:
     paths = map(truth.photograph, range(len(truth)))
     return [p if p and (in_archive(p) or os.access(p, os.R_OK)) else None for p in paths]
 
@@ -134,9 +136,9 @@ def _digest(path: Path | None) -> bytes | None:
         return None
 
 
-def _names_and_sizes(truth: Source) -> list[str | None]:
-    images = (truth.images.get(str(image_id), {}) for image_id in truth.image_ids)
-    videos = truth.videos or itertools.repeat(None)
+def _names_and_sizes(truth: Dataset) -> list[str | None]:
+    images = truth.images.records
+    videos = truth.images.videos or itertools.repeat(None)
     return [
         repr((video, image["file_name"], image.get("height"), image.get("width")))
         if isinstance(image.get("file_name"), str)

@@ -11,14 +11,15 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.formats.source import Source
+from panopticeval.checks.remedies import Option, Phrase
+from panopticeval.formats.dataset import Dataset
 from panopticeval.typedefs import StrPath
 
 
 def unreadable_truth() -> PanopticEvalError:
     return PanopticEvalError(
-        "The truth cannot be read, so the predictions were not checked. "
-        "Its owner can see why by leaving out --hide-truth."
+        "The truth cannot be read, so the predictions were not checked.",
+        Phrase("Its owner can see why by leaving out ", Option("hide_truth", True), "."),
     )
 
 
@@ -31,7 +32,7 @@ def hushed() -> Iterator[None]:
         raise unreadable_truth() from None
 
 
-def check_apart(paths: Iterable[StrPath], truths: Sequence[Source]) -> None:
+def check_apart(paths: Iterable[StrPath], truths: Sequence[Dataset]) -> None:
     """Through a link or a `file_name`, a submission could have the truth's masks described."""
     hidden = {os.path.realpath(path) for truth in truths for path in truth.files()}
     if any(os.path.realpath(path) in hidden for path in paths):

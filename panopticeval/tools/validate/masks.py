@@ -5,42 +5,43 @@ from __future__ import annotations
 import hashlib
 import os
 from collections import Counter
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Finding, Reporter
+from panopticeval.checks.findings import Finding, Remedies, Reporter, Rule
 from panopticeval.core.counting import Measures, locate
 from panopticeval.core.runs import Runs
-from panopticeval.core.tables import Listing, Ragged, codes_of
-from panopticeval.data.batches import Measured, measure_batch
-from panopticeval.formats.source import Source
-from panopticeval.tools.validate.photograph_headers import check_photograph
+from panopticeval.core.tables import Ragged, codes_of
+from panopticeval.data.batches import Batch
+from panopticeval.data.checking import check_batch, measure_masks
+from panopticeval.formats.dataset import Dataset
+from panopticeval.tools.validate.files_on_disk import check_photograph
 from panopticeval.tools.validate.portability import check_png
-from panopticeval.typedefs import Array
+from panopticeval.typedefs import Array, ImageId
 
 
-class Beside(NamedTuple):
-    """What checking a source's masks needs beyond them."""
+class ToCheck(NamedTuple):
+    """What checking an image needs beyond its mask."""
 
-    is_panoptic: bool
-    details: Ragged | None  # of a truth's entries, where they stay as listed
-    photographs: list[str | None] | None
+    boxes: Array | None  # that a truth's entries declare, where those stay as listed
+    photograph: str | Literal[False] | None  # its path; False where none can be told
 
-    @classmethod
-    def of(cls, source: Source, *, photographs: bool) -> Beside:
-        file, is_listed = source.file, source.side == "gt" and source.plan.keeps_segments
-        details = file.details.take(source.places) if file and is_listed else None
-        paths = map(source.image_path, range(len(source))) if photographs else ()
-        return cls(file is not None, details, [str(p) if p else None for p in paths] or None)
 
-    def part(self, span: range) -> Beside:
-        details = self.details and self.details.take(np.arange(span.start, span.stop))
-        return Beside(
-            self.is_panoptic, details, self.photographs and self.photographs[span.start : span.stop]
-        )
+def what_to_check(dataset: Dataset, *, photographs: bool) -> list[ToCheck]:
+    details = dataset.masks.details
+    if dataset.side != "gt" or not dataset.remap.keeps_segments:
+        details = None
+    boxes = None if details is None else Ragged(details.rows["box"], details.offsets)
+    column = []
+    for at in range(len(dataset)):
+        path = dataset.image_path(at) if photographs else None
+        photograph: Any = str(path) if path else (False if photographs else None)
+        column.append(ToCheck(None if boxes is None else boxes.part(at), photograph))
+    return column
 
 
 class Outcome(NamedTuple):
@@ -50,32 +51,67 @@ class Outcome(NamedTuple):
     listed: Ragged
 
 
-def inspect_batch(with_fingerprints: bool, batch: Source, beside: Beside) -> Outcome:
-    report, shapes = batch.reporter([]), np.zeros((len(batch), 2), np.int64)
-    fingerprints: list[bytes | None] = [None] * (len(batch) * with_fingerprints)
+@dataclass
+class _ReporterWithBoxes(Reporter):
+    """Knows each image's entries and boxes, so it can say when a wrong area is that of a box."""
 
-    def look(at: int, listing: Listing, measured: Measures) -> None:
-        shapes[at] = listing.runs.shape
+    images: dict[ImageId | None, tuple[Array, Measures]] = field(default_factory=dict)
+
+    def __call__(
+        self,
+        rule: Rule,
+        message: str,
+        image_id: ImageId | None = None,
+        segment_id: int | None = None,
+        remedy: Remedies | None = None,
+        case: str = "",
+    ) -> None:
+        if rule is rules.WRONG_AREA and self._declares_area_of_box(image_id, segment_id):
+            message += " That is the area of its box."
+        super().__call__(rule, message, image_id, segment_id, remedy, case)
+
+    def _declares_area_of_box(self, image_id: ImageId | None, segment_id: int | None) -> bool:
+        if image_id not in self.images or not segment_id:
+            return False
+        entries, measured = self.images[image_id]
+        declared = entries["area"][entries["id"] == segment_id]
+        boxes = measured.boxes[measured.ids == segment_id].tolist()
+        return any(width * height in declared for _, _, width, height in boxes)
+
+
+def inspect_batch(
+    is_panoptic: bool, with_fingerprints: bool, batch: Batch, to_check: Sequence[ToCheck]
+) -> Outcome:
+    plain, root = batch.report, batch.report.root
+    report = _ReporterWithBoxes(plain.findings, plain.side, plain.file, root)
+    measures, fingerprints = measure_masks(batch), []
+    for at, mask in enumerate(batch.masks()):
+        image_id, measured, path = batch.images.ids[at], measures[at], batch.paths[at]
+        boxes, photograph = to_check[at]
+        shape = batch.shapes[at]
         if with_fingerprints:
-            fingerprints[at] = fingerprint(listing.runs, measured)
-        if len(measured.ids) == 1 and measured.ids[0] == 0 and 0 not in listing.segments["id"]:
-            about_mask = report.about(batch.mask_path(at) or batch.path)
-            about_mask(rules.VOID_MASK, "is wholly void.", batch.image_ids[at])
-
-    checked = measure_batch(batch, report, look)
-    for at, (image_id, size) in enumerate(zip(batch.image_ids, shapes.tolist(), strict=True)):
-        shape = tuple(size) if size[0] else None
-        if beside.is_panoptic and shape and (path := batch.mask_path(at)):
-            check_png(os.path.join(batch.cwd, path), shape, image_id, report.about(path))
-        if beside.photographs and (path := beside.photographs[at]):
-            check_photograph(os.path.join(batch.cwd, path), shape, image_id, report.about(path))
-        elif beside.photographs:
-            message = f"no one photograph can be told by the name {batch.stem(at)!r}."
+            fingerprints.append(None if mask is None else fingerprint(mask.runs, measured))
+        if mask is not None:
+            if boxes is not None:
+                report.images[image_id] = (mask.segments, measured)
+            if measured.ids.tolist() == [0] and 0 not in mask.segments["id"]:
+                batch.about_mask(at)(rules.VOID_MASK, "is wholly void.", image_id)
+            if is_panoptic and path:
+                check_png(path, mask.runs.shape, image_id, report.about(path))
+        if photograph:
+            about = report.about(photograph)
+            check_photograph(os.path.join(root, photograph), shape, image_id, about)
+        elif photograph is False:
+            message = f"no one photograph can be told by the name {batch.images.stem(at)!r}."
             report(rules.PHOTOGRAPH_UNREADABLE, message, image_id)
-    if beside.details is not None:
-        read = np.where(shapes[:, 0], np.arange(len(batch)), -1)
-        _check_boxes(batch, beside.details.take(read).rows["box"], checked, report)
-    return Outcome(report.findings, shapes, fingerprints, checked.listed)
+    checked = check_batch(batch, measures, report)
+    both = zip(to_check, batch.shapes, strict=True)
+    declared = [own.boxes for own, shape in both if shape and own.boxes is not None]
+    if declared:
+        actual = np.concatenate([measured.boxes for measured in measures])
+        _check_boxes(batch, np.concatenate(declared), checked.found, actual, report)
+    shapes = np.array([shape or (0, 0) for shape in batch.shapes], np.int64)
+    return Outcome(report.findings, shapes, fingerprints, batch.segments)
 
 
 def fingerprint(runs: Runs, measured: Measures) -> bytes | None:
@@ -86,12 +122,14 @@ def fingerprint(runs: Runs, measured: Measures) -> bytes | None:
     return hashlib.sha256(b"".join(part.tobytes() for part in parts)).digest()[:16]
 
 
-def _check_boxes(batch: Source, declared: Array, checked: Measured, report: Reporter) -> None:
-    """Report wrong boxes, and say which wrong areas are those of boxes."""
-    listed, found = checked.listed, checked.found
+def _check_boxes(
+    batch: Batch, declared: Array, found: Ragged, boxes: Array, report: Reporter
+) -> None:
+    """Report wrong boxes, each with its likely cause."""
+    listed = batch.segments
     rows, pixels = locate(listed.rows["id"], listed.offsets, found.rows, found.offsets, 0)
     actual = np.zeros((len(pixels), 4), np.int64)
-    actual[rows[rows >= 0]] = checked.boxes[rows >= 0]
+    actual[rows[rows >= 0]] = boxes[rows >= 0]
     images, ids = listed.images, listed.rows["id"]
     real = (pixels > 0) & (ids > 0)
     wrong = real & (declared != actual).any(axis=1) & ~np.isnan(declared).all(axis=1)
@@ -107,18 +145,7 @@ def _check_boxes(batch: Source, declared: Array, checked: Measured, report: Repo
         given = "a bbox that is not four numbers" if np.isinf(box).all() else f"bbox {shown}"
         message = f"id {segment_id} declares {given}, but its pixels span {actual[row].tolist()}."
         cause = max(own, key=lambda cause: votes[image, cause], default="")
-        report(rules.WRONG_BOX, message + cause, batch.image_ids[image], segment_id)
-
-    area = listed.rows["area"]
-    of_box = real & (area != pixels) & (area == actual[:, 2] * actual[:, 3])
-    places = {(batch.image_ids[images[row]], ids[row]) for row in np.flatnonzero(of_box)}
-    for at, finding in enumerate(report.findings if places else ()):
-        if (
-            finding.code == rules.WRONG_AREA.code
-            and (finding.image_id, finding.segment_id) in places
-        ):
-            message = f"{finding.message} That is the area of its box."
-            report.findings[at] = replace(finding, message=message)
+        report(rules.WRONG_BOX, message + cause, batch.images.ids[image], segment_id)
 
 
 def _causes(declared: Array, actual: Array) -> list[str]:

@@ -3,156 +3,133 @@
 from __future__ import annotations
 
 import os
-from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import (
-    Finding,
-    Reporter,
-)
+from panopticeval.checks.findings import Finding, Reporter
 from panopticeval.checks.hints import check_matchable
 from panopticeval.checks.segments import check_entries_alone
 from panopticeval.checks.tracks import check_tracks
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import SEGMENT, Ragged
 from panopticeval.data.batches import map_batches
-from panopticeval.formats.source import Source
+from panopticeval.data.run import Run
+from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.reading import Reading
 from panopticeval.io.files import is_folder
-from panopticeval.io.workers import progress_parts
-from panopticeval.schema.reading import Reading
 from panopticeval.scoring.counts import report_sizes
 from panopticeval.tools.validate import portability, records
 from panopticeval.tools.validate.every_split import Opened
-from panopticeval.tools.validate.masks import Beside, inspect_batch
-from panopticeval.tools.validate.orphans import check_orphans
-from panopticeval.tools.validate.photograph_headers import size_against
-from panopticeval.typedefs import Array, Progress
+from panopticeval.tools.validate.files_on_disk import check_orphans, size_against
+from panopticeval.tools.validate.masks import inspect_batch, what_to_check
+from panopticeval.typedefs import Array
 
 
 class Pass:
     """The masks of a truth, or of predictions against it, and what reading them showed."""
 
-    def __init__(self, source: Source, findings: list[Finding]) -> None:
-        self.source, self.report = source, source.reporter(findings)
+    def __init__(self, dataset: Dataset, findings: list[Finding]) -> None:
+        self.opened = dataset
+        self.dataset = dataset  # once its masks are read, it has a segment table in any format
+        self.report = dataset.reporter(findings)
         self.shapes = np.zeros((0, 2), np.int64)  # of each image; 0 where it was not read
         self.fingerprints: list[bytes | None] = []
 
-    def read_masks(
-        self,
-        fingerprints: bool,
-        workers: int | None,
-        executor: Executor | None,
-        progress: Progress | None,
-    ) -> None:
-        source, report = self.source, self.report
-        present = list(filter(is_folder, source.image_folders))
-        for folder in set(source.image_folders) - set(present):
+    def read_masks(self, with_fingerprints: bool, run: Run) -> None:
+        dataset, report = self.dataset, self.report
+        present = list(filter(is_folder, dataset.image_folders))
+        for folder in set(dataset.image_folders) - set(present):
             report.about(folder)(rules.NO_PHOTOGRAPHS, "there is no such folder.")
-        beside = Beside.of(source, photographs=bool(present))
-        work = partial(inspect_batch, fingerprints and source.side == "gt")
-        outcomes = list(
-            map_batches(
-                work,
-                source,
-                beside=beside.part,
-                workers=workers,
-                executor=executor,
-                progress=progress,
-                forkable=True,
-            )
-        )
+        is_panoptic = dataset.file is not None
+        work = partial(inspect_batch, is_panoptic, with_fingerprints and dataset.side == "gt")
+        column = what_to_check(dataset, photographs=bool(present))
+        outcomes = list(map_batches(work, [dataset], run, column=column, forkable=True))
         for outcome in outcomes:
             report.findings += outcome.findings
             self.fingerprints += outcome.fingerprints
         self.shapes = np.concatenate([self.shapes, *(outcome.shapes for outcome in outcomes)])
-        if source.segments is None:  # only the pixels told
+        if dataset.masks.segments is None:  # only the pixels told
             none = Ragged(np.empty(0, SEGMENT), np.zeros(1, np.int64))
-            source.segments = Ragged.join([none, *(outcome.listed for outcome in outcomes)])
+            segments = Ragged.join([none, *(outcome.listed for outcome in outcomes)])
+            self.dataset = replace(dataset, masks=replace(dataset.masks, segments=segments))
 
     def check_entries(self) -> None:
-        source, report, segments = self.source, self.report, records.listed(self.source)
-        if source.file is not None:
-            portability.check_json(source.file, report)
-            details = source.file.details.take(source.places).rows
-            records.check_segment_kinds(
-                segments, details, source.image_ids, source.categories, report
-            )
-            is_stuff = source.categories.is_stuff
+        dataset, report = self.dataset, self.report
+        segments, images, categories = records.listed(dataset), dataset.images, dataset.categories
+        if dataset.file is not None:
+            portability.check_json(dataset.file, report)
+            portability.check_spellings(dataset, report)
+            details = records.details(dataset)
+            records.check_segment_kinds(segments, details, images.ids, categories, report)
             for at in np.flatnonzero(~self.shapes.any(axis=1)).tolist():
-                check_entries_alone(segments.part(at), source.image_ids[at], is_stuff, report)
-        if source.videos is not None:
-            check_tracks(segments, source.image_ids, source.videos, source.categories.names, report)
+                check_entries_alone(segments.part(at), images.ids[at], categories.is_stuff, report)
+        if images.videos is not None:
+            check_tracks(segments, images.ids, images.videos, categories.names, report)
 
 
 def check_passes(
-    passes: list[Pass],
-    opened: Opened,
-    reading: Reading,
-    ignored: set[str],
-    workers: int | None,
-    executor: Executor | None,
-    progress: Progress | None,
+    passes: list[Pass], opened: Opened, reading: Reading, ignored: set[str], run: Run
 ) -> None:
-    splits = [one for one in passes if one.source.side == "gt"]
-    sizes = [len(one.source) for one in passes]
-    compares = len(splits) > 1 and rules.TWIN_IN_TWO_SPLITS.code not in ignored
-    pictured = compares and any(is_folder(f) for t in opened.truths for f in t.image_folders)
-    *steps, last_step = progress_parts(progress, [*sizes, sum(sizes[: len(splits)]) * pictured])
-    for one, advance in zip(passes, steps, strict=True):
-        one.read_masks(len(splits) > 1, workers, executor, advance)
+    splits = [one for one in passes if one.dataset.side == "gt"]
+    sizes = [len(one.dataset) for one in passes]
+    seeks_twins = len(splits) > 1 and rules.TWIN_IN_TWO_SPLITS.code not in ignored
+    has_photographs = any(is_folder(f) for truth in opened.truths for f in truth.image_folders)
+    photographs = sum(sizes[: len(splits)]) if seeks_twins and has_photographs else 0
+    *for_masks, for_photographs = run.passes([*sizes, photographs])
+    for one, own in zip(passes, for_masks, strict=True):
+        one.read_masks(len(splits) > 1, own)
+    scored = next((one for one in splits if one.opened is opened.scored), None)
     for one in passes:
-        source = one.source
+        dataset = one.dataset
         one.check_entries()
-        if source.side == "gt":
+        if dataset.side == "gt":
             _check_truth(one)
-        elif scored := next((other for other in splits if other.source is opened.scored), None):
+        elif scored is not None:
             _compare_sizes(scored, one)
-        is_whole = source.file is not None and reading.keep_images is None
-        if is_whole and os.path.realpath(source.folder or "") not in opened.unopened_folders:
-            check_orphans(source, [each.source for each in passes if each is not one], one.report)
+        is_whole = dataset.file is not None and reading.keep_images is None
+        if is_whole and os.path.realpath(dataset.masks.folder or "") not in opened.unopened_folders:
+            check_orphans(dataset, [each.dataset for each in passes if each is not one], one.report)
     if len(splits) > 1:
-        from panopticeval.tools.twins.by_look import picture_keys
+        from panopticeval.tools.twins import picture_keys
         from panopticeval.tools.validate.across_splits import compare_categories, compare_images
 
-        report = Reporter(splits[0].report.findings)
-        compare_categories(opened.truths, report)
-        pictures = partial(picture_keys, workers=workers, executor=executor, progress=last_step)
-        masks = [one.fingerprints for one in splits]
-        compare_images(opened.truths, masks, pictures if compares else None, report)
+        report, truths = Reporter(run.findings), [one.dataset for one in splits]
+        compare_categories(truths, report)
+        pictures = partial(picture_keys, run=for_photographs) if seeks_twins else None
+        compare_images(truths, [one.fingerprints for one in splits], pictures, report)
 
 
 def _check_truth(one: Pass) -> None:
-    truth, report, shapes = one.source, one.report, one.shapes
+    truth, report, shapes = one.dataset, one.report, one.shapes
     if truth.file is not None and not truth.file.is_annotated:
-        one.shapes = records.check_images(truth.file, report)[truth.places]
+        one.shapes = records.check_images(truth.file, truth.images.ids, report)
         return
     records.check_categories(truth, report)
     records.check_truth_entries(truth, report)
-    if len(categories := truth.categories) and len(shapes) and shapes.all():
+    categories = truth.categories
+    if len(categories) and len(shapes) and shapes.all():
         segments = records.listed(truth)
         check_matchable(segments, categories.is_stuff, categories.is_background, report)
     if truth.file is None:
-        sizes = [
-            [truth.image(at).get(k) or 0 for k in ("height", "width")] for at in range(len(truth))
-        ]
+        sizes = [(r.get("height") or 0, r.get("width") or 0) for r in truth.images.records]
         declared = np.array(sizes, np.int64).reshape(-1, 2)
     else:
         portability.check_truth_types(truth.file, report)
-        declared = records.check_images(truth.file, report)[truth.places]
+        declared = records.check_images(truth.file, truth.images.ids, report)
     for at in _differing(shapes, declared):
         message = size_against(tuple(shapes[at]), tuple(declared[at]), "images says")
-        about_mask = report.about(truth.mask_path(at) or truth.path)
-        about_mask(rules.WRONG_IMAGE_SIZE, message, truth.image_ids[at])
+        about_mask = report.about(truth.masks.path(at) or truth.path)
+        about_mask(rules.WRONG_IMAGE_SIZE, message, truth.images.ids[at])
 
 
 def _compare_sizes(gt: Pass, pred: Pass) -> None:
     for at in _differing(gt.shapes, pred.shapes):
-        blanks = (Runs.filled(tuple(one.shapes[at].tolist())) for one in (gt, pred))
-        report = pred.report.about(pred.source.mask_path(at) or pred.source.path)
-        report_sizes(next(blanks), next(blanks), gt.source.image_ids[at], report)
+        truth, guess = (Runs.filled(tuple(one.shapes[at].tolist())) for one in (gt, pred))
+        report = pred.report.about(pred.dataset.masks.path(at) or pred.dataset.path)
+        report_sizes(truth, guess, gt.dataset.images.ids[at], report)
 
 
 def _differing(shapes: Array, others: Array) -> list[int]:

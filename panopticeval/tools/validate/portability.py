@@ -8,8 +8,9 @@ import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
+from panopticeval.data.pairing import Pairing
 from panopticeval.formats.coco_panoptic.json_file import PanopticFile
-from panopticeval.formats.source import Source
+from panopticeval.formats.dataset import Dataset
 from panopticeval.io.files import open_binary
 from panopticeval.io.png.container import GREY, GREY_ALPHA, PALETTE
 from panopticeval.text import some
@@ -38,7 +39,8 @@ def check_json(file: PanopticFile, report: Reporter) -> None:
         if name and "\\" in name:
             report(rules.UNPORTABLE_JSON, f"file_name {name!r} has a backslash.", image_id)
     for image_id, ids in ids_by_image(file.segments, file.details.rows["quoted"], file.image_ids):
-        report(rules.UNPORTABLE_JSON, f"a number is quoted for id {some(ids)}.", image_id)
+        message = f"a number is quoted for id {some(ids)}."
+        report(rules.UNPORTABLE_JSON, message, image_id, case="quoted")
 
 
 def check_truth_types(file: PanopticFile, report: Reporter) -> None:
@@ -49,7 +51,8 @@ def check_truth_types(file: PanopticFile, report: Reporter) -> None:
         if isinstance(record, dict) and str in (type(record.get("id")), type(record.get("isthing")))
     ]
     if quoted:
-        report(rules.UNPORTABLE_JSON, f"id or isthing is quoted in the categories {some(quoted)}.")
+        message = f"id or isthing is quoted in the categories {some(quoted)}."
+        report(rules.UNPORTABLE_JSON, message, case="quoted")
     for image_id in file.image_ids if file.videos is None else ():
         own = file.images.get(str(image_id), {}).get("id", image_id)
         if own != image_id:
@@ -65,22 +68,31 @@ def unless_rgb(path: str) -> str | None:
 
 def check_png(path: str, shape: tuple[int, ...], image_id: ImageId, report: Reporter) -> None:
     if kind := unless_rgb(path):
-        report(rules.UNPORTABLE_PNG, f"is a {kind} PNG, not an RGB one.", image_id)
+        report(rules.UNPORTABLE_PNG, f"is a {kind} PNG, not an RGB one.", image_id, case=kind)
     if (pixels := shape[0] * shape[1]) > _MOST_FOR_PILLOW:
         message = f"has {pixels:,} pixels; Pillow opens {_MOST_FOR_PILLOW:,} at most."
         report(rules.UNPORTABLE_PNG, message, image_id)
 
 
-def check_submission(
-    truth: Source, predictions: Source, report: Reporter, *, folder_given: bool
-) -> None:
-    file, videos, previous = predictions.file, truth.videos, dict[ImageId, int]()
+def check_spellings(dataset: Dataset, report: Reporter) -> None:
+    images = dataset.images
+    for image_id, given, real in zip(
+        images.ids, images.mask_names, dataset.masks.contents, strict=True
+    ):
+        if given != real:
+            message = f"file_name {given!a} is spelled {real!a} in its folder."
+            report(rules.UNPORTABLE_JSON, message, image_id)
+
+
+def check_submission(pairing: Pairing, report: Reporter, *, folder_given: bool) -> None:
+    truth, predictions = pairing.truth, pairing.pred
+    file, videos, previous = predictions.file, truth.images.videos, dict[ImageId, int]()
     if file is None:
         return
-    for at, annotation in enumerate(predictions.places.tolist()):
+    for at, annotation in enumerate(pairing.positions.tolist()):
         if annotation < 0:
             continue
-        image_id, own = truth.image_ids[at], file.image_ids[annotation]
+        image_id, own = truth.images.ids[at], file.image_ids[annotation]
         if own != image_id:
             message = f"image_id is {own!r} here but {image_id!r} in the truth."
             report(rules.UNPORTABLE_SUBMISSION, message, image_id)
@@ -88,14 +100,15 @@ def check_submission(
             if annotation < previous.get(videos[at], -1):
                 report(rules.UNPORTABLE_SUBMISSION, "comes before an earlier frame.", image_id)
             previous[videos[at]] = annotation
-    if predictions.folder == file.path.parent and not folder_given:
+    if predictions.masks.folder == file.path.parent and not folder_given:
         message = f"its masks lie beside it, not in {file.path.stem}/."
         report(rules.UNPORTABLE_SUBMISSION, message)
-    _check_raw_ids(file, predictions, report)
+    _check_raw_ids(file, pairing, report)
 
 
-def _check_raw_ids(file: PanopticFile, predictions: Source, report: Reporter) -> None:
-    written = file.segments.take(predictions.places).rows["category"]
+def _check_raw_ids(file: PanopticFile, pairing: Pairing, report: Reporter) -> None:
+    predictions = pairing.pred
+    written = file.segments.take(pairing.positions).rows["category"]
     written, first = np.unique(written, return_index=True)
     categories = predictions.categories
     for own, position in zip(written, listed(predictions).rows["category"][first], strict=True):

@@ -13,7 +13,7 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
 from panopticeval.core.tables import Ragged
 from panopticeval.formats.coco_panoptic.json_file import PanopticFile, image_id_of, image_lists
-from panopticeval.formats.source import Source
+from panopticeval.formats.dataset import Dataset
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.coco import ImageEntry, problems
 from panopticeval.text import place, shown, some
@@ -22,11 +22,11 @@ from panopticeval.typedefs import Array, ImageId
 _IMAGE = TypeAdapter(ImageEntry)
 
 
-def check_images(file: PanopticFile, report: Reporter) -> Array:
-    """Check `images`. Returns each annotation's declared height and width, 0 where unknown."""
+def check_images(file: PanopticFile, image_ids: Sequence[ImageId], report: Reporter) -> Array:
+    """Check `images`. Returns these images' declared height and width, 0 where unknown."""
     lists = list(image_lists(file.document))
     if not lists:
-        report(rules.KEY_ABSENT, "images is absent.")
+        report(rules.KEY_ABSENT, "images is absent.", case="images")
     sizes: dict[str, tuple[int, int]] = {}
     owners: dict[str, ImageId] = {}
     for path, prefix, images in lists:
@@ -50,7 +50,7 @@ def check_images(file: PanopticFile, report: Reporter) -> Array:
     if any(isinstance(images, list) for _, _, images in lists):
         for image_id in (i for i in file.image_ids if str(i) not in sizes):
             report(rules.ANNOTATION_WITHOUT_IMAGE, "is annotated but not in images.", image_id)
-    declared = [sizes.get(str(image_id), (0, 0)) for image_id in file.image_ids]
+    declared = [sizes.get(str(image_id), (0, 0)) for image_id in image_ids]
     return np.array(declared, np.int64).reshape(-1, 2)
 
 
@@ -64,14 +64,17 @@ def _sound_part(
             report(rules.WRONG_IMAGE_ENTRY, f"{place(*path, *within)} {problem}", image_id)
         return {}
     if absent := [key for key in ("file_name", "height", "width") if image.get(key) is None]:
-        report(rules.KEY_ABSENT, f"{place(*path)} lacks {', '.join(absent)}.", image_id)
+        message = f"{place(*path)} lacks {', '.join(absent)}."
+        case = "file_name" if "file_name" in absent else "size"
+        report(rules.KEY_ABSENT, message, image_id, case=case)
     return image
 
 
-def check_categories(truth: Source, report: Reporter) -> None:
+def check_categories(truth: Dataset, report: Reporter) -> None:
     categories, records = truth.categories, truth.categories.records
     if unnamed := [record["id"] for record in records if record.get("name") is None]:
-        report(rules.KEY_ABSENT, f"name is absent from the categories {some(unnamed)}.")
+        message = f"name is absent from the categories {some(unnamed)}."
+        report(rules.KEY_ABSENT, message, case="name")
     check_names(zip(categories.ids, categories.names, strict=True), "categories", report)
     if not len(categories) or not len(truth):
         return
@@ -94,29 +97,36 @@ def check_names(named: Iterable[tuple[int, str]], what: str, report: Reporter) -
             report(rules.REPEATED_CATEGORY_NAME, f"{what} {some(sharing)} are all named {name!r}.")
 
 
-def listed(source: Source) -> Ragged:
-    assert source.segments is not None  # once the masks have been read
-    return source.segments
+def listed(dataset: Dataset) -> Ragged:
+    assert dataset.masks.segments is not None  # once the masks have been read
+    return dataset.masks.segments
 
 
-def segment_counts(truth: Source) -> Array:
+def details(dataset: Dataset) -> Array:
+    assert dataset.masks.details is not None  # of a panoptic JSON
+    return dataset.masks.details.rows
+
+
+def segment_counts(truth: Dataset) -> Array:
     """The number of entries of each category."""
     return np.bincount(listed(truth).rows["category"] + 1, minlength=len(truth.categories) + 1)[1:]
 
 
-def check_truth_entries(truth: Source, report: Reporter) -> None:
+def check_truth_entries(truth: Dataset, report: Reporter) -> None:
     segments, absent = listed(truth), {}
     if truth.file is not None:
-        details = truth.file.details.take(truth.places).rows
-        absent = {"area": ~details["has_area"], "iscrowd": ~details["has_crowd"]}
-        if truth.videos is None:  # VIPSeg's layout has no boxes
-            absent["bbox"] = np.isnan(details["box"]).all(axis=1)
+        rows = details(truth)
+        absent = {"area": ~rows["has_area"], "iscrowd": ~rows["has_crowd"]}
+        if truth.images.videos is None:  # VIPSeg's layout has no boxes
+            absent["bbox"] = np.isnan(rows["box"]).all(axis=1)
     for key, lacking in absent.items():
-        for image_id, ids in ids_by_image(segments, lacking, truth.image_ids):
+        for image_id, ids in ids_by_image(segments, lacking, truth.images.ids):
             only = ids[0] if len(ids) == 1 else None
-            report(rules.KEY_ABSENT, f"{key} is absent for id {some(ids)}.", image_id, only)
+            report(
+                rules.KEY_ABSENT, f"{key} is absent for id {some(ids)}.", image_id, only, case=key
+            )
     crowded = segments.rows["crowd"] & truth.categories.is_stuff[segments.rows["category"]]
-    for image_id, segment_id, category in _entries(segments, crowded, truth.image_ids):
+    for image_id, segment_id, category in _entries(segments, crowded, truth.images.ids):
         message = f"id {segment_id} is a crowd, but {truth.categories.names[category]!r} is stuff."
         report(rules.CROWD_ON_STUFF, message, image_id, segment_id)
 

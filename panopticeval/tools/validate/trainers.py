@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import posixpath
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,8 +13,8 @@ from typing import Any
 import yaml
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Finding, Reporter
-from panopticeval.formats.source import Source
+from panopticeval.checks.findings import RULES, Finding, Reporter, Rule
+from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.yaml_config import libreyolo_datasets
 from panopticeval.io.archives import in_archive
 from panopticeval.io.files import is_yaml, read_bytes
@@ -23,30 +22,47 @@ from panopticeval.text import some
 from panopticeval.typedefs import Trainer
 
 MOST_CLASSES = 255
-# Lesser findings that stop a loader, with the words that such a finding's message has.
-_ALL = {"PE220": "", "PE221": ""}
-_FATAL = {
-    "detectron2": _ALL
-    | {"PE113": "^(area|iscrowd) ", "PE123": "", "PE219": "as stored", "PE224": "grey"},
-    "mmdet": _ALL
-    | {"PE109": "", "PE113": "^(?!iscrowd)", "PE123": "", "PE219": "as stored", "PE224": "grey"},
-    "libreyolo": _ALL
-    | {"PE113": "^(images is|name )|lacks file_name", "PE219": "once turned", "PE224": "grey"}
-    | {"PE123": "^(?!a number|id or isthing)"},
+_EVERY: tuple[Trainer, ...] = ("detectron2", "mmdet", "libreyolo")
+# The lesser findings that stop a loader: by their rule and their case, the trainers that fail.
+_STOPS: dict[tuple[Rule, str], tuple[Trainer, ...]] = {
+    (rules.IMAGE_WITHOUT_ANNOTATION, ""): ("mmdet",),
+    (rules.KEY_ABSENT, "images"): ("mmdet", "libreyolo"),
+    (rules.KEY_ABSENT, "file_name"): ("mmdet", "libreyolo"),
+    (rules.KEY_ABSENT, "size"): ("mmdet",),
+    (rules.KEY_ABSENT, "name"): ("mmdet", "libreyolo"),
+    (rules.KEY_ABSENT, "area"): ("detectron2", "mmdet"),
+    (rules.KEY_ABSENT, "bbox"): ("mmdet",),
+    (rules.KEY_ABSENT, "iscrowd"): ("detectron2",),
+    (rules.UNPORTABLE_JSON, ""): _EVERY,
+    (rules.UNPORTABLE_JSON, "quoted"): ("detectron2", "mmdet"),
+    (rules.PHOTOGRAPH_ROTATED, "as stored"): ("detectron2", "mmdet"),
+    (rules.PHOTOGRAPH_ROTATED, "once turned"): ("libreyolo",),
+    (rules.PHOTOGRAPH_UNREADABLE, ""): _EVERY,
+    (rules.NO_PHOTOGRAPHS, ""): _EVERY,
+    (rules.UNPORTABLE_PNG, "grey"): _EVERY,
+    (rules.UNPORTABLE_PNG, "grey and alpha"): _EVERY,
 }
 
 
-def check_trainer(
-    trainer: Trainer, dataset: Path, truths: Sequence[Source], findings: list[Finding]
-) -> None:
-    """Add the trainer's own findings, and make errors of the warnings that it cannot get past."""
-    for at, finding in enumerate(findings):
-        words = _FATAL[trainer].get(finding.code) if finding.side == "gt" else None
-        if words is not None and re.search(words, finding.message):
+def with_trainer_errors(trainer: Trainer, findings: Sequence[Finding]) -> list[Finding]:
+    """The findings, with an error in the place of each lesser one that stops this trainer."""
+    judged = []
+    for finding in findings:
+        stopped = _STOPS.get((RULES[finding.code], finding.case), ())
+        if finding.side == "gt" and trainer in stopped:
             message = f"{finding.message} {trainer} fails on this or misreads it."
-            findings[at] = replace(finding, severity="error", message=message)
+            judged.append(replace(finding, severity="error", message=message))
+        else:
+            judged.append(finding)
+    return judged
+
+
+def check_trainer(
+    trainer: Trainer, dataset: Path, truths: Sequence[Dataset], findings: list[Finding]
+) -> None:
+    """Add the findings that only this trainer's loader gives."""
     report = Reporter(findings, "gt", dataset)
-    if any(t.file is None or t.videos or in_archive(t.path) for t in truths):
+    if any(t.file is None or t.images.videos or in_archive(t.path) for t in truths):
         report(rules.TRAINER_FORMAT, f"{trainer} reads only an unpacked panoptic JSON of images.")
         return
     if trainer == "libreyolo" and not is_yaml(dataset):
@@ -59,21 +75,21 @@ def check_trainer(
             _check_classes(trainer, truth, truths[0], truth.reporter(findings))
 
 
-def photograph_name(truth: Source, at: int) -> str | None:
+def photograph_name(truth: Dataset, at: int) -> str | None:
     """Within its folder, where it was found; or else as `images` has it."""
-    name = truth.photograph_name(at) or truth.image(at).get("file_name")
+    name = truth.photograph_name(at) or truth.images.records[at].get("file_name")
     return name if isinstance(name, str) else None
 
 
-def _check_images(trainer: Trainer, truth: Source, report: Reporter) -> None:
-    if trainer == "detectron2" and (texts := [i for i in truth.image_ids if type(i) is not int]):
+def _check_images(trainer: Trainer, truth: Dataset, report: Reporter) -> None:
+    if trainer == "detectron2" and (texts := [i for i in truth.images.ids if type(i) is not int]):
         report(rules.TRAINER_IMAGE_ID, f"detectron2 needs integer image ids, not {some(texts)}.")
-    bases = Counter(posixpath.basename(mask) for mask in truth.contents if mask)
+    bases = Counter(posixpath.basename(mask) for mask in truth.masks.contents if mask)
     if trainer == "detectron2" and (shared := [name for name, n in bases.items() if n > 1]):
         message = f"detectron2's evaluator leaves off folders, so images share {some(shared)}."
         report(rules.TRAINER_FILE_NAME, message)
-    for at, (image_id, mask) in enumerate(zip(truth.image_ids, truth.contents, strict=True)):
-        listed, photograph = truth.image(at).get("file_name"), photograph_name(truth, at)
+    for at, (image_id, mask) in enumerate(zip(truth.images.ids, truth.masks.contents, strict=True)):
+        listed, photograph = truth.images.records[at].get("file_name"), photograph_name(truth, at)
         if mask is None or photograph is None:
             continue
         opened = []  # what it is, the name that the trainer opens, and the real one
@@ -91,7 +107,7 @@ def _check_images(trainer: Trainer, truth: Source, report: Reporter) -> None:
                 break
 
 
-def _check_classes(trainer: Trainer, truth: Source, first: Source, report: Reporter) -> None:
+def _check_classes(trainer: Trainer, truth: Dataset, first: Dataset, report: Reporter) -> None:
     records = truth.categories.coco_records()
     stuff = next((at for at, r in enumerate(records) if r.get("isthing") == 0), len(records))
     if late := [record["name"] for record in records[stuff:] if record.get("isthing")]:
@@ -105,7 +121,7 @@ def _check_classes(trainer: Trainer, truth: Source, first: Source, report: Repor
         report(rules.TRAINER_CLASS_COUNT, f"has {len(records):,} categories.")
 
 
-def _check_yaml(path: Path, truths: Sequence[Source], report: Reporter) -> None:
+def _check_yaml(path: Path, truths: Sequence[Dataset], report: Reporter) -> None:
     try:
         config = yaml.safe_load(read_bytes(path).decode())  # as it does; ours keeps all as text
         names = config.get("names") or {}
@@ -127,7 +143,7 @@ def _check_yaml(path: Path, truths: Sequence[Source], report: Reporter) -> None:
         split = str(truth.split)
         for key, real in (
             ("annotations", truth.path),
-            ("panoptic_dir", truth.folder),
+            ("panoptic_dir", truth.masks.folder),
             (split, next(iter(truth.image_folders), None)),
         ):
             given = config.get(key)

@@ -12,21 +12,18 @@ from typing import Any, get_args
 from typing_extensions import Unpack
 
 from panopticeval.calls import public
-from panopticeval.checks.findings import (
-    Finding,
-    PanopticEvalError,
-    Severity,
-    ordered,
-)
+from panopticeval.checks.findings import Finding, PanopticEvalError, Severity, ordered
+from panopticeval.checks.remedies import Option, Phrase, Placeholder
 from panopticeval.checks.rules import every_rule
 from panopticeval.data.opening import open_predictions
+from panopticeval.data.run import Run
+from panopticeval.formats.reading import ImagesKeyword, PairKeywords, Reading
 from panopticeval.io.files import is_file, is_folder
 from panopticeval.io.saving import Savable
-from panopticeval.schema.reading import ImagesKeyword, PairKeywords, Reading
 from panopticeval.text import some
 from panopticeval.tools.validate import hidden_truth, portability
 from panopticeval.tools.validate.baseline import new_findings, read_baseline
-from panopticeval.tools.validate.every_split import Opened, collected, open_splits, stand_in_truth
+from panopticeval.tools.validate.every_split import Opened, open_splits, stand_in_truth
 from panopticeval.tools.validate.passes import Pass, check_passes
 from panopticeval.typedefs import Progress, StrPath, Trainer
 
@@ -92,7 +89,8 @@ def validate(
     `image_dir` do. `ignore` holds codes or names of rules, and `baseline` is a saved result whose
     findings are left out. Masks are read on `workers` threads, or by `executor`.
     """
-    ignored, findings = _codes(ignore), list[Finding]()
+    ignored, run = _codes(ignore), Run(workers, progress, executor)
+    findings = run.findings
     reading = Reading.parse(options, detailed=True, unannotated=pred is not None)
     for path in (dataset,) if pred is None else (dataset, pred):
         if not (is_file(path) or is_folder(path)):
@@ -100,48 +98,50 @@ def validate(
     if for_trainer not in (None, *get_args(Trainer)):
         raise PanopticEvalError(f"The trainers are {some(get_args(Trainer))}, not {for_trainer!r}.")
     if hide_truth and pred is None:
-        raise PanopticEvalError("--hide-truth needs --pred PRED: it checks only the predictions.")
+        needs = (Option("hide_truth", True), " needs ", Option("pred", Placeholder("PRED")))
+        raise PanopticEvalError(Phrase(*needs, ": it checks only the predictions."))
     old = None if baseline is None else read_baseline(baseline)
     hushed = hidden_truth.hushed if hide_truth else contextlib.nullcontext
     with hushed():
-        opened = open_splits(Path(dataset), reading, findings, with_predictions=pred is not None)
+        opened = open_splits(Path(dataset), reading, run, with_predictions=pred is not None)
     if hide_truth and opened.scored is None:
         raise hidden_truth.unreadable_truth()
     passes = [Pass(t, findings) for t in opened.truths if not hide_truth or t is opened.scored]
     if pred is not None:
-        passes += _open_submission(pred, opened, reading, findings, hide_truth)
+        passes += _open_submission(pred, opened, reading, run, hide_truth)
     with hushed():
-        check_passes(passes, opened, reading, ignored, workers, executor, progress)
+        check_passes(passes, opened, reading, ignored, run)
     if hide_truth:
         findings = [finding for finding in findings if finding.side == "pred"]
         if not (passes.pop(0).shapes.all() and (passes or findings)):
             raise hidden_truth.unreadable_truth()
     elif for_trainer is not None:
-        from panopticeval.tools.validate.trainers import check_trainer
+        from panopticeval.tools.validate.trainers import check_trainer, with_trainer_errors
 
+        findings = with_trainer_errors(for_trainer, findings)
         check_trainer(for_trainer, Path(dataset), opened.truths, findings)
     kept = ordered(finding for finding in findings if finding.code not in ignored)
     masks = sum(int(one.shapes.any(axis=1).sum()) for one in passes)
     if old is None:
         return Validation(kept, masks)
-    known = len(kept) - len(new := new_findings(kept, old))
+    new = new_findings(kept, old)
+    known = len(kept) - len(new)
     return Validation(new, masks, known, sum(f["code"] not in ignored for f in old) - known)
 
 
 def _open_submission(
-    pred: StrPath, opened: Opened, reading: Reading, findings: list[Finding], hide_truth: bool
+    pred: StrPath, opened: Opened, reading: Reading, run: Run, hide_truth: bool
 ) -> list[Pass]:
     """Empty if it cannot be opened."""
     if hide_truth:
         hidden_truth.check_apart([pred], opened.truths)
-    with collected(findings):
+    with run.collecting():
         truth = stand_in_truth(pred, reading) if opened.scored is None else opened.scored
-        own = Pass(open_predictions(pred, truth, reading, findings), findings)
+        pairing = open_predictions(pred, truth, reading, run)
+        own = Pass(pairing.pred, run.findings)
         if hide_truth:
-            masks = filter(None, map(own.source.mask_path, range(len(own.source))))
-            hidden_truth.check_apart(masks, opened.truths)
-        is_given = reading.pred_dir is not None
-        portability.check_submission(truth, own.source, own.report, folder_given=is_given)
+            hidden_truth.check_apart(pairing.pred.masks.paths(), opened.truths)
+        portability.check_submission(pairing, own.report, folder_given=reading.pred_dir is not None)
         return [own]
     return []
 
@@ -151,7 +151,8 @@ def _codes(ignore: str | Iterable[str]) -> set[str]:
     keys = given.replace(",", " ").split()
     candidates = every_rule() if keys else ()
     known = {key: rule.code for rule in candidates for key in (rule.code.lower(), rule.name)}
-    if unknown := [key for key in keys if key.lower() not in known]:
+    unknown = [key for key in keys if key.lower() not in known]
+    if unknown:
         raise PanopticEvalError(
             f"There is no rule {unknown[0]!r}. panopticeval validate --rules lists them."
         )

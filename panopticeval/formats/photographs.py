@@ -1,0 +1,107 @@
+"""Find each image's photograph."""
+
+from __future__ import annotations
+
+import ntpath
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from panopticeval.formats.images import PHOTOGRAPH_SUFFIXES, ImageIndex, Images, split_extension
+from panopticeval.io.files import files_in, first_folder, inside_folder, is_file, is_folder
+
+_SAMPLED = 20
+# cityscapesscripts puts "_gtFine" into the photograph's name, which has none.
+_CITYSCAPES_INFIX = re.compile("_gt(Fine|Coarse)(?=_leftImg8bit)")
+
+
+def photographs_in(folder: Path) -> list[str]:
+    names = files_in(folder) if is_folder(folder) else ()
+    return [name for name in names if name.lower().endswith(PHOTOGRAPH_SUFFIXES)]
+
+
+def usual_folders(json_path: Path, images: Images) -> list[Path]:
+    """Where the tool that wrote a JSON keeps its photographs, if they are there."""
+    folder = json_path.parent
+    subset = json_path.stem.removesuffix("_trainId").split("_")[-1]
+    if folder.absolute().name == "annotations":  # COCO, CVAT and Datumaro
+        candidates = [f"../images/{subset}", f"../{subset}", "../images"]
+    elif json_path.name.startswith("cityscapes_panoptic_"):
+        return first_folder(folder, f"../leftImg8bit/{subset}")
+    elif json_path.name == "_annotations.coco.json":  # Roboflow
+        candidates = ["."]
+    elif json_path.name == "result.json":  # Label Studio
+        candidates = ["images"]
+    else:
+        return []
+    names: list[str] = []
+    for at in range(min(len(images), _SAMPLED)):
+        listed = images.listed_name(at) or ""
+        names += filter(None, (inside_folder(listed), ntpath.basename(listed)))
+    for candidate in candidates:
+        for found in first_folder(folder, candidate):
+            if any(is_file(found / name) for name in names):
+                return [found]
+    return []
+
+
+class Photographs:
+    """A photograph is at its `file_name`. Failing that, it is the one file in the folders with
+    its base name, whatever the extension, provided that no other image has that name."""
+
+    def __init__(
+        self, folders: Sequence[Path], all_images: Images, masks: Callable[[], Iterable[str]]
+    ) -> None:
+        self._folders, self._all_images, self._masks = folders, all_images, masks
+
+    def path(self, images: Images, at: int) -> Path | None:
+        """Where the photograph is, or should be; None where nothing says."""
+        listed = images.listed_name(at)
+        safe = inside_folder(listed) if listed else None
+        expected = [folder / safe for folder in self._folders] if safe else []
+        for path in expected:
+            if is_file(path):
+                return path
+        found = self._search(_sought_name(images, at))
+        if found is not None:
+            return found
+        if expected or not listed:
+            return expected[0] if expected else None
+        path = self._folders[0] / ntpath.basename(listed)
+        return None if is_file(path) else path  # such a file could as well be another image's
+
+    def _search(self, name: str) -> Path | None:
+        at = self._file_index.only([name], loose=True)
+        if at is None:
+            return None
+        folder, found = self._files[at]
+        # 1.jpg is not 001.jpg, and a file that suits two images is neither's.
+        is_namesake = _base(found) == _base(name)
+        claimants = next(self._image_index.fits([found], loose=True), set())
+        is_only_claim = claimants == {self._image_index.only([name])}
+        return folder / found if is_namesake and is_only_claim else None
+
+    @cached_property
+    def _files(self) -> list[tuple[Path, str]]:
+        masks = set(map(Path, self._masks()))
+        files = [(folder, name) for folder in self._folders for name in photographs_in(folder)]
+        return [(folder, name) for folder, name in files if folder / name not in masks]
+
+    @cached_property
+    def _file_index(self) -> ImageIndex:
+        return ImageIndex([[_CITYSCAPES_INFIX.sub("", name)] for _, name in self._files])
+
+    @cached_property
+    def _image_index(self) -> ImageIndex:
+        images = self._all_images
+        return ImageIndex([[_sought_name(images, at)] for at in range(len(images))])
+
+
+def _sought_name(images: Images, at: int) -> str:
+    return _CITYSCAPES_INFIX.sub("", images.listed_name(at) or images.stem(at))
+
+
+def _base(name: str) -> str:
+    return posixpath.basename(split_extension(name)[0])

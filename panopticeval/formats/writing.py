@@ -1,0 +1,45 @@
+"""What a format provides to be written, and the options that say how."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.formats import NATIVE, OUTPUT_FORMATS, OutputFormat
+from panopticeval.formats.image_log import ImageLog
+from panopticeval.formats.images import OutputImage
+from panopticeval.formats.panoptic import Panoptic
+from panopticeval.io.guard import Folder
+from panopticeval.io.outputs import save_mask, staged
+
+
+class Writing(NamedTuple):
+    format: OutputFormat = OUTPUT_FORMATS[NATIVE]
+    results: bool = False
+    void: int | None = None
+    data_yaml: Path | None = None
+    min_score: float | None = None
+    min_area: int = 0
+    overwrite: bool = False
+
+
+class Writer(NamedTuple):
+    """An open output. Workers call `write` for each image, and `collect` then gets what those
+    calls returned, in order."""
+
+    write: Callable[[OutputImage, Panoptic, ImageLog], Any]
+    collect: Callable[[Iterable[Any]], None] | None = None
+    void: int | None = None  # the class that unlabelled pixels are given
+    forkable: bool = False  # `write` may run in another process: it keeps nothing in memory
+
+
+@contextlib.contextmanager
+def png_folder(path: Path, *, overwrite: bool) -> Iterator[Callable[[str, bytes], None]]:
+    """A function that saves a PNG under a stem, in a folder that appears once it is complete."""
+    if path.suffix.lower() in (".json", ".zip", ".png", ".yaml"):
+        raise PanopticEvalError(f"This format is a folder of PNG files, which {path} is not.")
+    with staged([Folder(path, "map")], overwrite=overwrite) as (folder,):
+        yield lambda stem, png: save_mask(folder, f"{stem}.png", png, "map")

@@ -38,6 +38,11 @@ def ours_plain(workload: Workload, *options: Any) -> Callable[[], Finished]:
     return partial(cli, "score", *workload, *options, answer=checked)
 
 
+def ours_called(workload: Workload) -> Finished:
+    script = "import sys, panopticeval as pe; print(repr(pe.score(*sys.argv[1:]).pq))"
+    return process("-c", script, *workload, answer=_last_number)
+
+
 def hotcoco(workload: Workload) -> Finished:
     return process("-c", _PQ_COMPUTE.format("hotcoco.panoptic"), *workload, answer=_last_number)
 

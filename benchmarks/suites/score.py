@@ -17,11 +17,14 @@ def run(bench: Bench) -> Iterator[Row]:
     for count in (2, 100, 5_000, 20_000, 50_000):
         files = bench.workloads.pairs(bench.count(count))
         work, ours = f"{bench.count(count):,} pairs", peers.ours_plain(files)
-        yield bench.compare(
-            work, ours, "hotcoco", partial(peers.hotcoco, files), slow_peer=count > 5000
-        )
+        theirs = partial(peers.hotcoco, files)
+        yield bench.compare(work, ours, "hotcoco", theirs, slow_peer=count > 5000)
+        if count in (5000, 50_000):
+            called = partial(peers.ours_called, files)
+            label = f"{work}, `pe.score` in a script"
+            yield bench.compare(label, called, "hotcoco", theirs, slow_peer=count > 5000)
         if count == 5000:
-            saved, theirs = partial(peers.ours, files), partial(peers.hotcoco, files)
+            saved = partial(peers.ours, files)
             yield bench.compare(f"{work}, with --json", saved, "hotcoco", theirs)
         if count <= 5000:
             official = partial(peers.panopticapi, files)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 import os
@@ -129,7 +130,7 @@ class Reporter:
             remedies += (_AS_PANOPTICAPI,)
         file = None if self.file is None else os.fspath(self.file).removeprefix(self.root)
         place = (self.side, file, image_id, segment_id)
-        advice = ANY_COMMAND.advice(remedies)
+        advice = _advice(ANY_COMMAND, remedies)
         finding = Finding(
             rule.code, rule.name, rule.severity, *place, message, advice, remedies, case
         )
@@ -165,6 +166,11 @@ class Refused(PanopticEvalError):
         return describe(self.findings, examples=20)
 
 
+@functools.lru_cache(256)  # a file may have a million findings, with a few remedies among them
+def _advice(wording: Wording, remedies: tuple[Text, ...]) -> str:
+    return wording.advice(remedies)
+
+
 def _message(error: PanopticEvalError, wording: Wording) -> str:
     sentences = wording.words(error.cause), wording.advice(error.remedies)
     return " ".join(filter(None, sentences))
@@ -173,7 +179,7 @@ def _message(error: PanopticEvalError, wording: Wording) -> str:
 def worded(finding: Finding, wording: Wording) -> Finding:
     """With its remedy as this caller would follow it. A stored finding has only its words."""
     return (
-        replace(finding, remedy=wording.advice(finding.remedies)) if finding.remedies else finding
+        replace(finding, remedy=_advice(wording, finding.remedies)) if finding.remedies else finding
     )
 
 

@@ -104,8 +104,8 @@ def _patient(stream: Any) -> Any:
 
 
 def main() -> None:
-    # Starting a BLAS thread for each core slows NumPy's import, and nothing here needs them.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # BLAS threads slow NumPy's import and keep a command from forking, and nothing here needs them.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Looking for Pydantic plugins reads the metadata of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Start-up makes many objects and no garbage.

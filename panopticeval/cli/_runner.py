@@ -43,13 +43,16 @@ def run(
     The result's `notices`, if it has any, and the command's own remark go to stderr. Stdout gets
     only `text_of(result)`, or else `result.to_json()`.
     """
-    _check_outputs(outputs, force)
+    outputs = [output for output in outputs if output.path is not None]
+    if outputs:  # else the code that writes files is not even imported
+        _check_outputs(outputs, force)
     if label is None:
         result = work()
     else:
         with _progress_bar(label) as progress:
             result = work(progress=progress)
-    _save_outputs(result, outputs, force)
+    if outputs:
+        _save_outputs(result, outputs, force)
     _print_notices(result)
     remark = None if remark_on is None else remark_on(result)
     if remark is not None:

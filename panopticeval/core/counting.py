@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from panopticeval.core.jit import at, inlined, kernel
-from panopticeval.core.runs import Runs
-from panopticeval.core.tables import SEGMENT_WORDS
+from panopticeval.core.runs import Runs, RunTable
+from panopticeval.core.tables import SEGMENT_WORDS, Ragged
 from panopticeval.typedefs import Array
 
 VOID = -1  # row of pixels with id 0
@@ -42,6 +42,20 @@ def count_pairs(gt: Runs, pred: Runs) -> Array:
 def measure(runs: Runs) -> Measures:
     rows = _tabulate(7, _measure, runs.ends, runs.ids, runs.shape[-1])
     return Measures(rows[:, 0], rows[:, 2], rows[:, 3:])
+
+
+def count_all_pairs(gt: RunTable, pred: RunTable) -> Ragged:
+    """`count_pairs` for each two masks of two tables with the same shapes."""
+    if gt.shapes != pred.shapes:
+        raise ValueError("masks of different shapes do not overlay")
+    return _tabulate_all(3, len(gt.shapes), _count_all_pairs, *gt[1:], *pred[1:])
+
+
+def measure_all(masks: RunTable) -> tuple[Measures, Array]:
+    """`measure` for each mask, joined; and the offsets of each mask's rows."""
+    widths = np.array([shape[-1] if shape else 0 for shape in masks.shapes], np.int64)
+    rows, offsets = _tabulate_all(7, len(widths), _measure_all, *masks[1:], widths)
+    return Measures(rows[:, 0], rows[:, 2], rows[:, 3:]), offsets
 
 
 def locate(
@@ -85,6 +99,24 @@ def _tabulate(columns: int, fill: Callable[..., int], *inputs: Any) -> Array:
     if len(rows) <= min(max(_SMALLEST_TABLE, 8 * count), _LARGEST_KEPT_TABLE):
         tables[columns] = slots, rows
     return rows[:count].copy()
+
+
+def _tabulate_all(columns: int, count: int, fill: Callable[..., int], *inputs: Any) -> Ragged:
+    """`fill` goes on from the mask `done` until one needs more room, and returns that one."""
+    capacity, done = _SMALLEST_TABLE, 0
+    slots, rows = np.empty(4 * capacity, np.int32), np.empty((0, columns), np.int64)
+    offsets = np.zeros(count + 1, np.int64)
+    while True:
+        used = int(offsets[done])
+        expected = 64 * count if done == 0 else 2 * used * count // done
+        grown = np.empty((max(expected, used) + capacity, columns), np.int64)
+        grown[:used], rows = rows[:used], grown
+        done = fill(*inputs, done, slots, rows, offsets)
+        if done == count:
+            return Ragged(rows[: offsets[count]], offsets)
+        if offsets[done] + capacity <= len(rows):  # so it was the hash table that was too small
+            capacity *= 4
+            slots = np.empty(4 * capacity, np.int32)
 
 
 def _table(capacity: int, columns: int) -> tuple[Array, Array]:
@@ -183,6 +215,44 @@ def _add_cell(slots: Array, rows: Array, count: int, gt_id: int, pred_id: int, p
 def _count_pairs(
     gt_ends: Array, gt_ids: Array, pred_ends: Array, pred_ids: Array, slots: Array, rows: Array
 ) -> int:
+    return _fill_pairs(gt_ends, gt_ids, pred_ends, pred_ids, slots, rows)
+
+
+@kernel
+def _count_all_pairs(
+    gt_ends: Array,
+    gt_ids: Array,
+    gt_offsets: Array,
+    pred_ends: Array,
+    pred_ids: Array,
+    pred_offsets: Array,
+    first: int,
+    slots: Array,
+    rows: Array,
+    offsets: Array,
+) -> int:
+    for image in range(first, len(offsets) - 1):
+        g, g_stop = gt_offsets[image], gt_offsets[image + 1]
+        p, p_stop = pred_offsets[image], pred_offsets[image + 1]
+        room = rows[offsets[image] : offsets[image] + len(slots) // 4]
+        count = _fill_pairs(
+            gt_ends[g:g_stop],
+            gt_ids[g:g_stop],
+            pred_ends[p:p_stop],
+            pred_ids[p:p_stop],
+            slots,
+            room,
+        )
+        if count < 0:
+            return image
+        offsets[image + 1] = offsets[image] + count
+    return len(offsets) - 1
+
+
+@inlined
+def _fill_pairs(
+    gt_ends: Array, gt_ids: Array, pred_ends: Array, pred_ids: Array, slots: Array, rows: Array
+) -> int:
     _clear(slots, len(slots))
     count, g, p, position = 0, 0, 0, 0
     # Stepping without a branch is quickest, unless a run of the truth holds many predicted ones.
@@ -206,6 +276,32 @@ def _count_pairs(
 
 @kernel
 def _measure(ends: Array, ids: Array, width: int, slots: Array, rows: Array) -> int:
+    return _fill_measures(ends, ids, width, slots, rows)
+
+
+@kernel
+def _measure_all(
+    ends: Array,
+    ids: Array,
+    run_offsets: Array,
+    widths: Array,
+    first: int,
+    slots: Array,
+    rows: Array,
+    offsets: Array,
+) -> int:
+    for image in range(first, len(widths)):
+        start, stop = run_offsets[image], run_offsets[image + 1]
+        room = rows[offsets[image] : offsets[image] + len(slots) // 4]
+        count = _fill_measures(ends[start:stop], ids[start:stop], widths[image], slots, room)
+        if count < 0:
+            return image
+        offsets[image + 1] = offsets[image] + count
+    return len(widths)
+
+
+@inlined
+def _fill_measures(ends: Array, ids: Array, width: int, slots: Array, rows: Array) -> int:
     """Fill rows of id, 0, area, x, y, width, height."""
     _clear(slots, len(slots))
     count, x, y = 0, 0, 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -63,6 +63,57 @@ class Runs(NamedTuple):
         old, new = np.array(sorted(new_ids.items()), np.int64).T
         places = np.minimum(old.searchsorted(self.ids), len(old) - 1)
         return self.relabel(np.where(old[places] == self.ids, new[places], rest))
+
+
+class RunTable(NamedTuple):
+    """The runs of many masks in one array. A mask that is absent has no shape and no runs."""
+
+    shapes: Sequence[tuple[int, ...] | None]
+    ends: Array
+    ids: Array
+    offsets: Array  # mask `i` has the runs from `offsets[i]` up to `offsets[i + 1]`
+
+    @classmethod
+    def of(cls, masks: Sequence[Runs | None]) -> RunTable:
+        present = [runs for runs in masks if runs is not None]
+        counts = [0 if runs is None else len(runs.ends) for runs in masks]
+        return cls(
+            [None if runs is None else runs.shape for runs in masks],
+            _joined([runs.ends for runs in present], np.int32),
+            _joined([runs.ids for runs in present], np.int64),
+            np.cumsum([0, *counts], dtype=np.int64),
+        )
+
+    @classmethod
+    def join(cls, tables: Sequence[RunTable]) -> RunTable:
+        if len(tables) == 1:
+            return tables[0]
+        return cls.of([runs for table in tables for runs in table.masks()])
+
+    def masks(self) -> list[Runs | None]:
+        bounds = self.offsets.tolist()
+        return [
+            None if shape is None else Runs(shape, self.ends[start:stop], self.ids[start:stop])
+            for shape, start, stop in zip(self.shapes, bounds, bounds[1:], strict=False)
+        ]
+
+    def cut(self, count: int) -> tuple[RunTable, RunTable]:
+        """The first `count` masks, and the others."""
+        middle, offsets = self.offsets[count], self.offsets
+        return (
+            RunTable(
+                self.shapes[:count], self.ends[:middle], self.ids[:middle], offsets[: count + 1]
+            ),
+            RunTable(
+                self.shapes[count:], self.ends[middle:], self.ids[middle:], offsets[count:] - middle
+            ),
+        )
+
+
+def _joined(parts: list[Array], dtype: type) -> Array:
+    if len(parts) == 1:  # it may be a very large mask
+        return parts[0]
+    return np.concatenate(parts) if parts else np.empty(0, dtype)
 
 
 class TooManyRunsError(Exception):

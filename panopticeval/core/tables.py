@@ -116,6 +116,11 @@ class Ragged(NamedTuple):
     def part(self, image: int) -> Array:
         return self.rows[self.offsets[image] : self.offsets[image + 1]]
 
+    def between(self, first: int, stop: int) -> Ragged:
+        """These consecutive images, without a copy of their rows."""
+        offsets = self.offsets[first : stop + 1]
+        return Ragged(self.rows[offsets[0] : offsets[-1]], offsets - offsets[0])
+
     def take(self, images: Array) -> Ragged:
         """These images, in this order. Image -1 has no rows."""
         starts = self.offsets[images]

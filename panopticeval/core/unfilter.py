@@ -23,6 +23,7 @@ _LOW_63 = (1 << 63) - 1
 _Row = tuple[Array, int, int, Array, int, int, int]
 
 
+@inlined
 def padded_size(size: int) -> int:
     """The bytes that the kernel may read, for `size` bytes of scanlines."""
     return (size // 64 + 2) * 64
@@ -144,6 +145,13 @@ def _add_row(method: int, row: _Row, ends: Array, ids: Array, count: int) -> int
 
 @kernel
 def _unfilter(
+    data: Array, height: int, width: int, size: int, places: Array, ends: Array, ids: Array
+) -> int:
+    return unfilter(data, height, width, size, places, ends, ids)
+
+
+@inlined
+def unfilter(
     data: Array, height: int, width: int, size: int, places: Array, ends: Array, ids: Array
 ) -> int:
     """Returns the number of runs; -1 if they do not fit; 0 for an unknown filter type."""

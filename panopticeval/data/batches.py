@@ -9,25 +9,29 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from panopticeval.checks.findings import Reporter, Side, refuse
-from panopticeval.core.runs import Runs
-from panopticeval.core.tables import SEGMENT, Ragged, Segmentation, offsets_of
+from panopticeval.core.runs import RunTable
+from panopticeval.core.tables import Ragged, Segmentation
 from panopticeval.data.run import Run
-from panopticeval.formats.dataset import Dataset, Masks
+from panopticeval.formats.dataset import Dataset, Masks, ReadMasks
 from panopticeval.formats.image_log import ImageLog
 from panopticeval.formats.images import Images
 from panopticeval.formats.remap import Remap
-from panopticeval.io.workers import can_fork, chunks, run_apart, run_jobs, until_stopped
+from panopticeval.io.png.decoding import MOST_RUNS, library_for
+from panopticeval.io.workers import (
+    can_fork,
+    chunks,
+    run_apart,
+    run_jobs,
+    thread_count,
+    until_stopped,
+)
 from panopticeval.schema.categories import Categories
-from panopticeval.typedefs import Array, Record
 
 Outcome = TypeVar("Outcome")
 
 _FEWEST_TO_FORK = 150  # images; starting processes takes as long as reading forty
-_MOST_RUNS = 1 << 19  # of all sides; a batch ends with the image that passes this
-_NO_SEGMENTS = np.empty(0, SEGMENT)
+_MOST_SHARING_THE_LOCK = 8  # threads; more only slow each other down
 
 
 @dataclass(frozen=True)
@@ -38,12 +42,8 @@ class Batch:
     start: int  # its first image's position in the dataset
     images: Images
     remap: Remap
-    paths: list[str | None]  # of the masks that are files
-    shapes: list[tuple[int, ...] | None]
-    ends: Ragged  # the runs of all its masks
-    ids: Array
-    segments: Ragged  # as listed, with categories as positions
-    entries: list[list[Record] | None]  # beside them, where their other keys are wanted
+    files: Masks
+    read: ReadMasks  # the runs of all its masks in one array, and their segments as listed
     log: ImageLog
 
     def __len__(self) -> int:
@@ -57,23 +57,22 @@ class Batch:
     def report(self) -> Reporter:
         return self.log.report
 
-    def about_mask(self, at: int) -> Reporter:
-        return self.report.about(self.paths[at] or self.report.file)
+    @property
+    def runs(self) -> RunTable:
+        return self.read.runs
 
-    def runs(self) -> list[Runs | None]:
-        bounds = self.ends.offsets.tolist()
-        return [
-            None if shape is None else Runs(shape, self.ends.rows[a:b], self.ids[a:b])
-            for shape, a, b in zip(self.shapes, bounds, bounds[1:], strict=False)
-        ]
+    @property
+    def segments(self) -> Ragged:
+        return self.read.segments
+
+    def about_mask(self, at: int) -> Reporter:
+        return self.report.about(self.files.path(at) or self.report.file)
 
     def masks(self) -> Iterator[Segmentation | None]:
         """Each image's mask. Meanwhile `log` notes against that image."""
-        bounds = self.segments.offsets.tolist()
-        for at, runs in enumerate(until_stopped(self.runs())):
-            self.log.image_id = self.images.ids[at]
-            rows = self.segments.rows[bounds[at] : bounds[at + 1]]
-            yield None if runs is None else Segmentation(runs, rows, self.entries[at])
+        for image_id, mask in zip(self.images.ids, until_stopped(self.read.each()), strict=True):
+            self.log.image_id = image_id
+            yield mask
 
 
 class _Unread(NamedTuple):
@@ -102,11 +101,13 @@ def map_batches(
     *,
     column: Sequence[Any] | None = None,
     forkable: bool = False,
+    lock_free: bool = False,
 ) -> Generator[Outcome, None, None]:
     """Yield in order what `work` makes of each batch. It gets the same images of each dataset,
     and then their part of `column`, which has a value for each image.
 
     `forkable` says that it changes nothing in memory, so that a command may run it in processes.
+    `lock_free` says that it works on whole tables, and so seldom needs the interpreter lock.
     Close this to stop the workers at once.
     """
     total = len(datasets[0])
@@ -121,7 +122,10 @@ def map_batches(
     if may_fork and can_fork(run.workers):
         outcomes = run_apart(lambda span: _do(work, job(span)), spans, run.workers)
     else:
-        outcomes = run_jobs(partial(_do, work), map(job, spans), run.workers, run.executor)
+        threads = thread_count(run.workers)
+        if not (lock_free and all(map(_reads_without_lock, datasets))):
+            threads = min(threads, _MOST_SHARING_THE_LOCK)
+        outcomes = run_jobs(partial(_do, work), map(job, spans), threads, run.executor)
     try:
         for span, of_span in zip(spans, outcomes, strict=True):
             if run.progress is not None:
@@ -131,12 +135,17 @@ def map_batches(
         outcomes.close()
 
 
+def _reads_without_lock(dataset: Dataset) -> bool:
+    is_listed = dataset.file is not None and dataset.remap.keeps_segments
+    return is_listed and library_for(dataset.masks.folder) is not None
+
+
 def read_image(dataset: Dataset, at: int) -> Segmentation | None:
     """One image's mask; None where it has none. Raises Refused if it cannot be read."""
     reader = _BatchReader(_Unread.of(dataset, range(at, at + 1)))
-    mask = reader.read_next()
-    refuse(reader.log.report.findings)
-    return mask
+    batch = reader.take(reader.read_ahead())
+    refuse(batch.report.findings)
+    return next(batch.masks())
 
 
 def _do(
@@ -145,20 +154,17 @@ def _do(
     """Large masks make several batches of one job, which keeps memory bounded."""
     sides, values = job
     readers = list(map(_BatchReader, sides))
-    count, first, runs, outcomes = len(sides[0].images), 0, 0, []
-    for done in until_stopped(range(1, count + 1)):
-        for reader in readers:
-            mask = reader.read_next()
-            runs += 0 if mask is None else len(mask.runs.ends)
-        if runs > _MOST_RUNS or done == count:
-            own_values = [] if values is None else [values[first:done]]
-            outcomes.append(work(*[reader.take_batch() for reader in readers], *own_values))
-            first, runs = done, 0
+    first, outcomes = 0, []
+    while first < len(sides[0].images):
+        count = min(reader.read_ahead() for reader in readers)
+        own_values = [] if values is None else [values[first : first + count]]
+        outcomes.append(work(*[reader.take(count) for reader in readers], *own_values))
+        first += count
     return outcomes
 
 
 class _BatchReader:
-    """Reads one side's masks in turn, and gathers them until they are taken as a batch."""
+    """Reads one side's masks, and holds them until they are taken as a batch."""
 
     def __init__(self, unread: _Unread) -> None:
         masks, root = unread.masks, ""
@@ -166,47 +172,33 @@ class _BatchReader:
             root = unread.cwd + os.sep
             masks = replace(masks, folder=masks.folder and Path(unread.cwd, masks.folder))
         self._unread, self._masks = unread, masks
-        self.log = ImageLog(Reporter([], unread.side, unread.path, root))
-        self._reading = masks.read(masks, unread.images, unread.remap, self.log)
-        self._gathered: list[Segmentation | None] = []
-        self._first = 0
+        self._log = ImageLog(Reporter([], unread.side, unread.path, root))
+        self._reading = until_stopped(masks.read(masks, unread.images, unread.remap, self._log))
+        self._held: list[ReadMasks] = []
+        self._first = 0  # of the images that are held
 
-    def read_next(self) -> Segmentation | None:
-        mask, remap = next(self._reading), self._unread.remap
-        if mask is not None and not remap.keeps_segments:
-            self.log.image_id = self._unread.images.ids[self._first + len(self._gathered)]
-            mask = remap.apply(mask, self.log)
-        self._gathered.append(mask)
-        return mask
+    def read_ahead(self) -> int:
+        """Read on until the images end or half the room is taken. Returns how many are held."""
+        count = sum(len(part.entries) for part in self._held)
+        runs = sum(len(part.runs.ends) for part in self._held)
+        while self._first + count < len(self._unread.images) and 2 * runs < MOST_RUNS:
+            self._held.append(next(self._reading))
+            count += len(self._held[-1].entries)
+            runs += len(self._held[-1].runs.ends)
+        return count
 
-    def take_batch(self) -> Batch:
-        masks, self._gathered = self._gathered, []
-        span = range(self._first, self._first + len(masks))
+    def take(self, count: int) -> Batch:
+        read, self._held = ReadMasks.join(self._held), []
+        if count < len(read.entries):
+            read, rest = read.cut(count)
+            self._held.append(rest)
+        span = range(self._first, self._first + count)
         self._first = span.stop
-        read = [mask.runs for mask in masks if mask is not None]
-        offsets = offsets_of(0 if mask is None else len(mask.runs.ends) for mask in masks)
-        return Batch(
-            self._unread.start + span.start,
-            self._unread.images.take(span),
-            self._unread.remap,
-            list(map(self._masks.path, span)),
-            [None if mask is None else mask.runs.shape for mask in masks],
-            Ragged(_joined([runs.ends for runs in read], np.int32), offsets),
-            _joined([runs.ids for runs in read], np.int64),
-            self._segment_table(masks, span),
-            [None if mask is None else mask.entries for mask in masks],
-            self.log.take(),
-        )
-
-    def _segment_table(self, masks: list[Segmentation | None], span: range) -> Ragged:
-        listed = self._masks.segments
-        if listed is None or not self._unread.remap.keeps_segments:
-            return Ragged.of([_NO_SEGMENTS if mask is None else mask.segments for mask in masks])
-        was_read = [mask is not None for mask in masks]
-        return listed.take(np.where(was_read, span, -1))
-
-
-def _joined(parts: list[Array], dtype: type) -> Array:
-    if len(parts) == 1:  # it may be a very large mask
-        return parts[0]
-    return np.concatenate(parts) if parts else np.empty(0, dtype)
+        images, masks, remap = self._unread.images, self._masks, self._unread.remap
+        if count < len(images):
+            images, masks = images.take(span), masks.take(span)
+        batch = Batch(self._unread.start + span.start, images, remap, masks, read, self._log.take())
+        if remap.keeps_segments:
+            return batch
+        remapped = [mask and remap.apply(mask, batch.log) for mask in batch.masks()]
+        return replace(batch, read=ReadMasks.of(remapped))

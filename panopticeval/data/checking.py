@@ -10,31 +10,37 @@ import numpy as np
 
 from panopticeval.checks.findings import Refused, Reporter, refuse
 from panopticeval.checks.segments import check_groups, reconcile
-from panopticeval.core.counting import Measures, measure
+from panopticeval.core.counting import Measures, measure_all
+from panopticeval.core.runs import RunTable
 from panopticeval.core.tables import Ragged, Segmentation
 from panopticeval.data.batches import Batch
 from panopticeval.formats.panoptic import Panoptic
 from panopticeval.formats.remap import Remap
-from panopticeval.typedefs import ImageId, Record
-
-_NOTHING = Measures(np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, 4), np.int64))
+from panopticeval.typedefs import Array, ImageId, Record
 
 
 class Measured(NamedTuple):
-    found: Ragged  # for each value of each mask, void included: its id, its id again, its pixels
-    segments: Ragged  # the real segments, with their areas counted
+    """A row for each value of each mask of a batch, void included."""
+
+    found: Ragged  # its id, its id again, and its pixels, as `reconcile` takes them
+    boxes: Array
+
+    def of_image(self, at: int) -> Measures:
+        rows = slice(*self.found.offsets[at : at + 2])
+        return Measures(self.found.rows[rows, 0], self.found.rows[rows, 2], self.boxes[rows])
 
 
-def measure_masks(batch: Batch) -> list[Measures]:
-    return [_NOTHING if runs is None else measure(runs) for runs in batch.runs()]
+def measure_masks(masks: RunTable) -> Measured:
+    (ids, areas, boxes), offsets = measure_all(masks)
+    return Measured(Ragged(np.stack([ids, ids, areas], axis=1), offsets), boxes)
 
 
-def check_batch(batch: Batch, measures: list[Measures], report: Reporter) -> Measured:
-    image_ids, categories = batch.images.ids, batch.categories
-    found = _found(measures)
-    segments = reconcile(batch.segments, found, 0, image_ids, categories.is_stuff, report).segments
-    check_groups(segments, image_ids, categories.names, categories.is_stuff, report)
-    return Measured(found, segments)
+def checked_segments(batch: Batch, measured: Measured, report: Reporter) -> Ragged:
+    """The real segments, with their areas counted."""
+    image_ids, names, is_stuff = batch.images.ids, batch.categories.names, batch.categories.is_stuff
+    segments = reconcile(batch.segments, measured.found, 0, image_ids, is_stuff, report).segments
+    check_groups(segments, image_ids, names, is_stuff, report)
+    return segments
 
 
 def checked_panoptic(
@@ -57,17 +63,11 @@ def checked_panoptic(
             return panoptic
     # Something is amiss: let the scoring rules say what, and whether it matters.
     own = Reporter([], report.side, report.file)
-    listed, found = Ragged.of([mask.segments]), _found([measure(mask.runs)])
+    listed, found = Ragged.of([mask.segments]), measure_masks(RunTable.of([mask.runs])).found
     reconcile(listed, found, 0, [image_id], remap.categories.is_stuff, own)
     refuse(own.findings)
     report.findings += own.findings
     return panoptic or Panoptic.from_runs(mask.runs, entries)
-
-
-def _found(measures: list[Measures]) -> Ragged:
-    ids = Ragged.of([measured.ids for measured in measures])
-    areas = np.concatenate([measured.areas for measured in measures])
-    return Ragged(np.stack([ids.rows, ids.rows, areas], axis=1), ids.offsets)
 
 
 def _entries(mask: Segmentation, remap: Remap, category_ids: Sequence[int]) -> list[Record]:

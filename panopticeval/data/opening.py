@@ -20,7 +20,13 @@ from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.photographs import usual_folders
 from panopticeval.formats.reading import Reading
 from panopticeval.io.archives import in_archive
-from panopticeval.io.files import files_in, is_folder, is_yaml, naming_if_out_of_memory
+from panopticeval.io.files import (
+    collector_paused,
+    files_in,
+    is_folder,
+    is_yaml,
+    naming_if_out_of_memory,
+)
 from panopticeval.schema.options import Missing
 from panopticeval.typedefs import StrPath
 
@@ -103,7 +109,7 @@ def open_files(path: Path, reading: Reading, report: Reporter) -> Dataset:
 
         what = "is a folder" if place is None else "is not one JSON with its masks"
         raise PanopticEvalError(f"{path} {what}.", *advice_for_folder(path, report))
-    with naming_if_out_of_memory(path):
+    with naming_if_out_of_memory(path), collector_paused():
         return kind.module.open_dataset(path, reading, report.about(path))
 
 

@@ -12,7 +12,6 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.checks.remedies import TEXT, Option, Phrase
 from panopticeval.formats.dataset import Dataset
-from panopticeval.formats.mask_folders import LABEL_SUFFIXES
 from panopticeval.formats.reading import Reading
 from panopticeval.io.files import files_in
 from panopticeval.typedefs import StrPath
@@ -62,6 +61,8 @@ def _is_named_as_prediction(named: Path, pred: Dataset, truth: Dataset, reading:
         return False
     if reading.pred_suffix or not reading.suffix or pred.masks.folder is None:
         return True
+    from panopticeval.formats.mask_folders import LABEL_SUFFIXES
+
     maps = {name for name in files_in(pred.masks.folder) if name.lower().endswith(LABEL_SUFFIXES)}
     others = {posixpath.splitext(name)[0] for name in maps.difference(pred.masks.contents)}
     photographs = set(map(truth.images.stem, range(len(truth))))

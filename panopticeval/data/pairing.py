@@ -111,7 +111,10 @@ def pair(lead: Dataset, other: Dataset) -> Array:
     Two panoptic files pair by id, compared as text. Other formats may number their images in
     their own ways, so there names decide, unless ids pair more and no name speaks against them.
     """
-    by_id = np.array(ImageIndex([], other.images.ids).with_ids(lead.images.ids), np.int64)
+    if lead.images.ids == other.images.ids and len(set(map(str, lead.images.ids))) == len(lead):
+        by_id = np.arange(len(lead))  # as most predictions are
+    else:
+        by_id = np.array(ImageIndex([], other.images.ids).with_ids(lead.images.ids), np.int64)
     if lead.file is not None and other.file is not None and other.file.has_image_ids:
         return by_id
     by_name = _pair_names(lead, other)

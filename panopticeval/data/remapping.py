@@ -41,7 +41,8 @@ def remapped_truth(
 ) -> Dataset:
     own = dataset.classes.categories
     if not own and not (given and given.categories):
-        report = _report_no_categories(dataset, reading, report)
+        if _lacks_categories(dataset, reading, report):
+            return _without_categories(dataset)
         remap = Remap.keeping(own)
     elif dataset.file is not None and not reading.alters_categories:
         remap = Remap.keeping(own)
@@ -64,18 +65,27 @@ def remapped_truth(
     return dataset
 
 
-def _report_no_categories(dataset: Dataset, reading: Reading, report: Reporter) -> Reporter:
-    """Returns where the findings about its segments are to go."""
+def _lacks_categories(dataset: Dataset, reading: Reading, report: Reporter) -> bool:
+    """For a dataset without any: whether even their list is absent, which is then reported."""
     if dataset.file is None or reading.output_needs is not None:
         raise PanopticEvalError(
             f"{dataset.path} does not list its categories.",
             Phrase("Pass ", Option("categories"), " with the dataset's JSON or data.yaml."),
         )
     if dataset.file.categories is not None:
-        return report
+        return False
     message = "categories is missing; is this a prediction file?"
     report(rules.WRONG_STRUCTURE, message, remedy=_NO_CATEGORIES)
-    return Reporter([])  # one finding says so; every segment need not say it again
+    return True
+
+
+def _without_categories(dataset: Dataset) -> Dataset:
+    """One finding says that there are none, so every segment need not say it again."""
+    segments = dataset.masks.segments
+    if segments is not None:
+        segments = segments.copy()
+        segments.rows["category"] = -1
+    return replace(dataset, masks=replace(dataset.masks, segments=segments))
 
 
 def _from_ids(dataset: Dataset, reading: Reading) -> str | None:

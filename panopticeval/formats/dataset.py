@@ -7,25 +7,29 @@ import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from panopticeval.checks.findings import Finding, Refused, Reporter, Side
-from panopticeval.core.tables import Ragged, Segmentation
+from panopticeval.core.runs import RunTable
+from panopticeval.core.tables import SEGMENT, Ragged, Segmentation
 from panopticeval.formats.coco_panoptic.json_file import PanopticFile
 from panopticeval.formats.image_log import ImageLog
 from panopticeval.formats.images import Images, other_keys, picked
 from panopticeval.formats.photographs import Photographs
 from panopticeval.formats.remap import Remap
 from panopticeval.io.files import is_file, out_of_memory
+from panopticeval.io.png.decoding import MOST_RUNS
+from panopticeval.io.workers import until_stopped
 from panopticeval.schema.categories import NO_CATEGORIES, Categories
 from panopticeval.typedefs import Record, StrPath
 
-# Gives each image's mask with its categories placed; or None, which a finding explains.
-MaskReader = Callable[["Masks", Images, Remap, ImageLog], Iterator[Segmentation | None]]
+# Gives the masks in order, one or several at a time.
+MaskReader = Callable[["Masks", Images, Remap, ImageLog], Iterator["ReadMasks"]]
 # From an image's content and its `images` entry, to its mask with the files' own class numbers.
 ImageReader = Callable[[Any, Record, Remap, ImageLog], Segmentation]
+_NO_SEGMENTS = np.empty(0, SEGMENT)
 
 Numbering = Literal[
     "ids",  # category ids
@@ -35,6 +39,46 @@ Numbering = Literal[
     "results",  # ids, unless a detector counted from 1
     "ultralytics",  # results whose image ids are only their photographs' stems
 ]
+
+
+class ReadMasks(NamedTuple):
+    """Consecutive masks. One that could not be read has no runs and no segments."""
+
+    runs: RunTable
+    segments: Ragged  # with categories as positions
+    entries: list[list[Record] | None]  # beside them, where their other keys are wanted
+
+    @classmethod
+    def of(cls, masks: Sequence[Segmentation | None]) -> ReadMasks:
+        return cls(
+            RunTable.of([None if mask is None else mask.runs for mask in masks]),
+            Ragged.of([_NO_SEGMENTS if mask is None else mask.segments for mask in masks]),
+            [None if mask is None else mask.entries for mask in masks],
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence[ReadMasks]) -> ReadMasks:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            RunTable.join([part.runs for part in parts]),
+            Ragged.join([part.segments for part in parts]),
+            [entries for part in parts for entries in part.entries],
+        )
+
+    def cut(self, count: int) -> tuple[ReadMasks, ReadMasks]:
+        """The first `count` masks, and the others."""
+        first, rest = self.runs.cut(count)
+        return (
+            ReadMasks(first, self.segments.between(0, count), self.entries[:count]),
+            ReadMasks(rest, self.segments.between(count, len(self.entries)), self.entries[count:]),
+        )
+
+    def each(self) -> Iterator[Segmentation | None]:
+        bounds = self.segments.offsets.tolist()
+        for at, runs in enumerate(self.runs.masks()):
+            rows = self.segments.rows[bounds[at] : bounds[at + 1]]
+            yield None if runs is None else Segmentation(runs, rows, self.entries[at])
 
 
 @dataclass(frozen=True)
@@ -65,13 +109,12 @@ class Masks:
     file_of: Callable[[Any], StrPath | None] | None = None
 
     def take(self, positions: Sequence[int]) -> Masks:
-        rows = np.asarray(positions, np.int64)
-        return replace(
-            self,
-            contents=picked(self.contents, positions),
-            segments=None if self.segments is None else self.segments.take(rows),
-            details=None if self.details is None else self.details.take(rows),
+        segments, details = (
+            None if table is None else _rows_of(table, positions)
+            for table in (self.segments, self.details)
         )
+        contents = picked(self.contents, positions)
+        return replace(self, contents=contents, segments=segments, details=details)
 
     def path(self, at: int) -> str | None:
         name = self.contents[at]
@@ -161,14 +204,22 @@ class Dataset:
         yield from filter(None, map(self.image_path, range(len(self))))
 
 
+def _rows_of(table: Ragged, positions: Sequence[int]) -> Ragged:
+    if isinstance(positions, range):
+        return table.between(positions.start, positions.stop)
+    return table.take(np.asarray(positions, np.int64))
+
+
 def each_image(read: ImageReader) -> MaskReader:
     return functools.partial(_read_each, read)
 
 
 def _read_each(
     read: ImageReader, masks: Masks, images: Images, remap: Remap, log: ImageLog
-) -> Iterator[Segmentation | None]:
-    for at, content in enumerate(masks.contents):
+) -> Iterator[ReadMasks]:
+    gathered: list[Segmentation | None] = []
+    runs = 0
+    for at, content in enumerate(until_stopped(masks.contents)):
         log.image_id = images.ids[at]
         given = masks.path(at) or content
         mask = None
@@ -180,7 +231,11 @@ def _read_each(
         except MemoryError:
             place = given if isinstance(given, str) else f"{log.report.file}, image {log.image_id}"
             raise out_of_memory(place) from None
-        yield mask
+        gathered.append(mask)
+        runs += 0 if mask is None else len(mask.runs.ends)
+        if runs > MOST_RUNS or at + 1 == len(images):
+            yield ReadMasks.of(gathered)
+            gathered, runs = [], 0
 
 
 def top_level_extras(document: Any) -> Record:

@@ -22,6 +22,7 @@ PHOTOGRAPH_SUFFIXES = (
     *(".avif", ".dng", ".heic", ".heif", ".jp2", ".jpeg2000", ".mpo", ".pfm"),
 )
 _WHOLE_NUMBER = re.compile(r"0*([0-9]+)(?:\.0*)?")  # as a spreadsheet may have saved it
+_PLAIN_NAME = re.compile(r"([\w-]+)\.\w+")
 _NOT_EXTRA = ("image_id", "file_name", "segments_info")
 
 Value = TypeVar("Value")
@@ -98,7 +99,8 @@ class Images:
         stems = []
         for name in (self.mask_names[at], self.records[at].get("file_name")):
             if name and isinstance(name, str):
-                stems.append(posixpath.splitext(_safe(name))[0])
+                plain = _PLAIN_NAME.fullmatch(name)  # as nearly all are, and quicker
+                stems.append(plain[1] if plain else posixpath.splitext(_safe(name))[0])
         return stems
 
     def stem(self, at: int) -> str:
@@ -146,11 +148,12 @@ def split_extension(name: str) -> tuple[str, str]:
 def as_on_disk(folder: Path, names: Sequence[Value]) -> list[Value]:
     """Listed file names as the folder spells them: perhaps in another Unicode normal form, or
     with the extension in capitals. A name that it lacks stays as it is, and so does None."""
-    listed = {name for name in names if isinstance(name, str)}
-    present: set[str] = set()
-    for parent in {name.rpartition("/")[0] for name in listed}:
-        prefix = f"{parent}/" if parent else ""
-        present.update(prefix + name for name in names_in(folder / parent))
+    listed: set[Any] = set(names) - {None}
+    present = set(names_in(folder))
+    if listed <= present:
+        return list(names)
+    for parent in {name.rpartition("/")[0] for name in listed} - {""}:
+        present.update(f"{parent}/{name}" for name in names_in(folder / parent))
     if listed <= present:
         return list(names)
     with contextlib.suppress(PanopticEvalError, OSError):  # a folder's name may differ too

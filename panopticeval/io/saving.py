@@ -10,7 +10,6 @@ from typing import Any, ClassVar
 
 from panopticeval.calls import noted_documents
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.io.outputs import write_text
 from panopticeval.typedefs import StrPath
 
 
@@ -34,6 +33,8 @@ class Savable:
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
         """Write the form that the file's suffix names."""
+        from panopticeval.io.outputs import write_text  # most results are never saved
+
         text = getattr(self, self.forms[output_suffix(path, list(self.forms))])()
         write_text(
             path, text.removesuffix("\n") + "\n", overwrite=overwrite, inputs=self.documents_read

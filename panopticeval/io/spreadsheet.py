@@ -15,7 +15,6 @@ from typing import Any
 from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.display import views
 from panopticeval.io.files import read_limited
-from panopticeval.io.outputs import write_text
 from panopticeval.io.saving import output_suffix
 from panopticeval.text import fold
 from panopticeval.typedefs import StrPath
@@ -52,6 +51,8 @@ class Table(dict[str, list[Any]]):
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
         """Write the table as a .csv file."""
+        from panopticeval.io.outputs import write_text
+
         output_suffix(path, [".csv"])
         write_text(path, self.to_csv(), overwrite=overwrite, inputs=self.documents_read)
 

@@ -325,7 +325,8 @@ def positions(ids: Iterable[int]) -> dict[int, int]:
 
 def category_ids(listed: Ragged) -> list[int]:
     """The distinct ones, sorted."""
-    return sorted(set(listed.rows["category"].tolist()))
+    column = np.sort(listed.rows["category"])
+    return column[np.diff(column, prepend=column[:1] - 1) != 0].tolist()
 
 
 def place_categories(

@@ -20,12 +20,14 @@ _OPTIONAL: dict[Any, tuple[Any, Any]] = {
 }
 
 
-def struct_of(schema: Any) -> Any:
-    fields = [
-        (name, _plain(hint)) if not (rest := _unless_absent(hint)) else (name, *_OPTIONAL[rest])
-        for name, hint in get_type_hints(schema, include_extras=True).items()
-    ]
-    return msgspec.defstruct(schema.__name__, fields, kw_only=True, gc=False)
+def struct_of(schema: Any, *other_fields: tuple[Any, ...]) -> Any:
+    """`other_fields` are added, or take the place of those with their names."""
+    fields = {}
+    for name, hint in get_type_hints(schema, include_extras=True).items():
+        optional = _unless_absent(hint)
+        fields[name] = (name, *_OPTIONAL[optional]) if optional else (name, _plain(hint))
+    fields |= {field[0]: field for field in other_fields}
+    return msgspec.defstruct(schema.__name__, list(fields.values()), kw_only=True, gc=False)
 
 
 def _unless_absent(hint: Any) -> Any:

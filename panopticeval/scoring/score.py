@@ -13,6 +13,7 @@ from typing_extensions import TypedDict, Unpack
 
 from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse
+from panopticeval.core.counting import count_all_pairs
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import Overlaps, Ragged, Segmentation
 from panopticeval.data.batches import Batch, map_batches
@@ -35,6 +36,8 @@ from panopticeval.scoring.counts import (
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.summary import image_attributes, prepare_options, summarise
 from panopticeval.typedefs import Progress, StrPath
+
+_NO_BANDS = Ragged.of([NO_PAIRS])
 
 
 class WorkerKeywords(TypedDict, total=False):
@@ -87,7 +90,8 @@ def score_pairing(handed_over: list[Pairing], options: Options, run: Run) -> Res
     pairing, attributes = _chosen(pairing, options, reports[1])
     videos = pairing.truth.images.videos
     sides = [_for_counting(pairing.truth), _for_counting(pairing.pred)]
-    parts = map_batches(partial(_overlaps, options), sides, run, forkable=True)
+    lock_free = "boundary" not in options.metrics
+    parts = map_batches(partial(_overlaps, options), sides, run, forkable=True, lock_free=lock_free)
     del pairing, sides
     with contextlib.closing(parts):  # also where Ctrl-C falls between two parts
         overlaps = Overlaps.join(_gathered(parts, run.findings))
@@ -133,6 +137,16 @@ def _gathered(
 
 
 def _overlaps(options: Options, truth: Batch, pred: Batch) -> tuple[Overlaps, list[Finding]]:
+    if truth.runs.shapes == pred.runs.shapes and "boundary" not in options.metrics:
+        pairs, bands = count_all_pairs(truth.runs, pred.runs), _NO_BANDS
+    else:
+        pairs, bands = _count_each(options, truth, pred)
+    counts = Counts(truth.images.ids, truth.segments, pred.segments, pairs, bands)
+    overlaps = link(counts, truth.categories, options, truth.report, pred.report)
+    return overlaps, truth.report.findings + pred.report.findings
+
+
+def _count_each(options: Options, truth: Batch, pred: Batch) -> tuple[Ragged, Ragged]:
     pairs, bands = [], []
     for at, (gt, guess) in enumerate(zip(truth.masks(), pred.masks(), strict=True)):
         if gt is not None and guess is None:
@@ -145,7 +159,4 @@ def _overlaps(options: Options, truth: Batch, pred: Batch) -> tuple[Overlaps, li
                 report_sizes(gt.runs, guess.runs, truth.images.ids[at], pred.about_mask(at))
         pairs.append(counted)
         bands.append(banded)
-    tables = truth.segments, pred.segments, Ragged.of(pairs), Ragged.of(bands)
-    counts = Counts(truth.images.ids, *tables)
-    overlaps = link(counts, truth.categories, options, truth.report, pred.report)
-    return overlaps, truth.report.findings + pred.report.findings
+    return Ragged.of(pairs), Ragged.of(bands)

@@ -13,7 +13,7 @@ from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, refuse, settle
 from panopticeval.core.tables import Ragged, codes_of
 from panopticeval.data.batches import Batch, map_batches
-from panopticeval.data.checking import check_batch, measure_masks
+from panopticeval.data.checking import checked_segments, measure_masks
 from panopticeval.data.opening import open_truth
 from panopticeval.data.run import Run
 from panopticeval.data.splits import ALL, Splits, distinct
@@ -111,7 +111,7 @@ def stats(
 
 
 def _counts(truth: Dataset, run: Run) -> list[_Counted]:
-    return list(map_batches(_count, [truth], run, forkable=True))
+    return list(map_batches(_count, [truth], run, forkable=True, lock_free=True))
 
 
 def _summed(
@@ -142,8 +142,9 @@ class _Counted(NamedTuple):
 
 
 def _count(batch: Batch) -> _Counted:
-    measured = check_batch(batch, measure_masks(batch), batch.report)
-    return _Counted(measured.segments, int(measured.found.rows[:, 2].sum()), batch.report.findings)
+    measured = measure_masks(batch.runs)
+    segments = checked_segments(batch, measured, batch.report)
+    return _Counted(segments, int(measured.found.rows[:, 2].sum()), batch.report.findings)
 
 
 def _per_class(segments: Ragged, categories: Categories) -> list[CategoryStats]:

@@ -48,24 +48,31 @@ def document():
     }
 
 
-def outcome(data):
+def outcome(data, reading):
     report = Reporter([])
     try:
         with mock.patch.object(json_file, "read_limited", return_value=data):
-            file = json_file.read_panoptic_json("a.json", Reading(), report)
+            file = json_file.read_panoptic_json("a.json", reading, report)
     except Refused:
         return report.findings
-    rows, offsets = file.segments
-    return repr((vars(file) | {"segments": (rows.tolist(), offsets.tolist())}).items()), report
+    found = dict(vars(file))
+    for table in found.keys() & {"segments", "details"}:
+        rows, offsets = found[table]
+        found[table] = [rows[column].tolist() for column in rows.dtype.names], offsets.tolist()
+    if not reading.keep_document:
+        del found["document"]  # the routes keep different parts of it
+    return repr(sorted(found.items())), report
 
 
 def is_quick_and_agrees(data):
-    with mock.patch.multiple(
-        json_file, read_regular=lambda *_: None, regular_categories=lambda _: None
-    ):
-        explained = outcome(data)
+    for reading in (Reading(), Reading(detailed=True), Reading(keep_document=True)):
+        with mock.patch.multiple(
+            json_file, read_regular=lambda *_: None, regular_categories=lambda _: None
+        ):
+            explained = outcome(data, reading)
+        with mock.patch.object(regular, "PIECE_BYTES", 1):
+            assert outcome(data, reading) == explained
     with mock.patch.object(regular, "PIECE_BYTES", 1):
-        assert outcome(data) == explained
         return regular.read_regular(data) is not None
 
 
@@ -85,8 +92,10 @@ def test_any_value_in_any_place():
         *(("annotations", 2, key) for key in ("image_id", "file_name", "segments_info", "more")),
         *(
             ("annotations", 2, "segments_info", 0, key)
-            for key in ("id", "category_id", "iscrowd", "area", "score", "was_fused", "bbox")
+            for key in ("id", "category_id", "iscrowd", "area", "score", "was_fused")
         ),
+        *(("annotations", 2, "segments_info", 0, key) for key in ("bbox", "isthing")),
+        ("annotations", 2, "segments_info", 0, "bbox", 1),
         *(("categories", 0, key) for key in ("id", "name", "isthing")),
         *(("images", 0, "id"), ("images",), ("categories",), ("videos",), ("annotations",)),
     ]

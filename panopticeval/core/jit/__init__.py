@@ -4,8 +4,8 @@ A kernel takes C-contiguous arrays, ints and floats, writes into arrays that its
 and returns an int. It neither allocates nor raises, so its machine code needs nothing from
 Numba's runtime and later processes load it without importing Numba (see `loader.py`).
 
-The cache key covers the kernel's own file, so a kernel calls only `inlined` functions of that
-file, `trailing_zeros` and `differences`.
+The cache key covers the kernel's own file, and those from which it imports `inlined` functions.
+A kernel calls only such functions, and the four below that have a compiled form.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ import pkgutil
 import struct
 import threading
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -68,10 +69,26 @@ def differences(values: Any, start: Any, lag: Any) -> Any:
     return np.packbits(differs, bitorder="little").view("<u8")[0]
 
 
+def address_of(array: Any) -> int:
+    return int(array.ctypes.data)
+
+
+def call_c(function: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> int:
+    """Call the C function at this address with six integers or pointers, of which it may take
+    fewer."""
+    prototype = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 7)
+    return int(prototype(int(function))(*map(int, (a, b, c, d, e, f))))
+
+
 def inlined(function: Function) -> Function:
-    """Let kernels of the same file call `function`."""
+    """Let kernels call `function`."""
+    vars(function)["is_inlined"] = True
     UNREGISTERED.append(function)
     return function
+
+
+def _is_inlined(value: Any) -> bool:
+    return isinstance(value, FunctionType) and "is_inlined" in vars(value)
 
 
 @functools.cache
@@ -100,7 +117,9 @@ def kernel(function: Function) -> Function:
         return function
     # Read now: after an upgrade beneath a running process, the files no longer match its code.
     own = (f"{__name__}.{name}" for name in ("__init__", "loader", "compiler"))
-    sources = list(map(_source, (function.__module__, *own)))
+    called = [value for value in function.__globals__.values() if _is_inlined(value)]
+    modules = sorted({function.__module__, *(value.__module__ for value in called)})
+    sources = list(map(_source, (*modules, *own)))
     builds: dict[tuple[Any, ...], Build] = {}
     latest: Callable[..., int] = misfit
 

@@ -121,6 +121,34 @@ def _differences(values: Any, start: Any, lag: Any) -> Any:
     return compare
 
 
+@intrinsic
+def _call(
+    typing_context: Any, function: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any
+) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(64)
+        pointer = builder.inttoptr(arguments[0], ir.FunctionType(word, [word] * 6).as_pointer())
+        return builder.call(pointer, arguments[1:])
+
+    return types.int64(*[types.int64] * 7), generate
+
+
+@overload(jit.call_c, jit_options={**_OPTIONS, "forceinline": True})
+def _call_c(function: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> Any:
+    def call(function: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> Any:
+        return _call(function, a, b, c, d, e, f)
+
+    return call
+
+
+@overload(jit.address_of, jit_options={**_OPTIONS, "forceinline": True})
+def _address_of(array: Any) -> Any:
+    def address(array: Any) -> Any:
+        return np.int64(array.ctypes.data)
+
+    return address
+
+
 def _jit(function: Callable[..., Any], **options: Any) -> Any:
     while jit.UNREGISTERED:
         register_jitable(forceinline=True, **_OPTIONS)(jit.UNREGISTERED.pop())

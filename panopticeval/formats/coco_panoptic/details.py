@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,6 +23,21 @@ DETAIL = np.dtype(
 )
 _pack = struct.Struct("<4db???4x").pack
 _NO_BOX, _BAD_BOX = (math.nan,) * 4, (math.inf,) * 4
+# The further fields of a segment's struct, on the quick way through a JSON.
+REGULAR_DETAILS = [
+    ("bbox", tuple[float, float, float, float], _NO_BOX),
+    ("isthing", bool | Literal[0, 1], -1),
+]
+
+
+def pack_regular_details(segments: Iterable[Any]) -> bytes:
+    """As `pack_details`, from structs that have the `REGULAR_DETAILS`."""
+    return b"".join(
+        [
+            _pack(*s.bbox, s.isthing, s.area == s.area, s.iscrowd is not None, False)
+            for s in segments
+        ]
+    )
 
 
 def pack_details(entries: Iterable[Mapping[str, Any]]) -> bytes:

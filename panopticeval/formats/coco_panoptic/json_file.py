@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from panopticeval.checks import rules
@@ -35,6 +36,7 @@ from panopticeval.typedefs import ImageId, StrPath
 JsonPath = tuple[int | str, ...]
 
 _NOT_SCORED = (("area",), ("score",))
+_FOLDERS_OR_DOTS = re.compile(r"[/\\:]|\.\.")
 _MOST_UNUSABLE = 10_000  # annotations without an image id
 
 
@@ -79,18 +81,44 @@ def read_panoptic_json(path: StrPath, reading: Reading, report: Reporter) -> Pan
     can be read."""
     file, data = PanopticFile(Path(path)), read_limited(path, MAX_JSON_BYTES, report)
     with collector_paused():
-        is_plain = not (reading.keep_document or reading.detailed)
-        regular = read_regular(data, reading.workers) if is_plain else None
-        if regular:
-            file.image_ids, file.mask_names, file.segments, document = regular
-        else:
+        document = _read_quickly(file, data, reading)
+        if document is None:
             document = _read_any(file, data, reading, report)
         del data
-        if (listed := document.get("categories")) is not None:
+        listed = document.get("categories")
+        if listed is not None:
             file.categories = regular_categories(listed) or read_categories(listed, report)
         file.images = dict(usable_images(document))
     _check_repeats(file, report)
     return file
+
+
+def _read_quickly(file: PanopticFile, data: bytes, reading: Reading) -> Any:
+    """As `_read_any`, where the file is plainly right; else None."""
+    regular = read_regular(data, reading.workers, reading.detailed)
+    if regular is None:
+        return None
+    names: list[Any] = regular.file_names
+    if _FOLDERS_OR_DOTS.search("\0".join(names)):
+        names = list(map(inside_folder, names))
+    document = regular.rest
+    if reading.keep_document:
+        try:
+            document = msgspec.json.decode(data)
+        except (msgspec.DecodeError, RecursionError):  # in a value that was skipped before
+            return None
+    if None in names:
+        return None
+    file.image_ids, file.mask_names, file.segments = regular.image_ids, names, regular.segments
+    if reading.keep_document or reading.detailed:
+        file.document = document
+    if regular.details is not None:
+        file.details, file.written_names = regular.details, [*regular.file_names]
+    if isinstance(document, list):
+        document = {"annotations": document}
+    if reading.keep_document:
+        file.records = [*document["annotations"]]
+    return document
 
 
 def _read_any(file: PanopticFile, data: bytes, reading: Reading, report: Reporter) -> Any:
@@ -278,15 +306,20 @@ def usable_images(document: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any
     """The usable entries of `images`. Scoring needs none; the validator reports the rest."""
     for _, prefix, images in image_lists(document):
         for image in images if isinstance(images, list) else ():
-            if (image_id := image_id_of(image, "id")) is not None:
+            image_id = image.get("id") if type(image) is dict else None
+            if type(image_id) is not int:
+                image_id = image_id_of(image, "id")
+            if image_id is not None:
                 yield f"{prefix}{image_id}", image
 
 
 def _check_repeats(file: PanopticFile, report: Reporter) -> None:
-    counts = Counter(map(str, file.image_ids))
-    if len(counts) < len(file.image_ids):
+    keys = set(map(str, file.image_ids))
+    if len(keys) < len(file.image_ids):
+        counts = Counter(map(str, file.image_ids))
         for image_id in {str(image_id): image_id for image_id in file.image_ids}.values():
-            if (count := counts[str(image_id)]) > 1:
+            count = counts[str(image_id)]
+            if count > 1:
                 report(rules.REPEATED_IMAGE, f"has {count} annotations.", image_id)
     owners: dict[str | None, ImageId] = {}
     if len(set(file.mask_names)) < len(file.mask_names):
@@ -295,6 +328,6 @@ def _check_repeats(file: PanopticFile, report: Reporter) -> None:
             if owner != image_id and name is not None:
                 report(rules.SHARED_PNG, f"{name!r} is also the mask of image {owner}.", image_id)
     if report.side == "gt":
-        for key in itertools.filterfalse(counts.__contains__, file.images):
+        for key in itertools.filterfalse(keys.__contains__, file.images):
             own = key if file.videos else image_id_of(file.images[key], "id")
             report(rules.IMAGE_WITHOUT_ANNOTATION, "is in images but not annotated.", own)

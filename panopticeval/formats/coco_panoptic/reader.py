@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
-from panopticeval.core.tables import Segmentation
 from panopticeval.formats.coco_panoptic.json_file import PanopticFile, read_panoptic_json
-from panopticeval.formats.dataset import Classes, Dataset, Masks, top_level_extras
+from panopticeval.formats.dataset import Classes, Dataset, Masks, ReadMasks, top_level_extras
 from panopticeval.formats.image_log import ImageLog
 from panopticeval.formats.images import Images, as_on_disk
 from panopticeval.formats.reading import Reading
@@ -21,7 +24,7 @@ from panopticeval.schema.categories import Categories
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     file = read_panoptic_json(path, reading, report)
-    records = [file.images.get(str(image_id), {}) for image_id in file.image_ids]
+    records = list(map(file.images.get, map(str, file.image_ids), itertools.repeat({})))
     images = Images(file.image_ids, file.mask_names, records, file.videos, file.records or None)
     folder = _mask_folder(file, reading.gt_dir, report)
     names = file.mask_names if folder is None else as_on_disk(folder, file.mask_names)
@@ -34,21 +37,22 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     return Dataset(path, images, masks, classes, extra=top_level_extras(file.document), file=file)
 
 
-def _read(
-    masks: Masks, images: Images, remap: Remap, log: ImageLog
-) -> Iterator[Segmentation | None]:
+def _read(masks: Masks, images: Images, remap: Remap, log: ImageLog) -> Iterator[ReadMasks]:
     """The categories of its segment table were placed when it was opened."""
     assert masks.segments is not None
-    paths = list(map(masks.path, range(len(images))))
-    for at, (runs, segments) in enumerate(
-        read_masks(paths, masks.segments, log.report, images.ids)
-    ):
-        if runs is None:
-            yield None
-        elif images.annotations:
-            yield Segmentation(runs, segments, images.annotations[at]["segments_info"])
-        else:
-            yield Segmentation(runs, segments)
+    first = 0
+    for runs in read_masks(masks.folder, masks.contents, masks.segments, log.report, images.ids):
+        stop = first + len(runs.shapes)
+        segments = masks.segments.between(first, stop)
+        entries: list[Any] = [None] * len(runs.shapes)
+        if None in runs.shapes:
+            was_read = np.array([shape is not None for shape in runs.shapes])
+            segments = segments.keep(was_read[segments.images])
+        if images.annotations:
+            both = zip(images.annotations[first:stop], runs.shapes, strict=True)
+            entries = [annotation["segments_info"] if shape else None for annotation, shape in both]
+        yield ReadMasks(runs, segments, entries)
+        first = stop
 
 
 def _mask_folder(file: PanopticFile, given: Path | None, report: Reporter) -> Path | None:

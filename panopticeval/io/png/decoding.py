@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
-from panopticeval.core.runs import Runs, TooManyRunsError, runs_from_array
+from panopticeval.core.png_batches import Library, read_plain_pngs
+from panopticeval.core.runs import Runs, RunTable, TooManyRunsError, runs_from_array
 from panopticeval.core.tables import Ragged
 from panopticeval.core.unfilter import PAETH, runs_from_scanlines
 from panopticeval.core.unpacking import unpack
+from panopticeval.io.archives import in_archive
 from panopticeval.io.files import out_of_memory
 from panopticeval.io.png.container import (
     BAND_PIXELS,
@@ -27,10 +33,13 @@ from panopticeval.io.png.container import (
     load,
     most_runs,
 )
-from panopticeval.io.png.inflating import inflate
+from panopticeval.io.png.inflating import c_library, inflate
 from panopticeval.typedefs import Array, ImageId, StrPath
 
+MOST_RUNS = 1 << 19  # of the masks that are read at once, unless one alone has more
 _READ_AHEAD_BYTES = 1 << 20
+_AT_ONCE = 128
+_AFTER_A_DOUBT = 16  # files that are read in Python, since the next are likely of the same kind
 _MOST_IDS = 1 << 20  # or one for every 256 pixels
 _UNKNOWN_FILTER = "has a row with an unknown filter type."
 
@@ -49,23 +58,53 @@ def read_mask(
 
 
 def read_masks(
-    paths: Sequence[str | None],
+    folder: Path | None,
+    names: Sequence[str | None],
     listed: Ragged,
     report: Reporter,
     image_ids: Sequence[ImageId],
-) -> Iterator[tuple[Runs | None, Array]]:
-    """`read_mask` for some images, each with its entries. A path of None gives None.
+) -> Iterator[RunTable]:
+    """`read_mask` for some images, several at a time. A name of None gives an absent mask."""
+    library = library_for(folder)
+    done = 0
+    while done < len(names):
+        count = _AT_ONCE
+        if library is not None and folder is not None:
+            table = read_plain_pngs(*_c_paths(folder, names[done:]), library, MOST_RUNS)
+            done += len(table.shapes)
+            if table.shapes:
+                yield table
+                continue
+            count = _AFTER_A_DOUBT
+        span = range(done, min(done + count, len(names)))
+        paths = [_path(folder, names[at]) for at in span]
+        for at, path, file in zip(span, paths, _loaded_ahead(paths), strict=True):
+            runs = None
+            if path is not None and file is not None:
+                runs = _decoded(path, file, listed.part(at), report, image_ids[at])
+            yield RunTable.of([runs])
+        done = span.stop
 
-    Files are loaded in batches: threads that mix short system calls with decoding lose a quarter
-    of their time waiting for the interpreter lock.
-    """
-    bounds = listed.offsets.tolist()
-    for image, file in enumerate(_loaded_ahead(paths)):
-        path, entries = paths[image], listed.rows[bounds[image] : bounds[image + 1]]
-        if path is None or file is None:
-            yield None, entries
-        else:
-            yield _decoded(path, file, entries, report, image_ids[image]), entries
+
+def library_for(folder: Path | None) -> Library | None:
+    """What `read_plain_pngs` needs, if it can read this folder's files."""
+    return c_library() if folder is not None and in_archive(folder) is None else None
+
+
+def _path(folder: Path | None, name: str | None) -> str | None:
+    return None if folder is None or name is None else f"{folder}{os.sep}{name}"
+
+
+def _c_paths(folder: Path, names: Sequence[Any]) -> tuple[bytes, int]:
+    """The paths as C takes them, up to the first absent name; and their number."""
+    if None in names:
+        names = names[: names.index(None)]
+    prefix = f"{folder}{os.sep}"
+    with contextlib.suppress(UnicodeError):
+        paths = os.fsencode(prefix + f"\0{prefix}".join(names) + "\0")
+        if paths.count(0) == len(names):
+            return paths, len(names)
+    return b"\0", 0
 
 
 def _loaded(path: StrPath) -> Compressed | PngError:
@@ -78,9 +117,12 @@ def _loaded(path: StrPath) -> Compressed | PngError:
 
 
 def _loaded_ahead(paths: Iterable[str | None]) -> Iterator[Compressed | PngError | None]:
+    """Threads that mix short system calls with decoding lose a quarter of their time waiting for
+    the interpreter lock."""
     batch, held = [], 0
     for path in paths:
-        batch.append(file := None if path is None else _loaded(path))
+        file = None if path is None else _loaded(path)
+        batch.append(file)
         held += len(file.stream) if isinstance(file, Compressed) else 0
         if held > _READ_AHEAD_BYTES:
             yield from batch

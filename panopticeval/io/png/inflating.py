@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import os
 from typing import Any
 
 import numpy as np
 from deflate import DeflateError, _deflate, zlib_decompress
 
+from panopticeval.core.png_batches import Library
 from panopticeval.core.scratch import scratch
 from panopticeval.core.unfilter import padded_size
 from panopticeval.io.png.container import Compressed, PngError
@@ -50,6 +52,22 @@ def _library() -> Any:
     except AttributeError:
         return None
     return library
+
+
+@functools.cache
+def c_library() -> Library | None:
+    """What `read_plain_pngs` calls; None on Windows, and wherever a function is hidden."""
+    if os.name != "posix" or ctypes.sizeof(ctypes.c_void_p) != 8 or _library() is None:
+        return None
+    own = ("crc32", "zlib_decompress", "alloc_decompressor", "free_decompressor")
+    try:
+        functions = [ctypes.CDLL(None)[name] for name in ("open", "read", "close", "memmove")]
+        functions += [_library()[f"libdeflate_{name}"] for name in own]
+    except AttributeError:
+        return None
+    addresses = [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
+    # Opening a pipe must not wait for a writer.
+    return Library._make([*addresses, os.O_RDONLY | os.O_NONBLOCK | os.O_CLOEXEC])
 
 
 def _inflate_into(library: Any, stream: bytes, buffer: Array) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from panopticeval.checks.findings import Finding
 from panopticeval.checks.segments import reconcile
-from panopticeval.core.counting import count_pairs
+from panopticeval.core.counting import count_all_pairs, count_pairs
 from panopticeval.core.tables import SEGMENT, Ragged
 from panopticeval.data.batches import Batch
 from panopticeval.scoring.counts import count_apart
@@ -36,18 +36,9 @@ def fates_of_batch(
 ) -> tuple[Array, list[int], list[list[Finding]]]:
     """FATE rows; the images whose size changed; and the defects of the old and the new side."""
     by_side = dict(zip(sides, batches, strict=True))
-    absent = [None] * len(batches[0])
-    olds, news = (by_side[side].masks() if side in by_side else absent for side in (0, 1))
     findings = [by_side[side].report.findings if side in by_side else [] for side in (0, 1)]
-    resized, counted = [], []
-    for at, (old, new) in enumerate(zip(olds, news, strict=True)):
-        if old and new and old.runs.shape == new.runs.shape:
-            counted.append(count_pairs(old.runs, new.runs))
-            continue
-        resized += [batches[0].start + at] if old and new else []
-        counted.append(count_apart(old, new))
-    pairs = Ragged.of(counted)
-    tables = [Ragged(np.empty(0, SEGMENT), np.zeros(len(counted) + 1, np.int64))] * 2
+    pairs, resized = _count(by_side.get(0), by_side.get(1))
+    tables = [Ragged(np.empty(0, SEGMENT), np.zeros(len(batches[0]) + 1, np.int64))] * 2
     rows = [np.full(len(pairs.rows), -1)] * 2
     for side, batch in by_side.items():
         ids, is_stuff = batch.images.ids, batch.categories.is_stuff
@@ -58,6 +49,24 @@ def fates_of_batch(
     fates = _matched(tables, rows, pairs.rows[:, 2])
     fates["image"] += batches[0].start
     return fates, resized, findings
+
+
+def _count(old: Batch | None, new: Batch | None) -> tuple[Ragged, list[int]]:
+    """The `count_pairs` rows of each image, and the images whose size changed."""
+    if old is not None and new is not None and old.runs.shapes == new.runs.shapes:
+        return count_all_pairs(old.runs, new.runs), []
+    either = old or new
+    assert either is not None
+    olds, news = ([None] * len(either) if side is None else side.masks() for side in (old, new))
+    resized, counted = [], []
+    for at, (before, after) in enumerate(zip(olds, news, strict=True), either.start):
+        if before and after and before.runs.shape == after.runs.shape:
+            counted.append(count_pairs(before.runs, after.runs))
+            continue
+        if before and after:
+            resized.append(at)
+        counted.append(count_apart(before, after))
+    return Ragged.of(counted), resized
 
 
 def _matched(tables: Sequence[Ragged], rows: Sequence[Array], pixels: Array) -> Array:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from panopticeval.checks.findings import Finding
 from panopticeval.data.run import Run
@@ -31,30 +32,34 @@ _DEPTH_AND_COLOUR, _RGB = slice(24, 26), b"\x08\x02"
 
 
 def fill(
-    writer: PanopticWriter,
-    pool: Pool,
-    run: Run,
-    look: Callable[[int, Panoptic], None] | None = None,
-) -> Written:
-    """Add every image. `look` is shown each with its place in the pool, from several threads."""
+    writer: PanopticWriter, pool: Pool, run: Run, describe: Callable[[Panoptic], Any] | None = None
+) -> tuple[Written, list[Any]]:
+    """Add every image. Also gives what `describe` makes of each mask, in the pool's order."""
     files = [path for part in pool.parts for path in _copiable_files(part)]
+    described: list[Any] = []
 
-    def write(image: OutputImage, mask: Panoptic, _: ImageLog) -> None:
+    def write(image: OutputImage, mask: Panoptic, _: ImageLog) -> Any:
         file, png = files[image.position], None
         if file is not None and mask.is_regular:
             png = read_bytes(file)
         is_as_ours = png is not None and png[_DEPTH_AND_COLOUR] == _RGB  # so it is not encoded
         add_image(writer, image, mask, png if is_as_ours else None)
-        if look is not None:
-            look(image.position, mask)
+        return writer.receipt(image.id), None if describe is None else describe(mask)
+
+    def collect(outcomes: Iterable[Any]) -> None:
+        for receipt, description in outcomes:
+            writer.adopt([receipt])
+            described.append(description)
 
     written, start = Written(ImageLog(pool.whole.reporter(run.findings))), 0
     passes = run.passes(list(map(len, pool.parts)))
     for part, ids, own in zip(pool.parts, pool.category_ids, passes, strict=True):
-        destination = Destination(Writer(write), ids, pool.whole.images, start)
+        destination = Destination(
+            Writer(write, collect, forkable=True), ids, pool.whole.images, start
+        )
         write_images(part, destination, Writing(), written, own)
         start += len(part)
-    return written
+    return written, described
 
 
 def _copiable_files(dataset: Dataset) -> list[str | None]:

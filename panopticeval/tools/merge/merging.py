@@ -100,7 +100,7 @@ def merge(
         name_in_yaml = None if reading.split == ALL else reading.split
         staged = _staged_json(pool, path, data_yaml, name_in_yaml, overwrite)
     with staged as (writer, image_folders):
-        written = fill(writer, pool, run)
+        written, _ = fill(writer, pool, run)
         notices = written.settle(path)
     return Merge(
         path,

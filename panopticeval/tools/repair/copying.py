@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, Reporter, Rule
@@ -19,7 +19,14 @@ from panopticeval.io.png.encoding import encode
 from panopticeval.schema.categories import read_categories
 from panopticeval.tools.repair.mending import Change, Choices, Mender
 from panopticeval.tools.validate.portability import unless_plain_utf8, unless_rgb
-from panopticeval.typedefs import ImageId
+from panopticeval.typedefs import ImageId, Record
+
+
+class Mended(NamedTuple):
+    position: int
+    changes: list[Change]
+    annotation: Record
+    image: Record | None
 
 
 class Copy:
@@ -78,19 +85,35 @@ class Copy:
                         note(rules.UNPORTABLE_JSON, None, message)
         return changes
 
-    def mend_batch(self, batch: Batch) -> list[Change]:
-        changes = []
+    def mend_batch(self, batch: Batch) -> list[Mended]:
+        """Write its masks. This may run in another process, so give the outcome to `adopt`."""
+        mended = []
         for within, listing in enumerate(batch.masks()):
-            at, source = batch.start + within, batch.paths[within]
+            at, source = batch.start + within, batch.files.path(within)
             name = self.file.mask_names[at]
             if name is None or source is None or at in self._copies or not is_file(source):
                 continue
             mendable = str(self.file.image_ids[at]) not in self._faulty
             if listing is not None and mendable and self._users[name.casefold()] == 1:
-                changes += self._mend(at, listing, source, name)
+                changes = self._mend(at, listing, source, name)
+                if changes:
+                    mended.append(Mended(at, changes, self.file.records[at], self._image(at)))
             elif listing is not None or os.access(source, os.R_OK):
                 save_mask(self.folder, name, read_bytes(source))
-        return changes
+        return mended
+
+    def adopt(self, mended: Mended) -> list[Change]:
+        for own, new in (
+            (self.file.records[mended.position], mended.annotation),
+            (self._image(mended.position), mended.image),
+        ):
+            if own is not None and new is not None and own is not new:
+                own.clear()
+                own.update(new)
+        return mended.changes
+
+    def _image(self, at: int) -> Record | None:
+        return self._images.get(str(self.file.image_ids[at]))
 
     def _mend(self, at: int, listing: Segmentation, source: str, name: str) -> list[Change]:
         record, image_id, runs = self.file.records[at], self.file.image_ids[at], listing.runs
@@ -99,7 +122,7 @@ class Copy:
         if "\\" in record["file_name"]:
             record["file_name"] = record["file_name"].replace("\\", "/")
             mender.note(rules.UNPORTABLE_JSON, None, "backslashes in file_name turned.")
-        image = self._images.get(str(image_id))
+        image = self._image(at)
         for key, length in zip(("height", "width"), runs.shape, strict=True):
             if image is not None and image.get(key) is None:
                 image[key] = length

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -152,8 +153,9 @@ def _copy(
     with staged_dataset(output, overwrite=overwrite) as (main, folder):
         copy = Copy(truth, run.findings, choices, folder)
         changes = copy.mend_lists()
-        parts = map_batches(copy.mend_batch, [truth], run)
+        parts = map_batches(copy.mend_batch, [truth], run, forkable=True)
         with contextlib.closing(parts):
-            changes += [change for part in parts for change in part]
+            for mended in itertools.chain.from_iterable(parts):
+                changes += copy.adopt(mended)
         write_durably(main, json_text(copy.file.document).encode())
     return changes

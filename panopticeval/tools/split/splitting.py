@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from typing_extensions import Unpack
 
@@ -78,19 +78,23 @@ def split(
         keys["video"] = [(video,) for video in whole.images.videos]
     found = sum(photograph is not None for photograph in pool.photographs) * twins
     for_masks, for_photographs = run.passes([len(whole), len(whole) * bool(found)])
-    seen, members = _Seen(len(whole)), {name: list[int]() for name in shares}
+    members = {name: list[int]() for name in shares}
     unlabelled = splits.unlabelled()
     staged = staged_splits(pool, output, members, unlabelled, run.findings, overwrite=overwrite)
     with staged as (writer, _):
-        notices = fill(writer, pool, for_masks, seen.look).settle(path)
+        written, seen = fill(writer, pool, for_masks, _Seen.of)
+        notices = written.settle(path)
         if twins:
-            keys |= {"name": original_names(pool.new_names), "mask": seen.masks}
+            keys |= {
+                "name": original_names(pool.new_names),
+                "mask": [own.fingerprint for own in seen],
+            }
             keys["photograph"] = _photograph_keys(pool, seen, for_photographs)
         groups, tied = grouped(whole.images.ids, keys)
         if len(groups) < len(shares):
             raise _too_few(len(whole), len(groups), len(shares), tied)
         members |= _members(groups, seen, shares, seed)
-    counts = {name: seen.count(places) for name, places in members.items()}
+    counts = {name: _count(seen, places) for name, places in members.items()}
     per_class = {
         category: {name: counts[name][category_id] for name in shares}
         for category_id, category in whole.categories.name_by_id.items()
@@ -99,25 +103,26 @@ def split(
     return Split(path, seed, image_ids, per_class, len(groups), tied, found, pool.renamed, notices)
 
 
-class _Seen:
-    """What each mask showed while it was written."""
+class _Seen(NamedTuple):
+    """What a mask showed while it was written."""
 
-    def __init__(self, count: int) -> None:
-        self.masks: list[bytes | None] = [None] * count
-        self.shapes: list[tuple[int, ...]] = [()] * count
-        self.categories: list[list[int]] = [[]] * count
+    fingerprint: bytes | None
+    shape: tuple[int, ...]
+    categories: list[int]
 
-    def look(self, at: int, mask: Panoptic) -> None:
-        self.masks[at], self.shapes[at] = fingerprint(mask.runs, mask.measures), mask.shape
-        self.categories[at] = sorted(set(mask.segments["category"].tolist()))
-
-    def count(self, places: list[int]) -> Counter[int]:
-        return Counter([category for at in places for category in self.categories[at]])
+    @classmethod
+    def of(cls, mask: Panoptic) -> _Seen:
+        categories = sorted(set(mask.segments["category"].tolist()))
+        return cls(fingerprint(mask.runs, mask.measures), mask.shape, categories)
 
 
-def _photograph_keys(pool: Pool, seen: _Seen, run: Run) -> list[Hashable]:
+def _count(seen: list[_Seen], positions: list[int]) -> Counter[int]:
+    return Counter([category for at in positions for category in seen[at].categories])
+
+
+def _photograph_keys(pool: Pool, seen: list[_Seen], run: Run) -> list[Hashable]:
     """As for `validate`, a photograph that cannot be looked at is known by its name and size."""
-    named = zip(pool.old_names, seen.shapes, strict=True)
+    named = zip(pool.old_names, (own.shape for own in seen), strict=True)
     if not any(pool.photographs):
         return list(named)
     pictures = picture_keys(pool.photographs, run)
@@ -125,12 +130,12 @@ def _photograph_keys(pool: Pool, seen: _Seen, run: Run) -> list[Hashable]:
 
 
 def _members(
-    groups: list[list[int]], seen: _Seen, shares: dict[str, float], seed: int
+    groups: list[list[int]], seen: list[_Seen], shares: dict[str, float], seed: int
 ) -> dict[str, list[int]]:
     """Each split's images, in the pool's order."""
     # The first is dealt every category, which the model must have seen.
     names = sorted(shares, key=lambda name: (name != "train", -shares[name], name))
-    described = [ImageGroup(len(own), seen.count(own)) for own in groups]
+    described = [ImageGroup(len(own), _count(seen, own)) for own in groups]
     members: dict[str, list[int]] = {name: [] for name in names}
     for own, place in zip(groups, deal(described, [shares[n] for n in names], seed), strict=True):
         members[names[place]] += own

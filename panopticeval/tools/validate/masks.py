@@ -17,7 +17,7 @@ from panopticeval.core.counting import Measures, locate
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import Ragged, codes_of
 from panopticeval.data.batches import Batch
-from panopticeval.data.checking import check_batch, measure_masks
+from panopticeval.data.checking import checked_segments, measure_masks
 from panopticeval.formats.dataset import Dataset
 from panopticeval.tools.validate.files_on_disk import check_photograph
 from panopticeval.tools.validate.portability import check_png
@@ -84,11 +84,11 @@ def inspect_batch(
 ) -> Outcome:
     plain, root = batch.report, batch.report.root
     report = _ReporterWithBoxes(plain.findings, plain.side, plain.file, root)
-    measures, fingerprints = measure_masks(batch), []
+    measures, fingerprints = measure_masks(batch.runs), []
     for at, mask in enumerate(batch.masks()):
-        image_id, measured, path = batch.images.ids[at], measures[at], batch.paths[at]
+        image_id, measured, path = batch.images.ids[at], measures.of_image(at), batch.files.path(at)
         boxes, photograph = to_check[at]
-        shape = batch.shapes[at]
+        shape = batch.runs.shapes[at]
         if with_fingerprints:
             fingerprints.append(None if mask is None else fingerprint(mask.runs, measured))
         if mask is not None:
@@ -104,13 +104,12 @@ def inspect_batch(
         elif photograph is False:
             message = f"no one photograph can be told by the name {batch.images.stem(at)!r}."
             report(rules.PHOTOGRAPH_UNREADABLE, message, image_id)
-    checked = check_batch(batch, measures, report)
-    both = zip(to_check, batch.shapes, strict=True)
+    checked_segments(batch, measures, report)
+    both = zip(to_check, batch.runs.shapes, strict=True)
     declared = [own.boxes for own, shape in both if shape and own.boxes is not None]
     if declared:
-        actual = np.concatenate([measured.boxes for measured in measures])
-        _check_boxes(batch, np.concatenate(declared), checked.found, actual, report)
-    shapes = np.array([shape or (0, 0) for shape in batch.shapes], np.int64)
+        _check_boxes(batch, np.concatenate(declared), measures.found, measures.boxes, report)
+    shapes = np.array([shape or (0, 0) for shape in batch.runs.shapes], np.int64)
     return Outcome(report.findings, shapes, fingerprints, batch.segments)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from panopticeval.core.tables import Ragged
 from panopticeval.metrics.averaging import Averaging, Terms
 from panopticeval.metrics.evaluation import Evaluation, id_ranks
-from panopticeval.metrics.pq import exact_sums, groups, ratio
+from panopticeval.metrics.pq import exact_sums, groups, mean, ratio
 from panopticeval.metrics.truth_digest import truth_digest
 from panopticeval.typedefs import Array, ImageId
 
@@ -126,20 +126,35 @@ class PerImage:
         return cls(list(image_ids), terms, protocol, truth, videos, attributes, members, averaging)
 
 
-def common_losses(a: PerImage, b: PerImage) -> list[Array]:
-    """The PQ that each model loses in each image, with one weight for each part.
+def losses(counts: PerImage) -> Array:
+    """Each image's share of 1 - PQ."""
+    terms, averaging = counts.terms, counts.averaging
+    weight = averaging.weight(terms.values)
+    totals = counts.within() * exact_sums(terms.part, weight, terms.part_count)
+    lost = weight * (1 - averaging.scores(terms.values)["PQ"])
+    shares = ratio(lost, totals[terms.part] * np.count_nonzero(totals))
+    return exact_sums(terms.image, np.nan_to_num(shares), len(counts.image_ids))
 
-    Under a model's own weights, an image's cost would move with what happens in other images.
+
+def exchange_effects(own: PerImage, other: PerImage) -> Array:
+    """For each image: how `own`'s PQ moves if that image alone is predicted as in `other`.
+
+    It is 0 where PQ is undefined before or after.
     """
-    averaging, count = a.averaging, a.terms.part_count
-    weights = [averaging.weight(side.terms.values) for side in (a, b)]
-    totals = a.within() * np.array(
-        [exact_sums(side.terms.part, w, count) for side, w in zip((a, b), weights, strict=True)]
+    ours, theirs, images = own.terms, other.terms, len(own.image_ids)
+    changes = Terms.summed(
+        np.append(ours.image, theirs.image),
+        np.append(ours.part, theirs.part),
+        np.concatenate([-ours.values, theirs.values]),
+        ours.part_count,
     )
-    models = np.count_nonzero(totals, axis=0)  # that score each part
-    unit = np.nan_to_num(ratio(models, totals.sum(axis=0) * np.count_nonzero(models)))
-    losses = []
-    for terms, weight in zip((a.terms, b.terms), weights, strict=True):
-        lost = np.nan_to_num(weight * (1 - averaging.scores(terms.values)["PQ"]))
-        losses.append(exact_sums(terms.image, lost * unit[terms.part], len(a.image_ids)))
-    return losses
+    columns = [exact_sums(ours.part, column, ours.part_count) for column in ours.values.T]
+    sums, is_averaged = np.stack(columns, axis=-1), own.within()
+    scores = np.where(is_averaged, own.averaging.scores(sums)["PQ"], np.nan)
+    exchanged = own.averaging.scores(sums[changes.part] + changes.values)["PQ"]
+    before, after = scores[changes.part], np.where(is_averaged[changes.part], exchanged, np.nan)
+    gained = exact_sums(changes.image, np.nan_to_num(after) - np.nan_to_num(before), images)
+    # A category that only this image has may join the mean, or leave it.
+    joined = np.bincount(changes.image, np.isnan(before) * 1.0 - np.isnan(after), images)
+    averaged = np.count_nonzero(~np.isnan(scores))
+    return np.nan_to_num(ratio(gained - mean(scores) * joined, averaged + joined))

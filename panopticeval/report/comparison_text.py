@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from panopticeval.metrics.bootstrap import LEVEL
-from panopticeval.report.plain_text import cost, interval, p_value, points, signed, table
+from panopticeval.report.plain_text import effect, interval, p_value, points, signed, table
 from panopticeval.report.terminal import LISTED, extent
 from panopticeval.scoring.comparison import Comparison, Delta
 
@@ -31,14 +31,14 @@ def comparison_text(comparison: Comparison) -> str:
         for row in comparison.by_cause.records()
     ]
     images = [
-        [row["image_id"], cost(row["a"]), cost(row["b"]), "+" * (gain > 0) + cost(gain)]
+        [row["image_id"], effect(row["a_with_b"]), effect(row["b_with_a"]), effect(-row["delta"])]
         for row in comparison.by_image.head(LISTED).records()
-        if (gain := -row["delta"])
+        if row["delta"]
     ]
     tables += [
         (["PQ of category", *tested[:-1], "Images", ""], categories),
         (["PQ lost to", *tested[:3]], causes),
-        (["PQ lost in image", *tested[:3]], images),
+        (["Image exchanged", "A with B's", "B with A's", "B gains"], images),
     ]
     blocks = [table(*parts, columns=_COLUMNS) for parts in tables if parts[1]]
     if more := sum(map(_is_significant, changed[2 * LISTED :])):

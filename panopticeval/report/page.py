@@ -21,7 +21,7 @@ from panopticeval.io.saving import output_suffix
 from panopticeval.report.examples import Examples
 from panopticeval.report.fonts import family_of
 from panopticeval.report.panels import packed
-from panopticeval.report.sections import Shown, ranked_images, section_values
+from panopticeval.report.sections import Shown, headline_comparison, ranked_images, section_values
 from panopticeval.report.templating import render
 from panopticeval.schema.options import ScoringKeywords
 from panopticeval.schema.protocol_table import BENCHMARKS
@@ -103,7 +103,10 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
         only = np.isin(categories.ids, categories.require(wanted, os.fspath(gt)))
     models = [Shown(result, letter, only) for result, letter in zip(results, "AB", strict=False)]
     count = images if images is not None else len(truth) if image_ids else _IMAGES
-    gallery = ranked_images(models, comparison, count, also_perfect=bool(image_ids))
+    headline = headline_comparison(models[0], comparison)
+    ranked = ranked_images(models[0], (headline or models[0].errors).by_image)
+    key = "delta" if comparison else "cost"
+    gallery = [image for image in list(ranked)[:count] if ranked[image][key] or image_ids]
     witness = max(models, key=lambda model: model.result.pq)
     examples = Examples(
         truth if photographs else replace(truth, image_folders=()),
@@ -115,7 +118,7 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
     rows = len(models[0].rows) + sum(map(len, results[0].slices.values()))
     room = _PAGE_BYTES - _ROW_BYTES * len(models) * rows
     exhibits = examples.exhibits(
-        list(gallery), room, is_fixed=images is not None, workers=keywords.get("workers")
+        gallery, room, is_fixed=images is not None, workers=keywords.get("workers")
     )
     page = render(
         "report.html",
@@ -128,7 +131,8 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
         exhibits=exhibits,
         index=packed(exhibits.listed),
         pictures=exhibits.pictures,
-        gallery={image: gallery[image] for image in exhibits.whole},
+        headline=headline,
+        gallery={image: ranked[image] for image in exhibits.whole},
         **section_values(models, comparison),
     )
     write_text(output, page, overwrite=overwrite)

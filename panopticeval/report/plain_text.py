@@ -31,6 +31,11 @@ def cost(value: float) -> str:
     return f"{100 * value:.{min(max(2, zeros + 1), 6)}f}"
 
 
+def effect(value: float) -> str:
+    """As `cost`, with its sign."""
+    return "+" * (value > 0) + cost(value or 0.0)
+
+
 def p_value(value: float | None) -> str:
     return "-" if value is None or math.isnan(value) else f"{value:.{3 + 2 * (value < 0.001)}f}"
 

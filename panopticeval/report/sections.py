@@ -18,11 +18,12 @@ from panopticeval.metrics.pq import mean
 from panopticeval.metrics.thresholds import unscored
 from panopticeval.report.colours import category_styles
 from panopticeval.report.comparison_text import significant_first
-from panopticeval.scoring.comparison import Comparison
+from panopticeval.scoring.comparison import CategoryComparison, Comparison, compare_categories
 from panopticeval.scoring.result import Result
 from panopticeval.typedefs import Array
 
 _FAULTS_NAMED = 4
+_CATEGORIES_NAMED = 3
 _CONFUSIONS = 40
 _CONFUSED = "{gt_category} as {pred_category}"
 
@@ -65,23 +66,21 @@ class Shown:
         return sorted(summed, key=lambda fault: (-fault[2], fault))[:_FAULTS_NAMED]
 
 
-def ranked_images(
-    models: Sequence[Shown], comparison: Comparison | None, count: int, *, also_perfect: bool
-) -> dict[int, dict[str, Any]]:
-    """By place among the scored images: the costliest, or those that moved the most."""
-    table, key = models[0].errors.by_image, "cost"
-    if comparison and models[0].only is None:
-        table, key = comparison.by_image, "delta"
-    elif comparison:
-        other = models[1].errors.by_image
-        of_b = dict(zip(other["image_id"], other["cost"], strict=True))
-        ids, a = table["image_id"], table["cost"]
-        b = [of_b[image_id] for image_id in ids]
-        table = Table(image_id=ids, a=a, b=b, delta=[0] * len(a), cost=np.add(a, b).tolist())
-        table = table.take(np.argsort(np.negative(table["cost"]), kind="stable").tolist())
-    place_of = {str(i): at for at, i in enumerate(models[0].evaluation.overlaps.image_ids)}
-    rows = table.head(count).records()
-    return {place_of[str(row["image_id"])]: row for row in rows if row[key] or also_perfect}
+def headline_comparison(
+    model: Shown, comparison: Comparison | None
+) -> Comparison | CategoryComparison | None:
+    """What the verdict and the images' effects are about: all categories, or the chosen ones."""
+    if comparison is None or model.only is None:
+        return comparison
+    names = [row.name for row in model.rows]
+    name = ", ".join(names) if len(names) <= _CATEGORIES_NAMED else f"these {len(names)} categories"
+    return compare_categories(comparison, model.only, name)
+
+
+def ranked_images(model: Shown, by_image: Table) -> dict[int, dict[str, Any]]:
+    """The table's rows, by their image's place among the scored ones."""
+    place_of = {str(i): at for at, i in enumerate(model.evaluation.overlaps.image_ids)}
+    return {place_of[str(row["image_id"])]: row for row in by_image.records()}
 
 
 def section_values(models: Sequence[Shown], comparison: Comparison | None) -> dict[str, Any]:

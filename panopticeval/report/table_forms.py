@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, get_args
@@ -26,6 +27,14 @@ _LATEX = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
     }
+)
+_GREEK_NAMES = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+# What pdfLaTeX sets with no package: most accented Latin letters, dashes and quotation marks.
+_BEYOND_PDFLATEX = re.compile(
+    r"[^\x00-\u017e\u2013\u2014\u2018\u2019\u201c\u201d\u2020\u2021\u2026]|[«»ÐðÞþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų]"
 )
 
 
@@ -66,11 +75,17 @@ class Leaderboard(Savable):
         )
 
     def to_latex(self) -> str:
-        """A tabular, for a document that uses the package booktabs."""
+        """A tabular, for a document that uses the package booktabs.
+
+        A comment above it names any letters that need another engine than pdfLaTeX.
+        """
         cells = self._cells(_latex, bold=r"\textbf{{{}}}", spread=r"{} $\pm$ {}", undefined="--")
         header, *rows = (" & ".join(line) + r" \\" for line in cells)
         opening = rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}"
         lines = [opening, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
+        letters = "".join(sorted(set(_BEYOND_PDFLATEX.findall("".join(lines)))))
+        if letters:
+            lines.insert(0, f"% Needs XeLaTeX or LuaLaTeX, and a font that has: {letters}")
         return "\n".join(lines) + "\n"
 
     def to_csv(self) -> str:
@@ -126,4 +141,11 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", printable(text).translate(_LATEX))
+    escaped = unicodedata.normalize("NFC", printable(text)).translate(_LATEX)
+    for name in _GREEK_NAMES.split():
+        case = "CAPITAL" if name.istitle() else "SMALL"
+        spelling = name.upper().replace("LAMBDA", "LAMDA")  # as Unicode has it
+        escaped = escaped.replace(
+            unicodedata.lookup(f"GREEK {case} LETTER {spelling}"), f"$\\{name}$"
+        )
+    return re.sub("-(?=-)", "-{}", escaped)

@@ -101,6 +101,7 @@ def _environment() -> jinja2.Environment:
         "signed": lambda value: _typeset(plain_text.signed(value)),
         "interval": lambda low, high: _typeset(plain_text.interval(low, high)),
         "cost": plain_text.cost,
+        "effect": lambda value: _typeset(plain_text.effect(value)),
         "p_value": plain_text.p_value,
         "span": _span,
         "css": css,

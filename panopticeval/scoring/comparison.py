@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -19,7 +19,8 @@ from panopticeval.display import views
 from panopticeval.io.spreadsheet import Table, guarding_inputs, nulls
 from panopticeval.metrics.bootstrap import FEWEST_UNITS, LEVEL, Spread, paired_bootstrap
 from panopticeval.metrics.evaluation import UNNAMED, slices_of
-from panopticeval.metrics.per_image import PerImage, common_losses
+from panopticeval.metrics.per_image import PerImage, exchange_effects, losses
+from panopticeval.metrics.pq import mean
 from panopticeval.scoring.result import Displayed, Result
 from panopticeval.scoring.signature import conditions, differences
 from panopticeval.text import fold, some
@@ -115,11 +116,7 @@ class Comparison(Displayed):
 
     @property
     def verdict(self) -> str:
-        if math.isnan(self.pq.p):
-            return f"No verdict: a test needs scored segments in {FEWEST_UNITS} {self.unit}s."
-        if not self.pq.significant:
-            return "The difference in PQ is not significant at the 5% level."
-        return f"B has a significantly {'lower' if self.is_worse else 'higher'} PQ than A."
+        return _verdict(self.pq, self.unit)
 
     @property
     def unit(self) -> str:
@@ -178,12 +175,13 @@ class Comparison(Displayed):
     @cached_property
     @guarding_inputs
     def by_image(self) -> Table:
-        """The PQ lost in each image, the largest change first. A negative `delta` is a gain.
+        """What exchanging each image's predictions does to PQ, the largest effect first.
 
-        Both models are weighed alike, so an image that they predict alike has a `delta` of 0.
+        `a_with_b` is the change in A's PQ if it takes this image alone from B, and `b_with_a` the
+        reverse. `delta` is half of `b_with_a` minus `a_with_b`: negative where B is better.
+        `a` and `b` are the image's share of each model's own 1 - PQ.
         """
-        a, b = (losses.tolist() for losses in common_losses(*self._counts))
-        return _largest_first(Table(image_id=self.a.counts.image_ids, **_change(a, b)))
+        return _by_image(*self._counts)
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON form, in which undefined values are None."""
@@ -216,6 +214,24 @@ class Comparison(Displayed):
 
     def __repr__(self) -> str:
         return "Comparison(pq={:+.4f}, low={:+.4f}, high={:+.4f}, p={:.3f})".format(*self.pq)
+
+
+class CategoryComparison(NamedTuple):
+    """As in a `Comparison`, of the mean over some categories."""
+
+    pq: Delta
+    verdict: str
+    by_image: Table
+
+
+def compare_categories(comparison: Comparison, chosen: Array, name: str) -> CategoryComparison:
+    """`chosen` flags some of the categories, which both results list in one order."""
+    places = np.flatnonzero(chosen & comparison.a.counts.within())
+    a, b = (replace(side, members={"": places.tolist()}) for side in comparison._counts)
+    interval = paired_bootstrap(a, b, comparison.resamples, comparison.seed).metrics["PQ"]
+    of_a, of_b = (np.array([r.pq for r in side.per_class]) for side in (comparison.a, comparison.b))
+    pq = Delta(mean(of_b[places]) - mean(of_a[places]), *interval)
+    return CategoryComparison(pq, _verdict(pq, comparison.unit, f" for {name}"), _by_image(a, b))
 
 
 @public
@@ -257,6 +273,27 @@ def _check_paired(a: Result, b: Result) -> None:
     for field, values in first.attributes.items():
         if second.attributes.get(field, values) != values:
             raise PanopticEvalError(f"A and B give their images different values of {field!r}.")
+
+
+def _verdict(pq: Delta, unit: str, scope: str = "") -> str:
+    if math.isnan(pq.p):
+        return f"No verdict{scope}: a test needs scored segments in {FEWEST_UNITS} {unit}s."
+    if not pq.significant:
+        return f"The difference in PQ{scope} is not significant at the 5% level."
+    return f"B has a significantly {'lower' if pq.high < 0 else 'higher'} PQ than A{scope}."
+
+
+def _by_image(a: PerImage, b: PerImage) -> Table:
+    a_with_b, b_with_a = exchange_effects(a, b), exchange_effects(b, a)
+    table = Table(
+        image_id=a.image_ids,
+        a=losses(a).tolist(),
+        b=losses(b).tolist(),
+        delta=((b_with_a - a_with_b) / 2).tolist(),
+        a_with_b=a_with_b.tolist(),
+        b_with_a=b_with_a.tolist(),
+    )
+    return _largest_first(table)
 
 
 def _deltas(a: Mapping[str, float], b: Mapping[str, float], spread: Spread) -> dict[str, Delta]:

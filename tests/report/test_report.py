@@ -13,7 +13,19 @@ from panopticeval.report import examples
 from panopticeval.report.colours import CAUSE_COLOURS, NEUTRAL
 from panopticeval.report.page import write_report
 from tests.report.pages import MARKUP, bands, colours_along, faulty, index_of, pictures_of
-from tests.support import CASES, CAT, DEMO, DOG, SKY, edit_json, run, seg, write_json, write_pair
+from tests.support import (
+    CASES,
+    CAT,
+    DEMO,
+    DOG,
+    SKY,
+    edit_json,
+    read_images,
+    run,
+    seg,
+    write_json,
+    write_pair,
+)
 
 GT, A, B = DEMO / "data.yaml", DEMO / "pred.json", DEMO / "pred_b.json"
 EXPECTED = json.loads((CASES / "expected.json").read_text())
@@ -65,6 +77,21 @@ def test_a_report_on_a_category_explains_that_categorys_pq(tmp_path):
     assert (
         "'person'?" in run("report", GT, A, "--category", "persn", "-o", tmp_path / "q.html").stderr
     )
+
+
+def test_the_verdict_and_the_images_of_a_comparison_are_about_the_chosen_category(tmp_path):
+    rows = pe.compare(GT, A, B).by_category.records()
+    row = next(row for row in rows if row["p"] > 0.05)
+    write_report(GT, A, B, category=row["category"], images=1, output=tmp_path / "p.html")
+    page = (tmp_path / "p.html").read_text("utf-8")
+    assert f"The difference in PQ for {row['category']} is not significant" in page
+    assert f"to {100 * row['high']:+.2f}, p = {row['p']:.3f}." in page
+    image = int(re.search(r"<h3>Image (\d+)", page)[1])
+    mixed = read_images(A) | {image: read_images(B)[image]}
+    exchanged = pe.score(DEMO / "gt.json", write_json(tmp_path / "mixed.json", mixed))
+    moved = 100 * (exchanged.per_class[row["category"]].pq - row["a"])
+    said = re.search(r"A's PQ moves by (\S+)\. ", page)[1]
+    assert float(said.replace("\u2212", "-")) == pytest.approx(moved, abs=0.006)
 
 
 def test_a_report_on_images_scores_and_shows_just_those(tmp_path):

@@ -69,6 +69,14 @@ def test_names_stay_text():
     assert list(csv.reader(io.StringIO(table.to_csv())))[1][0] == "'" + name
 
 
+def test_latex_spells_greek_letters_and_names_the_engine_for_other_scripts():
+    result = fed().compute()
+    plain = pe.table({"\u03b2-\u039b cafe\u0301": result}).to_latex()
+    assert plain.startswith(r"\begin") and "$\\beta$-$\\Lambda$ caf\u00e9 &" in plain
+    first = pe.table({"\u6c7d\u8f66": result}).to_latex().splitlines()[0]
+    assert first.startswith("% Needs XeLaTeX") and first.endswith(": \u6c7d\u8f66")
+
+
 def test_slices_and_groups_are_columns():
     options = {"by": "time", "attributes": TIME, "groups": {"novel": ["truck"]}}
     results = {name: fed(pred=name, **options).compute() for name in ("pred", "pred_b")}

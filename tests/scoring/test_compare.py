@@ -99,8 +99,28 @@ def test_an_image_that_both_predict_alike_does_not_move():
     a, b = result_of(truths, [strip(7), invented]), result_of(truths, [strip(7), strip(8)])
     changed, same = compare_results(a, b).by_image.records()
     assert (same["image_id"], same["delta"]) == (0, 0)
-    assert same["a"] == pytest.approx(0.3 / 2.5)  # the weights are 3 and 2
-    assert changed["delta"] == pytest.approx(-1 / 2.5)
+    assert changed["a_with_b"] == pytest.approx(1.5 / 2 - 1.5 / 3)
+    assert (same["a"], same["b"]) == pytest.approx((0.3 / 3, 0.3 / 2))
+
+
+@pytest.mark.parametrize("protocol", ["default", "hovernet", "stardist"])
+def test_an_images_effect_is_that_of_exchanging_it_and_scoring_again(protocol):
+    rng = np.random.default_rng(1)
+    truths = [strip(10)] * 5 + [strip(10, SKY), strip(0)]
+    a, b = ([strip(int(rng.integers(3, 11))) for _ in truths] for _ in "ab")
+    a[0], b[5] = strip(9, DOG), strip(8, SKY)  # without image 0, A's mean has no dog
+
+    def scored(preds):
+        return result_of(truths, preds, protocol=protocol)
+
+    rows = compare_results(scored(a), scored(b)).by_image.records()
+    for row in rows:
+        at = row["image_id"]
+        a_with_b = scored([*a[:at], b[at], *a[at + 1 :]]).pq - scored(a).pq
+        b_with_a = scored([*b[:at], a[at], *b[at + 1 :]]).pq - scored(b).pq
+        expected = a_with_b, b_with_a, (b_with_a - a_with_b) / 2
+        assert (row["a_with_b"], row["b_with_a"], row["delta"]) == pytest.approx(expected)
+    assert sum(row["a"] for row in rows) == pytest.approx(1 - scored(a).pq, abs=1e-5)
 
 
 def test_saved_results_compare_as_their_predictions_do(tmp_path):

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from panopticeval.cli import _reading, _runner, _shared
+from panopticeval.cli import _pages, _reading, _runner, _shared
 from panopticeval.formats import READABLE
 
 
@@ -21,6 +21,7 @@ from panopticeval.formats import READABLE
 @_shared.force_option
 @_shared.json_option
 @_shared.workers_option
+@_pages.options
 @_shared.section(
     "Reading NEW",
     click.option(
@@ -42,6 +43,6 @@ def command(
     from panopticeval.report.tool_text import diff_text
     from panopticeval.tools.diff.diffing import Diff, diff
 
+    outputs = [_pages.output_file(output, Diff.forms, keywords)]
     work = partial(diff, old, new, **_shared.given(keywords))
-    outputs = [_runner.OutputFile(output, Diff.forms)]
     _runner.run(work, diff_text, label="Comparing", as_json=as_json, outputs=outputs, force=force)

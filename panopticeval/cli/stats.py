@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from panopticeval.cli import _reading, _runner, _shared
+from panopticeval.cli import _pages, _reading, _runner, _shared
 
 
 @click.command("stats", cls=_shared.Command)
@@ -14,6 +14,7 @@ from panopticeval.cli import _reading, _runner, _shared
 @click.option("-o", "--output", metavar="FILE", help="Save as .json, or as an .html page.")
 @_shared.force_option
 @_shared.workers_option
+@_pages.options
 @_reading.options(default_split="val; all for a page")
 def command(dataset: str, as_json: bool, output: str | None, force: bool, **keywords: Any) -> None:
     """Count a dataset's images, segments and sizes.
@@ -25,29 +26,23 @@ def command(dataset: str, as_json: bool, output: str | None, force: bool, **keyw
 
     from panopticeval.data.splits import ALL, Splits
     from panopticeval.formats.reading import Reading
-    from panopticeval.io.outputs import write_text
     from panopticeval.report.datasets import stats_text
     from panopticeval.text import printable
     from panopticeval.tools.stats import Stats, stats
 
+    file = _pages.output_file(output, Stats.forms, keywords, Path(dataset).name)
     options = _shared.given(keywords)
 
     def has_unchosen_splits() -> bool:
         return "split" not in options and len(Splits.of(dataset, Reading.parse(options)).names) > 1
-
-    def save_page(result: Stats, path: str, overwrite: bool) -> None:
-        write_text(path, result.to_html(Path(dataset).name), overwrite=overwrite)
 
     def remark_on(result: Stats) -> str | None:
         if not has_unchosen_splits():
             return None
         return f"This is {printable(str(result.split))} alone; --split all counts all.\n"
 
-    file = _runner.OutputFile(output, Stats.forms)
-    if output is not None and Path(output).suffix.lower() == ".html":
-        file = file._replace(save=save_page)
-        if has_unchosen_splits():
-            options["split"] = ALL
+    if _pages.is_page(output) and has_unchosen_splits():
+        options["split"] = ALL
     work = partial(stats, dataset, **options)
     _runner.run(
         work,

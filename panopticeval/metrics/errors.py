@@ -115,7 +115,16 @@ class Errors:
     def suspects(self) -> Table:
         """Probably wrong labels: confident predictions that the truth lacks or names otherwise.
         The likeliest first, with the columns of `segments`. Empty without scores."""
-        rows, suspicion = self.suspected
+        return self._suspects(self.suspected.is_likely)
+
+    @cached_property
+    @guarding_inputs
+    def all_suspects(self) -> Table:
+        """As `suspects`, with those of a low score, no score or a tiny area too."""
+        return self._suspects(slice(None))
+
+    def _suspects(self, kept: Array | slice) -> Table:
+        rows, suspicion = self.suspected.rows[kept], self.suspected.suspicion[kept]
         table = self.describe(rows + len(self.blame.gt.cause))
         scores = self.evaluation.overlaps.pred.rows["score"][rows].tolist()
         return Table(suspicion=_pick(SUSPICIONS, suspicion), score=scores, **table)

@@ -1,4 +1,4 @@
-"""Probably wrong labels: confident predictions that the truth lacks, or names otherwise."""
+"""Probably wrong labels: predictions that the truth lacks, or names otherwise."""
 
 from __future__ import annotations
 
@@ -11,15 +11,21 @@ from panopticeval.metrics.evaluation import Evaluation, id_ranks
 from panopticeval.typedefs import Array
 
 SUSPICIONS = ("other_name", "unlabelled", "on_void")
-# A suspect's score, and its area, reach those of this share of the matched predictions.
+# A likely suspect's score, and its area, reach those of this share of the matched predictions.
 _LEAST_SCORE, _LEAST_AREA = 0.1, 0.05
 
 
 class Suspects(NamedTuple):
-    """The likeliest first."""
+    """Every prediction that contradicts the truth in one of these ways, the likeliest first."""
 
     rows: Array  # of the predicted segments
     suspicion: Array  # a place in SUSPICIONS
+    confidence: Array  # the share of matches that score no higher; NaN where that is unknown
+    is_solid: Array  # it is no sliver
+
+    @property
+    def is_likely(self) -> Array:
+        return self.is_solid & (self.confidence >= _LEAST_SCORE)
 
 
 def find_suspects(evaluation: Evaluation, blame: Blame) -> Suspects:
@@ -35,18 +41,19 @@ def find_suspects(evaluation: Evaluation, blame: Blame) -> Suspects:
         confidence[kind] = _ranks(pred["score"][kind], pred["score"][kind & is_right])
         extent[kind] = _ranks(pred["area"][kind], pred["area"][kind & is_right])
     # A sliver may be noise, but a mask that fits a truth segment is none.
-    is_solid = (extent >= _LEAST_AREA) | (cause == WRONG_CLASS)
-    is_suspect = (suspicion >= 0) & is_solid & (confidence >= _LEAST_SCORE)
-    rows = np.flatnonzero(is_suspect & ~categories.is_background[pred["category"]])
+    is_solid = ~(extent < _LEAST_AREA) | (cause == WRONG_CLASS)
+    rows = np.flatnonzero((suspicion >= 0) & ~categories.is_background[pred["category"]])
     # A model is believed more in a category where it is seldom wrong.
     right, judged = (
         np.bincount(pred["category"], flags, len(categories))
         for flags in (is_right, cause != UNSCORED)
     )
-    belief = (confidence * ((right + 1) / (judged + 2))[pred["category"]])[rows]
+    precision = ((right + 1) / (judged + 2))[pred["category"][rows]]
+    belief = np.nan_to_num(confidence[rows]) * precision
     images = id_ranks(overlaps.image_ids)[overlaps.pred.images[rows]]
-    rows = rows[np.lexsort((pred["id"][rows], images, -pred["area"][rows], -belief))]
-    return Suspects(rows, suspicion[rows])
+    unranked = np.where(belief > 0, 0, precision)
+    rows = rows[np.lexsort((pred["id"][rows], images, -pred["area"][rows], -unranked, -belief))]
+    return Suspects(rows, suspicion[rows], confidence[rows], is_solid[rows])
 
 
 def _ranks(values: Array, among: Array) -> Array:

@@ -1,21 +1,23 @@
-"""What the page says of each example, and the counts behind its filters."""
+"""What the page says of each example, suspect and image, and the counts behind its filters."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from panopticeval.core.tables import codes_of
 from panopticeval.metrics.causes import CAUSES, MISSED, OUTLINE
-from panopticeval.metrics.errors import OUTCOMES
+from panopticeval.metrics.errors import OUTCOMES, Errors
 from panopticeval.metrics.evaluation import Evaluation, slices_of
 from panopticeval.metrics.pq import exact_sums
 from panopticeval.metrics.suspects import SUSPICIONS
 from panopticeval.metrics.variants import SIZES
 from panopticeval.report.faults import Faults, Verdict
 from panopticeval.report.gallery import OUTCOME_WORDS, WORDS
+from panopticeval.report.listing import ImageName, Listing, listing_of
 from panopticeval.report.plain_text import cost as cost_text
 from panopticeval.text import printable
 from panopticeval.typedefs import Array
@@ -74,24 +76,57 @@ def fault_card(
         facts.append(OUTCOME_WORDS[OUTCOMES[first.outcome]])
     facts += [f"IoU {first.iou:.2f}"] if first.cause < MISSED else []
     facts += [f"score {last.score:.2f}"] if math.isfinite(last.score) else []
-    return _card(title, facts, first, evaluation) | {"key": CAUSES[first.cause]}
+    image = printable(str(evaluation.overlaps.image_ids[first.image]))
+    return {
+        "title": printable(title),
+        "facts": " · ".join([*facts, f"image {image}"]),
+        "key": CAUSES[first.cause],
+        "image": image,
+    }
 
 
-def suspect_card(
-    segments: Array, suspicion: int, truth: Array, evaluation: Evaluation
-) -> dict[str, Any]:
-    """`truth` holds the rows of the image's truth."""
-    pred, names = Verdict._make(segments[0].tolist()), evaluation.categories.names
-    name, facts = names[pred.category], [f"score {pred.score:.2f}"]
-    if SUSPICIONS[suspicion] == "other_name":
-        labelled = truth[pred.partner - 1]
-        title = f"{name}, labelled {names[labelled['category']]}"
-        facts += [f"IoU {pred.iou:.2f}", f"truth id {labelled['id']}"]
-    else:
-        title = f"{name}, {'on void' if SUSPICIONS[suspicion] == 'on_void' else 'not labelled'}"
-    return _card(title, facts, pred, evaluation)
+def suspect_listing(errors: Errors, images: Sequence[ImageName], room: int) -> Listing:
+    """Every suspect, whatever its score and size. The page makes the cuts."""
+    found, overlaps = errors.suspected, errors.evaluation.overlaps
+    pred, names = overlaps.pred.rows[found.rows], errors.evaluation.categories.names
+    partner, iou = (column[found.rows + len(overlaps.gt.rows)] for column in errors.partners)
+    is_renamed = found.suspicion == SUSPICIONS.index("other_name")
+    columns = {
+        "image": overlaps.pred.images[found.rows],
+        "suspicion": found.suspicion,
+        "confidence": np.floor(100 * found.confidence + 1e-9),
+        "solid": found.is_solid,
+        "id": pred["id"],
+        "category": pred["category"],
+        "area": pred["area"].astype(int),
+        "score": pred["score"].round(4),
+        "labelled": np.where(is_renamed, errors.column("category")[partner], -1),
+        "labelled_id": errors.column("id")[partner] * is_renamed,
+        "iou": np.where(is_renamed, iou.round(4), 0),
+    }
+    return listing_of(columns, images, room, suspicion=SUSPICIONS, category=names, labelled=names)
 
 
-def _card(title: str, facts: list[str], first: Verdict, evaluation: Evaluation) -> dict[str, Any]:
-    image = f"image {evaluation.overlaps.image_ids[first.image]}"
-    return {"title": printable(title), "facts": printable(" · ".join([*facts, image]))}
+def image_listing(
+    ranked: Mapping[int, Mapping[str, Any]], images: Sequence[ImageName], room: int
+) -> Listing:
+    """`ranked` has the rows of a model's or a comparison's `by_image`, by their image's place."""
+    values, effects, causes = [], [], []
+    for row in ranked.values():
+        if "delta" in row:
+            gain = f"B {'gains' if row['delta'] < 0 else 'loses'} {cost_text(abs(row['delta']))} PQ"
+            is_mixed = row["a_with_b"] * row["b_with_a"] > 0
+            values.append(row["delta"])
+            effects.append("mixed" if is_mixed else gain if row["delta"] else "no effect")
+        else:
+            shares = [row[cause] for cause in CAUSES]
+            values.append(row["cost"])
+            effects.append(f"costs {cost_text(row['cost'])} PQ")
+            causes.append(shares.index(max(shares)) if row["cost"] else -1)
+    columns = {
+        "image": np.array(list(ranked)),
+        "value": np.array(values).round(10),
+        "effect": np.array(effects),
+        **({"cause": np.array(causes)} if causes else {}),
+    }
+    return listing_of(columns, images, room, cause=WORDS)

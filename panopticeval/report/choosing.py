@@ -1,4 +1,4 @@
-"""Which faults a page of limited size pictures."""
+"""Which examples a page of limited size pictures."""
 
 from __future__ import annotations
 
@@ -21,23 +21,23 @@ def turns_of(faults: Faults, quality: Array, slices: Sequence[Array]) -> Array:
     segments = faults.segments
     category, outcome, cause, size = (segments[k] for k in ("category", "outcome", "cause", "size"))
 
-    def ranks(*keys: Array) -> Array:
-        return _ranks(faults.model, *keys)
+    def within(*keys: Array) -> Array:
+        return ranks(faults.model, *keys)
 
     # Bad categories get more, and loose outlines fewer than false positives and negatives.
     slowness = (0.5 + quality[category]) * np.where(outcome == TP, 3, 1)
     pair, counts = faults.confusion, np.bincount(faults.confusion)
     commonness = np.argsort(np.argsort(-counts, kind="stable"))[pair]
     turns = [
-        np.where(_ranks(category) == 0, ESSENTIAL, np.inf),
-        ranks(category, outcome) * slowness,
-        (ranks(category, cause) + 1.5) * slowness,
-        ranks(cause, outcome) / 6,
-        ranks(size, cause) / 1.5,
-        ranks() / 12,
-        np.where(pair > 0, ranks(pair) / 3 + commonness / 12, np.inf),
-        np.where(faults.is_alone, ranks(faults.is_alone) / 12, np.inf),
-        *(ranks(values[segments["image"]]) * _crowding(values) for values in slices),
+        np.where(ranks(category) == 0, ESSENTIAL, np.inf),
+        within(category, outcome) * slowness,
+        (within(category, cause) + 1.5) * slowness,
+        within(cause, outcome) / 6,
+        within(size, cause) / 1.5,
+        within() / 12,
+        np.where(pair > 0, within(pair) / 3 + commonness / 12, np.inf),
+        np.where(faults.is_alone, within(faults.is_alone) / 12, np.inf),
+        *(within(values[segments["image"]]) * _crowding(values) for values in slices),
     ]
     found = np.full(faults.fault.max(initial=-1) + 1, np.inf)
     np.minimum.at(found, faults.fault, np.minimum.reduce(turns))
@@ -59,12 +59,12 @@ def _crowding(values: Array) -> float:
     return max(0.25, (values.max(initial=0) + 1) / 80)
 
 
-def _ranks(*keys: Array) -> Array:
+def ranks(*keys: Array) -> Array:
     """How many earlier rows have the same keys."""
     code = np.zeros(len(keys[0]), np.int64)
     for key in keys:
         code = code * (int(key.max(initial=0)) + 1) + key
     order = np.argsort(code.astype(np.min_scalar_type(code.max(initial=0))), kind="stable")
-    counts, ranks = np.bincount(code), np.empty(len(code), np.int64)
-    ranks[order] = np.arange(len(code)) - (counts.cumsum() - counts)[code[order]]
-    return ranks
+    ordered, found = code[order], np.empty(len(code), np.int64)
+    found[order] = np.arange(len(code)) - ordered.searchsorted(ordered)
+    return found

@@ -24,8 +24,10 @@ from panopticeval.metrics.errors import Errors
 from panopticeval.report import cards, pictures
 from panopticeval.report.choosing import ESSENTIAL, choose, turns_of
 from panopticeval.report.faults import Faults, Verdicts
-from panopticeval.report.gallery import Order, Pictured, picture_batch
+from panopticeval.report.gallery import Order, picture_batch
+from panopticeval.report.listing import Pictures
 from panopticeval.report.panels import Picture
+from panopticeval.report.scenes import Pictured, crop_side
 from panopticeval.text import printable
 from panopticeval.typedefs import Array
 
@@ -33,9 +35,6 @@ log = logging.getLogger("panopticeval")
 
 _CROPS = 1000
 _FEWEST_CROPS = 240  # for a report on one category, which gets them larger
-_SIDE = 168  # of a crop, where there are that many
-_LARGEST_SIDE = 640
-_SUSPECTS = 48
 # Opening a photograph costs several times what scoring its image does.
 _OPENED_SHARE = 0.1
 _OPENED_PIXELS = 32_000_000  # at least
@@ -47,6 +46,7 @@ class Exhibits(NamedTuple):
     pictures: list[Picture]
     whole: dict[int, int]  # the picture of each image of the gallery that there was room for
     listed: dict[str, Any]  # for examples.js
+    suspects: Pictures
 
 
 class Examples:
@@ -68,18 +68,19 @@ class Examples:
         self.verdicts = [Verdicts.of(own) for own in errors]
         self.faults = faults = Faults.of(errors, self.verdicts)
         self.slices = cards.slice_codes(evaluation)
-        rows, suspicion = errors[witness].suspected
-        rows = rows[:_SUSPECTS] + len(evaluation.overlaps.gt.rows)
-        self.suspicions = suspicion[:_SUSPECTS]
+        suspects = errors[witness].suspected
+        rows = suspects.rows + len(evaluation.overlaps.gt.rows)
+        # The first hundred suspects keep pace with the faults, and those below the cuts come last.
+        pace = np.argsort(np.argsort(~suspects.is_likely, kind="stable")) / 96
         self.segments = np.concatenate([faults.segments, self.verdicts[witness].rows[rows]])
-        self.model = np.append(faults.model, np.full(len(rows), witness))
+        model = np.append(faults.model, np.full(len(rows), witness))
         turns = turns_of(faults, quality, [codes for _, codes in self.slices.values()])
-        self.fault_count, self.turns = len(turns), np.append(turns, np.arange(len(rows)) / 96)
+        self.fault_count, self.turns = len(turns), np.append(turns, np.maximum(pace, pace**3))
         subject = np.append(faults.fault, np.arange(len(rows)) + len(turns))
         self.starts = np.append(0, np.bincount(subject).cumsum())
         self.images = self.segments["image"][self.starts[:-1]]
         # B's notes come after A's.
-        before = np.diff(evaluation.overlaps.pred.offsets)[self.segments["image"]] * self.model
+        before = np.diff(evaluation.overlaps.pred.offsets)[self.segments["image"]] * model
         truths = np.diff(evaluation.overlaps.gt.offsets)[self.segments["image"]]
         self.notes = self.segments["place"] + before * (self.segments["place"] > truths)
 
@@ -90,7 +91,7 @@ class Examples:
         cells, cell_of = cards.cells_of(self.faults, self.evaluation, self.slices)
         room -= 8 * len(cells["segments"])
         chosen = self._chosen()
-        side = min(_LARGEST_SIDE, _SIDE * math.sqrt(_CROPS / max(1, len(chosen))))
+        side: float = crop_side(len(chosen))
         while True:
             pictured = self._pictured(gallery, chosen, round(side), workers)
             kept, whole, shown, left = self._kept(pictured, gallery, chosen, room, is_fixed)
@@ -101,25 +102,21 @@ class Examples:
             problem = f"The report shows only {len(whole)} whole images, to stay small."
             remedy = Phrase("Pass ", Option("images", N), " for more.")
             log.warning("%s", wording().advice([problem, remedy]))
-        index: dict[str, Any] = {"cells": cells, "faults": [], "suspects": []}
+        index: dict[str, Any] = {"cells": cells, "faults": []}
+        suspects: Pictures = {}
         confusions = [None, *self.faults.confusions]
         for subject, picture in sorted(shown.items()):
             rows = slice(*self.starts[subject : subject + 2])
-            own, model = self.segments[rows], int(self.model[rows.start])
-            card: dict[str, Any] = {"picture": picture, "notes": self.notes[rows].tolist()}
+            own, notes = self.segments[rows], self.notes[rows].tolist()
             if subject < self.fault_count:
                 confused = confusions[self.faults.confusion[rows.start]]
-                card |= cards.fault_card(own, confused, self.evaluation)
-                index["faults"].append(card | {"cells": cell_of[rows].tolist()})
+                card = {"picture": picture, "notes": notes, "cells": cell_of[rows].tolist()}
+                index["faults"].append(card | cards.fault_card(own, confused, self.evaluation))
             else:
-                suspicion = int(self.suspicions[subject - self.fault_count])
-                truth = self.verdicts[model].of_image(int(self.images[subject]))[0]
                 if own["cause"][0] == WRONG_CLASS:  # so that both models' partners light up
-                    card["notes"] += own["partner"].tolist()
-                index["suspects"].append(
-                    card | cards.suspect_card(own, suspicion, truth, self.evaluation)
-                )
-        return Exhibits(kept, whole, index)
+                    notes += own["partner"].tolist()
+                suspects[subject - self.fault_count] = picture, notes
+        return Exhibits(kept, whole, index, suspects)
 
     def _chosen(self) -> list[int]:
         overlaps = self.evaluation.overlaps

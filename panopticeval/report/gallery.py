@@ -23,8 +23,9 @@ from panopticeval.report import pictures
 from panopticeval.report.colours import CAUSE_COLOURS
 from panopticeval.report.drawing import AGREED, NOTHING, VOID, Region
 from panopticeval.report.faults import Verdict
-from panopticeval.report.panels import LONGEST_SIDE, Cell, Note, Panel, Picture, Window, picture_of
+from panopticeval.report.panels import Cell, Note, Panel, Window
 from panopticeval.report.plain_text import cost as cost_text
+from panopticeval.report.scenes import Pictured, Scene
 from panopticeval.schema.options import Options
 from panopticeval.scoring.counts import above_thresholds
 from panopticeval.typedefs import Array
@@ -51,11 +52,6 @@ class Order(NamedTuple):
     photograph: Path | None
     whole: bool
     crops: list[list[int]]  # the notes that each is to show
-
-
-class Pictured(NamedTuple):
-    whole: Picture | None
-    crops: list[Picture]  # none where the whole, at its own size, serves in their place
 
 
 def picture_batch(
@@ -107,7 +103,8 @@ class _Case:
             for rows in tables
         ]
         # With one category, a name would say nothing.
-        if sum(colour is not None for _, colour in styles.values()) == 1:
+        coloured = (name for name, colour in styles.values() if colour is not None)
+        if len(list(itertools.islice(coloured, 2))) == 1:
             self.regions = [[r._replace(label="") for r in regions] for regions in self.regions]
         # Under each model, by note.
         self.verdicts: list[dict[int, Verdict]] = []
@@ -125,19 +122,11 @@ class _Case:
             self.verdicts.append(own)
 
     def pictured(self, side: int) -> Pictured:
-        shape, whole = self.masks[0].shape, None
-        photograph = pictures.photograph_at(self.order.photograph, shape)
-        windows = [Window.around(self._boxes_of(notes), shape, side) for notes in self.order.crops]
-        is_cheaper = math.prod(shape) <= 1.5 * side * side * len(set(windows))
-        fits = max(shape) <= LONGEST_SIDE
-        if self.order.whole or (is_cheaper and fits):
-            panels = [*self._mask_panels(), *self._error_panels()]
-            whole = picture_of(self.masks, panels, self._note, photograph)
-            if whole.size == shape[::-1]:
-                return Pictured(whole, [])
-        crop = partial(picture_of, self.masks, self._mask_panels(), self._note, photograph)
-        crops = {window: crop(window) for window in set(windows)}
-        return Pictured(whole, [crops[window] for window in windows])
+        shape, order = self.masks[0].shape, self.order
+        windows = [Window.around(self._boxes_of(notes), shape, side) for notes in order.crops]
+        errors = list(self._error_panels())
+        scene = Scene(self.masks, self._mask_panels(), self._note, order.photograph, errors)
+        return scene.pictured(windows, side, is_whole=order.whole)
 
     def _boxes_of(self, notes: Sequence[int]) -> Array:
         return self._boxes[[*notes, *(other for note in notes for other in self.partners[note])]]

@@ -18,11 +18,14 @@ from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.formats.reading import PairKeywords, Reading
 from panopticeval.io.outputs import check_free, write_text
 from panopticeval.io.saving import output_suffix
+from panopticeval.report.cards import image_listing, suspect_listing
 from panopticeval.report.examples import Examples
 from panopticeval.report.fonts import family_of
+from panopticeval.report.listing import image_names
 from panopticeval.report.panels import packed
+from panopticeval.report.scenes import PAGE_BYTES, ROW_BYTES, as_list
 from panopticeval.report.sections import Shown, headline_comparison, ranked_images, section_values
-from panopticeval.report.templating import render
+from panopticeval.report.templating import distinct_names, render
 from panopticeval.schema.options import ScoringKeywords
 from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.scoring.compare import score_each
@@ -33,8 +36,7 @@ from panopticeval.text import counted
 from panopticeval.typedefs import ImageId, StrPath
 
 _IMAGES = 12
-_PAGE_BYTES = 9_500_000
-_ROW_BYTES = 1_100  # of a category or a slice, for each model
+_LIST_BYTES = 1_500_000  # of the images, and of the suspects
 
 
 class ReportKeywords(PairKeywords, ScoringKeywords, WorkerKeywords, total=False):
@@ -86,7 +88,7 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
     ]
     check_free([output], overwrite=overwrite)
     options: dict[str, Any] = {**keywords, "pred_dir": None}
-    wanted, image_ids = _listed(category), _listed(image)
+    wanted, image_ids = as_list(category), as_list(image)
     if _names_label_maps(options) and len(wanted) == 1:
         options["category"] = wanted.pop()
     if image_ids:
@@ -116,7 +118,10 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
         models.index(witness),
     )
     rows = len(models[0].rows) + sum(map(len, results[0].slices.values()))
-    room = _PAGE_BYTES - _ROW_BYTES * len(models) * rows
+    names = image_names([truth.take(examples.scored.tolist())])
+    suspects = suspect_listing(witness.errors, names, _LIST_BYTES)
+    listed = image_listing(ranked, names, _LIST_BYTES)
+    room = PAGE_BYTES - ROW_BYTES * len(models) * rows - len(suspects.data) - len(listed.data)
     exhibits = examples.exhibits(
         gallery, room, is_fixed=images is not None, workers=keywords.get("workers")
     )
@@ -125,9 +130,13 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
         title=title,
         font=family,
         truth_name=truth.path.name,
-        names=_names([Path(source) for source, _ in sources]),
+        names=distinct_names([Path(source) for source, _ in sources]),
         only_images=image_ids and counted(results[0].images, "image"),
         witness=witness,
+        suspects=suspects,
+        images=listed,
+        image_names=names,
+        pictured_images={row: (number, []) for row, number in enumerate(exhibits.whole.values())},
         exhibits=exhibits,
         index=packed(exhibits.listed),
         pictures=exhibits.pictures,
@@ -139,23 +148,8 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
     return comparison or results[0]
 
 
-def _listed(given: Any) -> list[Any]:
-    return [] if given is None else [given] if np.ndim(given) == 0 else list(given)
-
-
 def _names_label_maps(options: dict[str, Any]) -> bool:
     """Label maps without classes take the name of their one category from `category`."""
     has_classes = any(options.get(key) is not None for key in ("class_dir", "divisor"))
     takes_category = any("category" in kind.options for kind in Reading.parse(options).formats)
     return takes_category and not has_classes and not options.get("pred_class_dir")
-
-
-def _names(paths: list[Path]) -> list[str]:
-    """File names. Two that are alike get the nearest folder that differs, and never the path."""
-    if len(paths) == 1 or paths[0].name != paths[1].name:
-        return [path.name for path in paths]
-    folders = zip(*(reversed(Path(os.path.abspath(path)).parts) for path in paths), strict=False)
-    differing = next((pair for pair in folders if pair[0] != pair[1]), None)
-    return (
-        [f"{folder}/{paths[0].name}" for folder in differing] if differing else [paths[0].name] * 2
-    )

@@ -16,6 +16,11 @@ def percent(value: float | None) -> str:
     return "-" if value is None or math.isnan(value) else f"{100 * value:.1f}"
 
 
+def agreement(value: float) -> str:
+    """Never rounded up to 100, which says that no outline and no category differs."""
+    return percent(0.999 if 0.999 < value < 1 else value)
+
+
 def signed(value: float | None) -> str:
     """A difference in points, with one more digit than a score since it is often small."""
     return "-" if value is None or math.isnan(value) else f"{100 * value:+.2f}"

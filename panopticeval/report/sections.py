@@ -6,7 +6,6 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from panopticeval.io.spreadsheet import Table
 from panopticeval.metrics.causes import CAUSES
 from panopticeval.metrics.errors import Errors
 from panopticeval.metrics.pq import mean
-from panopticeval.metrics.thresholds import unscored
 from panopticeval.report.colours import category_styles
 from panopticeval.report.comparison_text import significant_first
 from panopticeval.scoring.comparison import CategoryComparison, Comparison, compare_categories
@@ -44,13 +42,6 @@ class Shown:
         if self.only is None:
             return self.result.metrics[f"metrics/{score[:2].upper()}{score[2:]}"]
         return mean(np.array([(vars(row) | row.extra)[score] for row in self.rows]))
-
-    @cached_property
-    def has_scores(self) -> bool:
-        pred = self.evaluation.overlaps.pred.rows
-        return bool(np.isfinite(pred["score"]).any()) or not len(
-            unscored(pred, self.evaluation.categories)
-        )
 
     def costliest(self, image: int) -> list[tuple[str, str, float]]:
         """An image's largest losses by category and cause, which may be too small to see."""

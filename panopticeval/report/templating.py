@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from panopticeval.metrics.bootstrap import LEVEL
 from panopticeval.report import plain_text, terminal
 from panopticeval.report.colours import CAUSE_COLOURS, css
 from panopticeval.report.comparison_text import comparison_facts, slice_rows
+from panopticeval.report.panels import packed
 from panopticeval.scoring.result import Result
 from panopticeval.text import printable
 
@@ -49,6 +51,18 @@ def table_html(table: Table) -> str:
 
 def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
+
+
+def distinct_names(paths: Sequence[Path]) -> list[str]:
+    """File names. Two that are alike get the nearest folder that differs, and never the path."""
+    parts = [Path(os.path.abspath(path)).parts for path in paths]
+    names = [own[-1] for own in parts]
+    if len(set(names)) == len(names):
+        return names
+    for folders in zip(*map(reversed, parts), strict=False):
+        if folders[0] != folders[1]:
+            return [f"{folder}/{names[0]}" for folder in folders]
+    return names
 
 
 def is_number(value: float | None) -> bool:
@@ -97,6 +111,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {
         "percent": plain_text.percent,
+        "agreement": plain_text.agreement,
         "points": plain_text.points,
         "signed": lambda value: _typeset(plain_text.signed(value)),
         "interval": lambda low, high: _typeset(plain_text.interval(low, high)),
@@ -105,6 +120,8 @@ def _environment() -> jinja2.Environment:
         "p_value": plain_text.p_value,
         "span": _span,
         "css": css,
+        "packed": packed,
+        "zip": lambda first, second: list(zip(first, second, strict=True)),
         "thousands": "{:,}".format,
         "words": lambda cause: cause.replace("_", " ").capitalize(),
     }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from panopticeval.report.plain_text import agreement
 from panopticeval.text import counted, printable, some
 from panopticeval.tools.diff.diffing import Diff
 
@@ -109,9 +110,8 @@ def diff_text(result: Diff) -> str:
     for old, new, count in result.relabellings[:_MOST_RELABELLINGS]:
         lines.append(f"  Relabelled from {old!r} to {new!r}: {count:,}")
     if result.compared:
-        # Never rounded up to 100, which says that no outline and no category differs.
-        shown = 100 if result.agreement == 1 else min(100 * result.agreement, 99.9)
-        lines.append(f"Agreement: {shown:.1f} on the {counted(result.compared, 'image')} in both")
+        shown = agreement(result.agreement)
+        lines.append(f"Agreement: {shown} on the {counted(result.compared, 'image')} in both")
     else:
         lines.append("No image is in both.")
     return "\n".join(map(printable, lines))

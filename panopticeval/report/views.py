@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from panopticeval.scoring.result import Result
     from panopticeval.scoring.tune import Tuning
     from panopticeval.tools.diff.diffing import Diff
-    from panopticeval.tools.stats import Stats
+    from panopticeval.tools.stats import Contents, Stats
 
 
 def result_text(result: Result) -> str:
@@ -52,16 +52,16 @@ def table_html(table: Table) -> str:
     return table_html(table)
 
 
-def stats_page(stats: Stats, name: str) -> str:
+def stats_page(stats: Stats, contents: Contents, name: str, *choices: Any) -> str:
     from panopticeval.report.stats_page import stats_page
 
-    return stats_page(stats, name)
+    return stats_page(stats, contents, name, *choices)
 
 
-def diff_page(diff: Diff) -> str:
+def diff_page(diff: Diff, *choices: Any) -> str:
     from panopticeval.report.diff_page import diff_page
 
-    return diff_page(diff)
+    return diff_page(diff, *choices)
 
 
 def picture(panoptic: Panoptic, categories: Any, image: Any, style: Mapping[str, Any]) -> Image:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -24,7 +25,7 @@ from panopticeval.io.saving import Savable
 from panopticeval.io.spreadsheet import nulls
 from panopticeval.schema.categories import Categories, positions
 from panopticeval.tools.merge.uniting import unite
-from panopticeval.typedefs import Array, Progress, StrPath
+from panopticeval.typedefs import Array, ImageId, Progress, StrPath
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,14 @@ class CategoryStats:
     area_q3: float
 
 
+class Contents(NamedTuple):
+    """What was counted, for the page to list and picture."""
+
+    datasets: list[Dataset]
+    segments: Ragged  # of their images in turn
+    categories: Categories
+
+
 @dataclass(frozen=True)
 class Stats(Savable):
     """Counted from the pixels. In a video, `images` are frames and `segments` are per frame."""
@@ -60,15 +69,29 @@ class Stats(Savable):
     notices: list[Finding]
     split: str | None = None  # the one that was counted, or "all"
     splits: dict[str, Stats] = field(default_factory=dict)  # with "all", each on its own
+    _contents: Contents | None = field(default=None, repr=False, compare=False)
 
     forms: ClassVar = {".json": "to_json", ".html": "to_html"}
 
-    def to_html(self, name: str = "the dataset") -> str:
-        """A page that loads nothing, with any splits side by side."""
-        return views().stats_page(self, name)
+    def to_html(
+        self,
+        name: str = "the dataset",
+        *,
+        picture_image: ImageId | Sequence[ImageId] | None = None,
+        picture_category: str | Sequence[str] | None = None,
+        photographs: bool = True,
+    ) -> str:
+        """A page that loads nothing, with any splits side by side.
+
+        It reads masks again, to picture a sample, or else the images and categories named.
+        """
+        choices = picture_image, picture_category, photographs
+        return views().stats_page(self, self._contents, name, *choices)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format_version": 1, **asdict(self, dict_factory=lambda items: nulls(dict(items)))}
+        splits = {name: replace(own, _contents=None) for name, own in self.splits.items()}
+        bare = replace(self, splits=splits, _contents=None)  # or asdict would copy the datasets
+        return {"format_version": 1, **asdict(bare, dict_factory=_json_fields)}
 
     def __repr__(self) -> str:
         return f"Stats(images={self.images}, segments={self.segments})"
@@ -110,6 +133,10 @@ def stats(
     return replace(whole, split=ALL, splits=each)
 
 
+def _json_fields(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    return nulls({name: value for name, value in items if name != "_contents"})
+
+
 def _counts(truth: Dataset, run: Run) -> list[_Counted]:
     return list(map_batches(_count, [truth], run, forkable=True))
 
@@ -118,7 +145,8 @@ def _summed(
     truths: list[Dataset], parts: list[_Counted], categories: Categories, findings: list[Finding]
 ) -> Stats:
     notices = settle([*findings, *(finding for part in parts for finding in part.findings)])
-    per_class = _per_class(Ragged.join([part.segments for part in parts]), categories)
+    segments = Ragged.join([part.segments for part in parts])
+    per_class = _per_class(segments, categories)
     pixels = sum(part.pixels for part in parts)
     return Stats(
         images=sum(map(len, truths)),
@@ -132,6 +160,7 @@ def _summed(
         per_class=per_class,
         notices=notices,
         split=truths[0].split,
+        _contents=Contents(truths, segments, categories),
     )
 
 

@@ -103,6 +103,7 @@ def test_render_and_report(case, tmp_path):
             gt, pred, output=tmp_path / f"{at}.html", images=1, resamples=100, **options
         )
         page = (tmp_path / f"{at}.html").read_text("utf-8")
+        page = re.sub(r'<script class="listing".*|<span class="quiet">.*', "", page)  # file names
         pages.append(re.findall(r"[A-Za-z0-9+]{40,}|>[\d.]+<", page))  # pictures and figures
     assert len(pictures[0]) == 1 and len(pages[0]) > 20
     np.testing.assert_equal(*pictures)

@@ -10,12 +10,12 @@ from benchmarks.workloads import Workloads
 from tests.support import CAT, CATEGORIES, DOG, SKY, seg
 
 
-def suspects(gt, gt_entries, pred, pred_entries):
+def suspects(gt, gt_entries, pred, pred_entries, table="suspects"):
     metric = pe.PanopticQuality(CATEGORIES)
     metric.update(
         gt=pe.Panoptic(np.array([gt]), gt_entries), pred=pe.Panoptic(np.array([pred]), pred_entries)
     )
-    table = metric.compute().errors.suspects
+    table = getattr(metric.compute().errors, table)
     return list(zip(table["segment_id"], table["suspicion"], strict=True))
 
 
@@ -28,7 +28,12 @@ def test_only_confident_and_solid_contradictions_are_listed():
     # 5 is unsure, 6 a sliver, 7 a near miss and 8 on a crowd. The model is surer of cats.
     expected = [(3, "on_void"), (2, "other_name"), (4, "unlabelled")]
     assert suspects(gt, truth, pred, entries) == expected
-    assert suspects(gt, truth, pred, [seg(e["id"], e["category_id"]) for e in entries]) == []
+    everything = suspects(gt, truth, pred, entries, "all_suspects")
+    assert [row for row in everything if row[0] not in (5, 6)] == expected
+    unscored = [seg(e["id"], e["category_id"]) for e in entries]
+    assert suspects(gt, truth, pred, unscored) == []
+    assert sorted(suspects(gt, truth, pred, unscored, "all_suspects")) == sorted(everything)
+    assert len(everything) == 5
 
 
 def test_errors_planted_in_real_masks_are_found(shared):

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import csv
 import io
 import json
 import re
@@ -13,7 +14,7 @@ from PIL import Image
 from tests.support import CAT, DOG, SKY, seg, write_pair
 
 MARKUP = "</script><img src=x onerror=alert(1)>\"'&{{7*7}}"
-UNDRAWN = ".card:not([data-drawn]), .whole:not([data-drawn])"
+UNDRAWN = ".found:empty, .card:not([data-drawn]), .whole:not([data-drawn])"
 
 
 def _script(path, name):
@@ -26,6 +27,12 @@ def _unpacked(text):
 
 def index_of(path):
     return _unpacked(_script(path, "index"))
+
+
+def listing_in(path):
+    """The first listing's data, and the rows that are pictured."""
+    found = re.findall('<script class="listing"[^>]*>(.*?)</script>', path.read_text("utf-8"))
+    return _unpacked(found[0]), _unpacked(found[1])
 
 
 def pictures_of(path):
@@ -63,7 +70,20 @@ def opened(browser, path, width=1200, **emulated):
 
 
 def drawn(page):
-    page.wait_for_function(f"() => !document.querySelector('#found:empty, {UNDRAWN}')")
+    page.wait_for_function(f"() => !document.querySelector('{UNDRAWN}')")
+
+
+def follow(page, selector):
+    page.locator(selector).first.click()
+    drawn(page)
+    return page.inner_text("#examples .found")
+
+
+def saved_rows(page, section):
+    with page.expect_download() as download:
+        page.click(f"{section} .save")
+    with open(download.value.path(), encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def column(page, at):

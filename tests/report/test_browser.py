@@ -10,7 +10,7 @@ from PIL import Image
 
 import panopticeval as pe
 from panopticeval.report.colours import CAUSE_COLOURS
-from tests.report.pages import MARKUP, UNDRAWN, column, drawn, faulty, opened
+from tests.report.pages import MARKUP, UNDRAWN, column, faulty, follow, opened
 from tests.support import DEMO, edit_json, run, seg, write_pair
 
 GT, A, B = DEMO / "data.yaml", DEMO / "pred.json", DEMO / "pred_b.json"
@@ -30,12 +30,6 @@ def point_at(page, panel, x, awaited):
     page.mouse.move(*spot(page, ".whole", panel, x))
     page.locator("#tip", has_text=awaited).wait_for(timeout=10_000)
     return page.inner_text("#tip")
-
-
-def follow(page, selector):
-    page.locator(selector).first.click()
-    drawn(page)
-    return page.inner_text("#found")
 
 
 @pytest.mark.parametrize(("name", "width"), [("one", 360), ("two", 360), ("two", 1200)])
@@ -94,7 +88,7 @@ def test_each_number_leads_to_its_own_faults(browser, pages):
             (".slices a:text-is('night')", night),
             (".confusions a", confusion["cost"]),
             (".scores a:text-is('Stuff')", (1 - result.stuff.pq) * result.stuff.n / result.all.n),
-            ("#clear", 1 - result.pq),
+            ("#examples .clear", 1 - result.pq),
         ):
             assert follow(page, selector).endswith(f"cost of {100 * cost:.2f} PQ.")
             assert page.locator("#examples .card").count() > 0
@@ -252,14 +246,15 @@ def test_the_main_path_in_firefox(pages, tmp_path):
         window.navigate(pages["one"].as_uri())
         find("[name=search]").send_keys("pers")
         find(f"a[href='#category={person.id}&outcome=fp']").click()
-        wait(f"!document.querySelector('#found:empty, {UNDRAWN}')")
+        wait(f"!document.querySelector('{UNDRAWN}')")
         assert f": {person.fp} false positives, at" in find("#found").text
         find("#examples .card").click()
         wait("document.querySelector('#viewer').open")
         assert "person" in find("#details").text
         shades = "new Set(document.querySelector('#stage canvas').getContext('2d')"
         wait(shades + ".getImageData(0, 0, 300, 300).data).size > 20")
-        find("#close").click()
+        window.go_back()
+        wait("!document.querySelector('#viewer').open")
         window.go_back()
         wait("document.querySelector('#found').textContent.startsWith('All faults')")
         assert find("#shown").text == "1 of 9 categories, named “pers”"

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import panopticeval as pe
+from tests.report.pages import listing_in
 from tests.support import (
     CAT,
     CATEGORIES,
@@ -158,7 +159,7 @@ def test_where_names_and_ids_cannot_settle_the_pairs_it_asks(tmp_path):
     assert pe.diff(old, new, pair_by="id").agreement == 1
     apart = pe.diff(old, new, pair_by="name")
     assert math.isnan(apart.agreement) and apart.to_dict()["agreement"] is None
-    assert "Added images" in apart.to_html()
+    assert "Images added" in apart.to_html()
     old, new = both(tmp_path, {1: OLD, 2: NEW}, {3: OLD, 4: NEW})
     for path in (old, new):
         name_images(path, "a.jpg", "a.jpg")
@@ -170,7 +171,10 @@ def test_a_resized_image_has_changed(tmp_path):
     old, new = both(tmp_path, [OLD, ([[0]], [])], [(OLD[0] * 2, OLD[1]), ([[0, 0]], [])])
     result = pe.diff(old, new)
     assert (result.images["changed"], result.agreement) == ([1, 2], 0)
-    assert "from 10x1 to 10x2" in result.to_html()
+    result.save(tmp_path / "page.html")
+    data, pictured = listing_in(tmp_path / "page.html")
+    assert "from 10x1 to 10x2" in data["rows"]["detail"]
+    assert len(pictured) == len(data["rows"]["image"])
 
 
 def test_a_defective_mask_is_refused_and_named(tmp_path):

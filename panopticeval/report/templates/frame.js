@@ -6,6 +6,13 @@ function make(tag, textContent = "", className = "") {
   return Object.assign(document.createElement(tag), { textContent, className });
 }
 
+const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").trim().toLowerCase();
+
+function focusOn(element, options) {
+  if (element.tabIndex < 0) element.tabIndex = -1;
+  element.focus(options);
+}
+
 // The address holds each named control, so Back and a reload keep them.
 const controls = $$(".controls [name]"), defaults = new Map(controls.map((control) => [control, control.value]));
 const listeners = [];
@@ -35,15 +42,37 @@ addEventListener("DOMContentLoaded", restore);
 for (const link of $$("a[data-jump]")) {
   link.onclick = (event) => {
     event.preventDefault(); // following it would empty the address
-    $(link.hash).scrollIntoView();
+    ($(link.hash).closest("section") ?? $(link.hash)).scrollIntoView();
+    focusOn($(link.hash), { preventScroll: true });
   };
 }
+for (const button of $$(".clear")) {
+  button.onclick = () => {
+    for (const control of $$("[name]", button.parentNode)) control.value = defaults.get(control);
+    remember();
+    focusOn($(".found", button.closest("section")));
+  };
+}
+
+// Any other link sets the filters of the examples. Back returns to it.
+const filters = $$("#examples .controls [name]"), links = $$("a[href^='#']:not([data-jump])");
+links.forEach((link, at) => {
+  link.onclick = (event) => {
+    event.preventDefault();
+    const others = address(controls.filter((control) => !filters.includes(control)));
+    history.replaceState({ link: at }, "");
+    history.pushState(null, "", others + (others === "#" ? "" : "&") + link.hash.slice(1));
+    restore();
+    $("#examples").scrollIntoView();
+    focusOn($("#examples .found"), { preventScroll: true });
+  };
+});
+addEventListener("popstate", ({ state }) => setTimeout(() => links[state?.link]?.focus({ preventScroll: true })));
 
 const classes = $("#classes"), classRows = $$("#classes tbody tr");
 const [search, kind, least, order] = ["search", "kind", "least", "order"].map((name) => $(`[name=${name}]`));
 
 function filterClasses() {
-  const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").trim().toLowerCase();
   for (const row of classRows) {
     const isNamed = plain(row.cells[0].textContent).includes(plain(search.value));
     row.hidden = !(isNamed && row.dataset.kinds.split(" ").includes(kind.value) && row.dataset.segments >= +least.value);

@@ -40,14 +40,15 @@ function withPartners(picture, notes) {
 
 // What a panel has of these notes; or else, what it mostly has in their place.
 function namesIn(picture, { notes, regions }, lit) {
-  const names = [...lit].filter((note) => notes.includes(note)).map((note) => picture.notes[note][0]);
+  const nameOf = (cell) => picture.regions[regions[cell]][1] || picture.notes[notes[cell]]?.[0];
+  const names = [...lit].filter((note) => notes.includes(note)).map((note) => nameOf(notes.indexOf(note)));
   if (names.length) return names.length > 1 && new Set(names).size === 1 ? `${names.length} × ${names[0]}` : names.join(", ");
   const sizes = new Map();
-  notes.forEach((note, cell) => {
-    const name = picture.notes[note]?.[0] ?? (picture.regions[regions[cell]][4] ? "void" : "background");
+  notes.forEach((_, cell) => {
+    const name = nameOf(cell) ?? (picture.regions[regions[cell]][4] ? "void" : "background");
     if (picture.panels.some((other) => lit.has(other.notes[cell]))) sizes.set(name, (sizes.get(name) ?? 0) + picture.sizes[cell]);
   });
-  return `(${[...sizes].sort((a, b) => b[1] - a[1])[0]?.[0] ?? "too small to see"})`;
+  return `(${[...sizes].sort((a, b) => b[1] - a[1])[0]?.[0] ?? "too small to see"})`.replace(" (crowd))", " crowd)");
 }
 
 // The view that holds these notes' segments with room around them, or else the whole picture.

@@ -1,8 +1,10 @@
 // Pictures in the page, their tooltip, and the dialog in which they open large.
 // An item has a `picture` and a `title`; an example also has `notes` to pick out, and `facts`.
+// Its `tools`, if any, make buttons that go with it.
 const tip = $("#tip"), viewer = $("#viewer"), stage = $("#stage"), segments = $("#segments");
 const pointers = new Map();
 let opened; // items, at, picture, view, chosen
+let opener; // gets the focus back
 
 function linesOf(picture, note) {
   const [title, lines] = picture.notes[note] ?? [];
@@ -33,7 +35,7 @@ async function mount(button, items, at) {
     pointed = note;
   };
   button.onpointermove = button.onpointerleave = point;
-  button.onclick = () => enlarge(items, at);
+  button.onclick = () => enlarge(items, at, button);
   show(notes);
   button.dataset.drawn = "";
 }
@@ -41,15 +43,18 @@ async function mount(button, items, at) {
 // Append a card for each of the items from `start` to `end`.
 async function addCards(container, items, start, end) {
   const cards = items.slice(start, end).map((item) => {
-    const card = $("#card").content.firstElementChild.cloneNode(true);
+    const holder = $("#card").content.firstElementChild.cloneNode(true), card = $(".card", holder);
     $("b", card).append(item.key ? make("i", "", `key ${item.key}`) : "", item.title);
     $(".facts", card).append(item.facts);
-    return container.appendChild(card);
+    container.appendChild(holder).append(item.tools?.() ?? "");
+    return card;
   });
   for (const [at, card] of cards.entries()) {
     const picture = await load(items[start + at].picture), lit = withPartners(picture, items[start + at].notes);
-    const captions = picture.panels.map((panel, at) => !panel.pale && `${picture.captions[at]}: ${namesIn(picture, panel, lit)}`);
-    $(".panels", card).append(...captions.filter(Boolean).map(figure));
+    for (const [number, panel] of picture.panels.entries()) {
+      const caption = picture.captions[number];
+      if (!panel.pale) $(".panels", card).append(figure(caption && lit.size ? `${caption}: ${namesIn(picture, panel, lit)}` : caption));
+    }
     await mount(card, items, start + at);
   }
 }
@@ -60,17 +65,23 @@ function figure(caption) {
   return made;
 }
 
-async function enlarge(items, at) {
+async function enlarge(items, at, from = opener) {
   const item = items[at], picture = await load(item.picture);
   opened = { items, at, picture, chosen: item.notes ?? [] };
   tip.hidden = true;
-  $("#viewed").replaceChildren(make("b", item.title), " ", make("span", item.facts, "quiet"));
+  $("#viewed").replaceChildren(make("b", item.title), " ", make("span", item.facts, "quiet"), " ", item.tools?.() ?? "");
   $("#place").textContent = `${at + 1} of ${items.length}`;
   const listed = Object.entries(picture.notes).sort(([, a], [, b]) => b[3] - a[3]);
   segments.replaceChildren(new Option(`${listed.length} segments`, ""));
   for (const [note, [title, lines]] of listed) segments.add(new Option([title, ...lines].join(" · "), note));
   stage.replaceChildren(...picture.captions.map(figure));
-  if (!viewer.open) viewer.showModal();
+  opener = from;
+  if (!viewer.open) {
+    history.replaceState(null, "");
+    history.pushState({ viewer: true }, ""); // so that Back closes it
+    viewer.showModal();
+  }
+  if (!viewer.contains(document.activeElement)) stage.focus();
   arrange();
   choose(opened.chosen);
 }
@@ -128,6 +139,7 @@ const actions = {
   ArrowLeft: () => pan(-60, 0), ArrowRight: () => pan(60, 0), ArrowUp: () => pan(0, -60), ArrowDown: () => pan(0, 60),
   ",": () => goToSegment(segments.selectedIndex - 1), ".": () => goToSegment(segments.selectedIndex + 1),
   p: () => turn(-1), n: () => turn(1),
+  w: () => $("[data-hotkey=w]", viewer)?.click(), f: () => $("[data-hotkey=f]", viewer)?.click(),
 };
 for (const button of $$("[data-key]", viewer)) button.onclick = actions[button.dataset.key];
 viewer.onkeydown = (event) => {
@@ -138,7 +150,12 @@ viewer.onkeydown = (event) => {
 segments.onchange = () => goToSegment(segments.selectedIndex);
 $("#colours").onchange = () => look(opened.view);
 $("#close").onclick = () => viewer.close();
-viewer.onclose = stage.onpointerleave = () => (tip.hidden = true);
+stage.onpointerleave = () => (tip.hidden = true);
+viewer.onclose = () => {
+  tip.hidden = true;
+  if (history.state?.viewer) history.back();
+  opener.focus({ preventScroll: true });
+};
 
 stage.onwheel = (event) => {
   event.preventDefault();
@@ -178,7 +195,7 @@ addEventListener("keydown", (event) => {
 });
 addEventListener("scroll", () => (tip.hidden = true));
 addEventListener("resize", () => viewer.open && arrange());
-addEventListener("hashchange", () => viewer.close());
+addEventListener("popstate", () => viewer.close());
 
 (async () => {
   const buttons = $$("[data-picture]");

@@ -168,9 +168,18 @@ class Diff(Savable):
     def to_csv(self) -> str:
         return self.changes.to_csv()
 
-    def to_html(self) -> str:
-        """A page that loads nothing, with the most changed images drawn. Reads their masks."""
-        return views().diff_page(self)
+    def to_html(
+        self,
+        *,
+        picture_image: ImageId | Sequence[ImageId] | None = None,
+        picture_category: str | Sequence[str] | None = None,
+        photographs: bool = True,
+    ) -> str:
+        """A page that loads nothing, and lists every change.
+
+        It reads masks again, to picture a sample, or else the images and categories named.
+        """
+        return views().diff_page(self, picture_image, picture_category, photographs)
 
     def __repr__(self) -> str:
         return f"Diff(agreement={self.agreement:.4f}, segments={self.segments})"

@@ -48,7 +48,7 @@ def diff_page(result: Diff, image: Any, category: Any, photographs: bool) -> str
     turns = _turns(rows)
     order = np.lexsort((-rows["kind"], ranks(rows["kind"]), turns, ~is_wanted))
     rows, notes = rows[order], notes[order]
-    names = image_names(sides)
+    names = [name for one in result.stretches for name in image_names(one.sides[-1], one.old)]
     columns = _columns(rows) | {"detail": details[order]}
     lookups = {"change": _CHANGES, "old": result.names, "new": result.names}
     listing = listing_of(columns, names, _LIST_BYTES, every_image=True, **lookups)

@@ -32,15 +32,19 @@ class Listing(NamedTuple):
     total: int
 
 
-def image_names(datasets: Sequence[Dataset]) -> list[ImageName]:
-    """Of each dataset in turn. A page gets passed around, so no name leads out of its folder."""
-    names = []
-    for dataset in datasets:
-        images, split = dataset.images, printable(dataset.split or "")
-        for at, image_id in enumerate(images.ids):
-            name = images.listed_name(at) or images.stem(at)
-            name = inside_folder(name) or ntpath.basename(name)
-            names.append(ImageName(printable(str(image_id)), printable(name), split))
+def image_names(dataset: Dataset, other: Dataset | None = None) -> list[ImageName]:
+    """`other` has the same images, and may list file names where `dataset` does not.
+
+    A page gets passed around, so no name leads out of its folder.
+    """
+    images, split, names = dataset.images, printable(dataset.split or ""), []
+    for at, image_id in enumerate(images.ids):
+        name = images.listed_name(at)
+        if name is None and other is not None:
+            name = other.images.listed_name(at)
+        name = name or images.stem(at)
+        name = inside_folder(name) or ntpath.basename(name)
+        names.append(ImageName(printable(str(image_id)), printable(name), split))
     return names
 
 

@@ -118,7 +118,7 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
         models.index(witness),
     )
     rows = len(models[0].rows) + sum(map(len, results[0].slices.values()))
-    names = image_names([truth.take(examples.scored.tolist())])
+    names = image_names(truth.take(examples.scored.tolist()))
     suspects = suspect_listing(witness.errors, names, _LIST_BYTES)
     listed = image_listing(ranked, names, _LIST_BYTES)
     room = PAGE_BYTES - ROW_BYTES * len(models) * rows - len(suspects.data) - len(listed.data)

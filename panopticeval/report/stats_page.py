@@ -64,7 +64,7 @@ def stats_page(
     columns |= {key: rows[key].astype(int) for key in ("id", "category", "area", "crowd")}
     listing = listing_of(
         {key: column[order] for key, column in columns.items()},
-        image_names(contents.datasets),
+        [name for dataset in contents.datasets for name in image_names(dataset)],
         _LIST_BYTES,
         every_image=True,
         category=categories.names,

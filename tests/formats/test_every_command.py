@@ -88,6 +88,8 @@ def test_validate_stats_and_repair(case, tmp_path):
     assert direct.passed(strict=True)
     direct, first = pe.stats(case.gt, **case.options), pe.stats(case.first, workers=1)
     np.testing.assert_equal(direct.to_dict() | {"split": None}, first.to_dict())
+    pages = direct.to_html(), pe.diff(case.gt, case.pred, **case.options).to_html()
+    assert all('id="pictures" type="application/json">[[' in page for page in pages)
     assert pe.repair(case.gt, tmp_path / "out.json", **case.options).is_sound
     assert load(tmp_path / "out.json")["annotations"] == load(case.first)["annotations"]
 

@@ -28,7 +28,7 @@ unpack($("#index").textContent).then((index) => {
   listing($("#images"), {
     noun: "image",
     describe: (row) => ({ title: row.effect, facts: row.cause_name ? `main cause: ${row.cause_name}` : "" }),
-    record: ({ image, ...row }) => ({ image_id: image.id, file_name: image.file_name, [row.cause === undefined ? "delta" : "cost"]: row.value }),
+    record: (row) => ({ image_id: row.image.id, file_name: row.image.file_name, [row.cause === undefined ? "delta" : "cost"]: row.value }),
     // A search shows all that the page has of those images.
     cards: (wholes, found) => {
       const ids = new Set([...(found ?? [])].map((image) => image.id));

@@ -26,7 +26,8 @@ function showCards(section, items) {
 
 // The images with exactly this id or name; or else those whose name or id holds it.
 function imagesNamed(images, text) {
-  const word = plain(text), isExact = ({ id, file_name }) => [id, file_name, stemOf(file_name)].map(plain).includes(word);
+  const word = plain(text).replace(/\.(jpe?g|png|tiff?|bmp|webp)$/, ""); // some formats know only the stem
+  const isExact = ({ id, file_name }) => [id, file_name, stemOf(file_name)].map(plain).includes(word);
   const near = images.filter((image) => (image.words ??= plain(`${image.id}\n${image.file_name}`)).includes(word));
   const exact = near.filter(isExact);
   return new Set(exact.length ? exact : near);
@@ -47,12 +48,13 @@ function saveCsv(name, records) {
 async function readListing(section) {
   const [data, pictured] = await Promise.all($$("script", section).map((script) => unpack(script.textContent)));
   const images = data.images.map(([id, file_name, split]) => ({ id, file_name, split }));
-  const rows = data.rows.image.map((_, at) => ({ at }));
+  // A row reads its values from the columns, since copying them would slow the page's opening.
+  const columns = {}, define = (name, read) => Object.defineProperty(columns, name, { get() { return read(this.at); } });
   for (const [name, column] of Object.entries(data.rows)) {
-    const lookup = data.lookups[name], text = `${name}_name`;
-    column.forEach((value, at) => (rows[at][name] = name === "image" ? images[value] : value));
-    if (lookup) column.forEach((value, at) => (rows[at][text] = lookup[value]));
+    define(name, name === "image" ? (at) => images[column[at]] : (at) => column[at]);
+    if (name in data.lookups) define(`${name}_name`, (at) => data.lookups[name][column[at]]);
   }
+  const rows = data.rows.image.map((_, at) => Object.assign(Object.create(columns), { at }));
   for (const [at, [picture, notes]] of Object.entries(pictured)) Object.assign(rows[at] ?? {}, { picture, notes });
   return { rows, images, complete: data.complete };
 }

@@ -10,8 +10,8 @@ listing($("#examples"), {
     title: row.category_name + (row.crowd ? " (crowd)" : ""),
     facts: count(row.area, "pixel") + (row.outlier ? ", an outlier" : ""),
   }),
-  record: ({ image, ...row }) => ({
-    split: image.split, image_id: image.id, file_name: image.file_name, segment_id: row.id,
+  record: (row) => ({
+    split: row.image.split, image_id: row.image.id, file_name: row.image.file_name, segment_id: row.id,
     category: row.category_name, area: row.area, iscrowd: row.crowd, outlier: row.outlier,
   }),
 });

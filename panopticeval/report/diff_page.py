@@ -39,7 +39,7 @@ _CHANGES = (*KINDS, "image added", "image removed", "image moved", "image resize
 
 
 def diff_page(result: Diff, image: Any, category: Any, photographs: bool) -> str:
-    scenes = _Scenes(result, photographs)
+    scenes = _DiffScenes(result, photographs)
     sides = [stretch.sides[-1] for stretch in result.stretches]
     named = images_named(as_list(image), sides)
     wanted = scenes.categories.require(as_list(category), "The pictures")
@@ -86,7 +86,7 @@ def diff_page(result: Diff, image: Any, category: Any, photographs: bool) -> str
     )
 
 
-def _changes(result: Diff, scenes: _Scenes) -> tuple[Array, Array, Array]:
+def _changes(result: Diff, scenes: _DiffScenes) -> tuple[Array, Array, Array]:
     """FATE rows of the segments that changed, and of the images that changed as a whole, the
     largest change first. Then each one's note in its scene, and the words on an image's change."""
     fates, resized, of_images = result.fates, set(result.resized), []
@@ -136,7 +136,7 @@ def _most_changed(result: Diff) -> list[int]:
     return order[changed[order] > 0].tolist()
 
 
-class _Scenes:
+class _DiffScenes:
     """Image `i` is scene `2 * i`. If it was resized, that is its new side, and the next its old."""
 
     def __init__(self, result: Diff, photographs: bool) -> None:

@@ -95,7 +95,8 @@ class Examples:
         while True:
             pictured = self._pictured(gallery, chosen, round(side), workers)
             kept, whole, shown, left = self._kept(pictured, gallery, chosen, room, is_fixed)
-            if left >= 0 or side < 32:
+            can_shrink = side >= 32 and any(found.crops for found, _ in pictured.values())
+            if left >= 0 or not can_shrink:
                 break
             side /= 1.5
         if len(whole) < sum(pictured[image][0].whole is not None for image in gallery):

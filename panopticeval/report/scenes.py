@@ -104,7 +104,7 @@ def images_named(words: Sequence[Any], datasets: Sequence[Dataset]) -> list[int]
     return found
 
 
-class Exhibits(NamedTuple):
+class PicturedRows(NamedTuple):
     pictures: list[Picture]
     rows: Pictures
     whole: dict[int, int]  # by scene
@@ -118,7 +118,7 @@ def picture_rows(
     essential: int,
     whole: Sequence[int],
     room: int,
-) -> Exhibits:
+) -> PicturedRows:
     """Picture the first rows of a listing in `room` bytes, after the scenes that are to be `whole`.
 
     Each row has a scene, and a note there or 0. To save time only so many scenes are opened,
@@ -164,4 +164,4 @@ def picture_rows(
     for row, picture in sorted(crops.items()):
         if keep(picture):
             kept_rows[row] = numbers[picture], [int(notes[row])] if notes[row] else []
-    return Exhibits(list(numbers), kept_rows, kept_whole)
+    return PicturedRows(list(numbers), kept_rows, kept_whole)

@@ -24,7 +24,7 @@ from panopticeval.report.scenes import (
     segment_panel,
 )
 from panopticeval.report.templating import render
-from panopticeval.tools.stats import Contents, Stats
+from panopticeval.tools.stats import CountedSegments, Stats
 from panopticeval.typedefs import Array
 
 _LIST_BYTES = 3_000_000
@@ -48,7 +48,7 @@ class _Extremes(NamedTuple):
 
 
 def stats_page(
-    stats: Stats, contents: Contents, name: str, image: Any, category: Any, photographs: bool
+    stats: Stats, contents: CountedSegments, name: str, image: Any, category: Any, photographs: bool
 ) -> str:
     segments, categories = contents.segments, contents.categories
     rows, images = segments.rows, segments.images
@@ -72,7 +72,7 @@ def stats_page(
     offered = order[: listing.rows]
     if is_narrowed:
         offered = offered[is_wanted[offered]]
-    scenes = _Scenes(contents, photographs)
+    scenes = _DatasetScenes(contents, photographs)
     exhibits = picture_rows(
         scenes.scene,
         images[offered],
@@ -187,10 +187,10 @@ def _turns(rows: Array, stats: Stats, bands: Array, excess: Array) -> Array:
     return np.where(crowd, ranks_by(typical, crowd) / 12, np.minimum.reduce(turns))
 
 
-class _Scenes:
+class _DatasetScenes:
     """A scene for each image, whose notes are its segments."""
 
-    def __init__(self, contents: Contents, photographs: bool) -> None:
+    def __init__(self, contents: CountedSegments, photographs: bool) -> None:
         self.segments, self.photographs = contents.segments, photographs
         self.owners = [(dataset, at) for dataset in contents.datasets for at in range(len(dataset))]
         by_id = category_styles(contents.categories.records)

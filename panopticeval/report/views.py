@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from panopticeval.scoring.result import Result
     from panopticeval.scoring.tune import Tuning
     from panopticeval.tools.diff.diffing import Diff
-    from panopticeval.tools.stats import Contents, Stats
+    from panopticeval.tools.stats import CountedSegments, Stats
 
 
 def result_text(result: Result) -> str:
@@ -52,7 +52,7 @@ def table_html(table: Table) -> str:
     return table_html(table)
 
 
-def stats_page(stats: Stats, contents: Contents, name: str, *choices: Any) -> str:
+def stats_page(stats: Stats, contents: CountedSegments, name: str, *choices: Any) -> str:
     from panopticeval.report.stats_page import stats_page
 
     return stats_page(stats, contents, name, *choices)

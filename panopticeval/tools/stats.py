@@ -45,7 +45,7 @@ class CategoryStats:
     area_q3: float
 
 
-class Contents(NamedTuple):
+class CountedSegments(NamedTuple):
     """What was counted, for the page to list and picture."""
 
     datasets: list[Dataset]
@@ -69,7 +69,7 @@ class Stats(Savable):
     notices: list[Finding]
     split: str | None = None  # the one that was counted, or "all"
     splits: dict[str, Stats] = field(default_factory=dict)  # with "all", each on its own
-    _contents: Contents | None = field(default=None, repr=False, compare=False)
+    _contents: CountedSegments | None = field(default=None, repr=False, compare=False)
 
     forms: ClassVar = {".json": "to_json", ".html": "to_html"}
 
@@ -160,7 +160,7 @@ def _summed(
         per_class=per_class,
         notices=notices,
         split=truths[0].split,
-        _contents=Contents(truths, segments, categories),
+        _contents=CountedSegments(truths, segments, categories),
     )
 
 

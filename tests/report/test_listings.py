@@ -5,6 +5,7 @@ import io
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import panopticeval as pe
 from panopticeval.report import diff_page, scenes
@@ -70,6 +71,25 @@ def test_the_chosen_images_and_categories_are_pictured(tmp_path):
     data, pictured = listing_in(page)
     names = [data["lookups"]["category"][at] for at in data["rows"]["category"]]
     assert [names[int(row)] for row in pictured].count("truck") == names.count("truck") > 0
+
+
+def test_noisy_photographs_cannot_swell_a_datasets_pages(tmp_path, monkeypatch):
+    for module in ("diff_page", "stats_page"):
+        monkeypatch.setattr(f"panopticeval.report.{module}.PAGE_BYTES", 400_000)
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (240, 320, 3), np.uint8))
+    for image in range(1, 25):
+        noise.save(tmp_path / f"{image}.jpg")
+    gt, options = DEMO / "gt.json", {"image_dir": tmp_path}
+    for result in (pe.diff(gt, A, **options), pe.stats(gt, **options)):
+        assert 350_000 < len(result.to_html()) < 500_000
+
+
+def test_datasets_without_segments_or_changes_have_pages(browser, tmp_path):
+    gt, pred = write_pair(tmp_path, [([[0]], [])], [([[0]], [])])
+    for noun, result in (("segments", pe.stats(gt)), ("changes", pe.diff(gt, pred))):
+        result.save(tmp_path / f"{noun}.html")
+        with opened(browser, tmp_path / f"{noun}.html") as page:
+            assert page.inner_text(".found") == f"0 {noun}."
 
 
 def test_a_list_that_is_too_long_says_so(monkeypatch):

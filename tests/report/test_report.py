@@ -134,6 +134,19 @@ def test_thousands_of_categories_with_noisy_photographs_fit(tmp_path):
     assert len(pictured(index_of(tmp_path / "p.html"), "category")) == 1200
 
 
+def test_images_are_pictured_once_where_smaller_crops_would_not_help(tmp_path, monkeypatch):
+    monkeypatch.setattr("panopticeval.report.page.PAGE_BYTES", 0)
+    passes, original = [], examples.map_batches
+
+    def counted(*arguments, **keywords):
+        passes.append(arguments)
+        return original(*arguments, **keywords)
+
+    monkeypatch.setattr(examples, "map_batches", counted)
+    write_report(*faulty(tmp_path), output=tmp_path / "page.html")
+    assert len(passes) == 1
+
+
 def test_each_fault_has_the_colour_of_its_cause(tmp_path):
     write_report(*faulty(tmp_path), output=tmp_path / "page.html")
     causes = [None, None, None, "outline", *["wrong_class"] * 2, "missed", None, None, "spurious"]

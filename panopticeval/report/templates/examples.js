@@ -32,7 +32,9 @@ unpack($("#index").textContent).then((index) => {
     // A search shows all that the page has of those images.
     cards: (wholes, found) => {
       const ids = new Set([...(found ?? [])].map((image) => image.id));
-      return found ? [...wholes, ...index.faults.filter((fault) => ids.has(fault.image))] : [];
+      const whose = (fault) => ($("[name=model]") ? `${index.cells.model[fault.cells[0]].at(-1)}, ` : "");
+      const faults = index.faults.filter((fault) => ids.has(fault.image));
+      return found ? [...wholes, ...faults.map((fault) => ({ ...fault, title: whose(fault) + fault.title }))] : [];
     },
   });
 });

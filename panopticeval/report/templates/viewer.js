@@ -200,5 +200,8 @@ addEventListener("popstate", () => viewer.close());
 (async () => {
   const buttons = $$("[data-picture]");
   const items = buttons.map(({ dataset }) => ({ picture: +dataset.picture, title: dataset.title }));
-  for (const at of items.keys()) await mount(buttons[at], items, at);
+  for (const at of items.keys()) {
+    await new Promise((done) => (window.requestIdleCallback ?? setTimeout)(done)); // what lies above them comes first
+    await mount(buttons[at], items, at);
+  }
 })();

@@ -18,11 +18,14 @@ from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.formats.reading import PairKeywords, Reading
 from panopticeval.io.outputs import check_free, write_text
 from panopticeval.io.saving import output_suffix
+from panopticeval.report.cards import image_listing, suspect_listing
 from panopticeval.report.examples import Examples
 from panopticeval.report.fonts import family_of
+from panopticeval.report.listing import image_names
 from panopticeval.report.panels import packed
-from panopticeval.report.sections import Shown, ranked_images, section_values
-from panopticeval.report.templating import render
+from panopticeval.report.scenes import PAGE_BYTES, ROW_BYTES, as_list
+from panopticeval.report.sections import Shown, headline_comparison, ranked_images, section_values
+from panopticeval.report.templating import distinct_names, render
 from panopticeval.schema.options import ScoringKeywords
 from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.scoring.compare import score_each
@@ -33,8 +36,7 @@ from panopticeval.text import counted
 from panopticeval.typedefs import ImageId, StrPath
 
 _IMAGES = 12
-_PAGE_BYTES = 9_500_000
-_ROW_BYTES = 1_100  # of a category or a slice, for each model
+_LIST_BYTES = 1_500_000  # of the images, and of the suspects
 
 
 class ReportKeywords(PairKeywords, ScoringKeywords, WorkerKeywords, total=False):
@@ -86,7 +88,7 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
     ]
     check_free([output], overwrite=overwrite)
     options: dict[str, Any] = {**keywords, "pred_dir": None}
-    wanted, image_ids = _listed(category), _listed(image)
+    wanted, image_ids = as_list(category), as_list(image)
     if _names_label_maps(options) and len(wanted) == 1:
         options["category"] = wanted.pop()
     if image_ids:
@@ -103,7 +105,10 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
         only = np.isin(categories.ids, categories.require(wanted, os.fspath(gt)))
     models = [Shown(result, letter, only) for result, letter in zip(results, "AB", strict=False)]
     count = images if images is not None else len(truth) if image_ids else _IMAGES
-    gallery = ranked_images(models, comparison, count, also_perfect=bool(image_ids))
+    headline = headline_comparison(models[0], comparison)
+    ranked = ranked_images(models[0], (headline or models[0].errors).by_image)
+    key = "delta" if comparison else "cost"
+    gallery = [image for image in list(ranked)[:count] if ranked[image][key] or image_ids]
     witness = max(models, key=lambda model: model.result.pq)
     examples = Examples(
         truth if photographs else replace(truth, image_folders=()),
@@ -113,30 +118,34 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
         models.index(witness),
     )
     rows = len(models[0].rows) + sum(map(len, results[0].slices.values()))
-    room = _PAGE_BYTES - _ROW_BYTES * len(models) * rows
+    names = image_names(truth.take(examples.scored.tolist()))
+    suspects = suspect_listing(witness.errors, names, _LIST_BYTES)
+    listed = image_listing(ranked, names, _LIST_BYTES)
+    room = PAGE_BYTES - ROW_BYTES * len(models) * rows - len(suspects.data) - len(listed.data)
     exhibits = examples.exhibits(
-        list(gallery), room, is_fixed=images is not None, workers=keywords.get("workers")
+        gallery, room, is_fixed=images is not None, workers=keywords.get("workers")
     )
     page = render(
         "report.html",
         title=title,
         font=family,
         truth_name=truth.path.name,
-        names=_names([Path(source) for source, _ in sources]),
+        names=distinct_names([Path(source) for source, _ in sources]),
         only_images=image_ids and counted(results[0].images, "image"),
         witness=witness,
+        suspects=suspects,
+        images=listed,
+        image_names=names,
+        pictured_images={row: (number, []) for row, number in enumerate(exhibits.whole.values())},
         exhibits=exhibits,
         index=packed(exhibits.listed),
         pictures=exhibits.pictures,
-        gallery={image: gallery[image] for image in exhibits.whole},
+        headline=headline,
+        gallery={image: ranked[image] for image in exhibits.whole},
         **section_values(models, comparison),
     )
     write_text(output, page, overwrite=overwrite)
     return comparison or results[0]
-
-
-def _listed(given: Any) -> list[Any]:
-    return [] if given is None else [given] if np.ndim(given) == 0 else list(given)
 
 
 def _names_label_maps(options: dict[str, Any]) -> bool:
@@ -144,14 +153,3 @@ def _names_label_maps(options: dict[str, Any]) -> bool:
     has_classes = any(options.get(key) is not None for key in ("class_dir", "divisor"))
     takes_category = any("category" in kind.options for kind in Reading.parse(options).formats)
     return takes_category and not has_classes and not options.get("pred_class_dir")
-
-
-def _names(paths: list[Path]) -> list[str]:
-    """File names. Two that are alike get the nearest folder that differs, and never the path."""
-    if len(paths) == 1 or paths[0].name != paths[1].name:
-        return [path.name for path in paths]
-    folders = zip(*(reversed(Path(os.path.abspath(path)).parts) for path in paths), strict=False)
-    differing = next((pair for pair in folders if pair[0] != pair[1]), None)
-    return (
-        [f"{folder}/{paths[0].name}" for folder in differing] if differing else [paths[0].name] * 2
-    )

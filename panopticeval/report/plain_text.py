@@ -16,6 +16,11 @@ def percent(value: float | None) -> str:
     return "-" if value is None or math.isnan(value) else f"{100 * value:.1f}"
 
 
+def agreement(value: float) -> str:
+    """Never rounded up to 100, which says that no outline and no category differs."""
+    return percent(0.999 if 0.999 < value < 1 else value)
+
+
 def signed(value: float | None) -> str:
     """A difference in points, with one more digit than a score since it is often small."""
     return "-" if value is None or math.isnan(value) else f"{100 * value:+.2f}"
@@ -29,6 +34,11 @@ def cost(value: float) -> str:
     """In points, to two significant digits at least: an image of thousands costs very little."""
     zeros = -math.floor(math.log10(abs(100 * value))) if value else 0
     return f"{100 * value:.{min(max(2, zeros + 1), 6)}f}"
+
+
+def effect(value: float) -> str:
+    """As `cost`, with its sign."""
+    return "+" * (value > 0) + cost(value or 0.0)
 
 
 def p_value(value: float | None) -> str:

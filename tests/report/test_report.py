@@ -13,7 +13,19 @@ from panopticeval.report import examples
 from panopticeval.report.colours import CAUSE_COLOURS, NEUTRAL
 from panopticeval.report.page import write_report
 from tests.report.pages import MARKUP, bands, colours_along, faulty, index_of, pictures_of
-from tests.support import CASES, CAT, DEMO, DOG, SKY, edit_json, run, seg, write_json, write_pair
+from tests.support import (
+    CASES,
+    CAT,
+    DEMO,
+    DOG,
+    SKY,
+    edit_json,
+    read_images,
+    run,
+    seg,
+    write_json,
+    write_pair,
+)
 
 GT, A, B = DEMO / "data.yaml", DEMO / "pred.json", DEMO / "pred_b.json"
 EXPECTED = json.loads((CASES / "expected.json").read_text())
@@ -67,6 +79,21 @@ def test_a_report_on_a_category_explains_that_categorys_pq(tmp_path):
     )
 
 
+def test_the_verdict_and_the_images_of_a_comparison_are_about_the_chosen_category(tmp_path):
+    rows = pe.compare(GT, A, B).by_category.records()
+    row = next(row for row in rows if row["p"] > 0.05)
+    write_report(GT, A, B, category=row["category"], images=1, output=tmp_path / "p.html")
+    page = (tmp_path / "p.html").read_text("utf-8")
+    assert f"The difference in PQ for {row['category']} is not significant" in page
+    assert f"to {100 * row['high']:+.2f}, p = {row['p']:.3f}." in page
+    image = int(re.search(r"<h3>Image (\d+)", page)[1])
+    mixed = read_images(A) | {image: read_images(B)[image]}
+    exchanged = pe.score(DEMO / "gt.json", write_json(tmp_path / "mixed.json", mixed))
+    moved = 100 * (exchanged.per_class[row["category"]].pq - row["a"])
+    said = re.search(r"A's PQ moves by (\S+)\. ", page)[1]
+    assert float(said.replace("\u2212", "-")) == pytest.approx(moved, abs=0.006)
+
+
 def test_a_report_on_images_scores_and_shows_just_those(tmp_path):
     done = run("report", GT, A, "--image", 3, "--image", "14.jpg", "-o", tmp_path / "p.html")
     assert (done.exit_code, done.stderr) == (0, "")
@@ -105,6 +132,19 @@ def test_thousands_of_categories_with_noisy_photographs_fit(tmp_path):
     write_report(gt, pred, gt, image_dir=tmp_path, output=tmp_path / "p.html")
     assert (tmp_path / "p.html").stat().st_size < 10_000_000
     assert len(pictured(index_of(tmp_path / "p.html"), "category")) == 1200
+
+
+def test_images_are_pictured_once_where_smaller_crops_would_not_help(tmp_path, monkeypatch):
+    monkeypatch.setattr("panopticeval.report.page.PAGE_BYTES", 0)
+    passes, original = [], examples.map_batches
+
+    def counted(*arguments, **keywords):
+        passes.append(arguments)
+        return original(*arguments, **keywords)
+
+    monkeypatch.setattr(examples, "map_batches", counted)
+    write_report(*faulty(tmp_path), output=tmp_path / "page.html")
+    assert len(passes) == 1
 
 
 def test_each_fault_has_the_colour_of_its_cause(tmp_path):

@@ -3,7 +3,16 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
+
+# pip checks this too, but not for a clone that is put on the path, or a copied folder.
+if sys.version_info < (3, 10):  # noqa: UP036
+    raise ImportError(
+        f"panopticeval needs Python 3.10 or later, but this is {sys.version.split()[0]}. Install "
+        "it apart, with `uv tool install` or `pipx install`, and call the command: see "
+        "docs/installing.md."
+    )
 
 from panopticeval import display as _display
 from panopticeval.version import __version__ as __version__

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from panopticeval.checks.findings import PanopticEvalError, describe, word_error, worded
 from panopticeval.checks.remedies import ANY_COMMAND, PythonWording, Wording
+from panopticeval.core.eager import call_eagerly
 
 if TYPE_CHECKING:
     from panopticeval.typedefs import StrPath
@@ -71,6 +72,9 @@ def public(function: Function) -> Function:
 
     @functools.wraps(function)
     def entry_point(*arguments: Any, **keywords: Any) -> Any:
+        return call_eagerly(enter, arguments, keywords)
+
+    def enter(*arguments: Any, **keywords: Any) -> Any:
         if keywords and not keywords.keys() <= _keywords(function).keys():
             raise _unknown_keyword(function, keywords)
         outer = _current.get()

@@ -361,7 +361,7 @@ def test_every_option_in_the_source_is_a_keyword_and_a_flag_that_takes_its_value
     functions = [getattr(pe, name) for name in pe.__all__]
     functions += [getattr(adapters, name) for name in adapters.__all__]
     keywords = {keyword for function in functions for keyword in keywords_of(function)}
-    keywords.add("batch_size")  # of Checkpoint, whose module needs transformers
+    keywords |= {"batch_size", "dtype", "size"}  # of Checkpoint, whose module needs transformers
     commands = [flags_of(name) for name in cli.list_commands(click.Context(cli))]
     options = list(options_in_source())
     assert len(options) > 50

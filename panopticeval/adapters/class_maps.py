@@ -5,7 +5,7 @@ A segment's id depends only on its class and instance, so tracks keep their ids 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from panopticeval.formats.label_values import ClassRules, divide, read_classes
 from panopticeval.formats.panoptic import Panoptic, check_shape, one_image, runs_of
 from panopticeval.formats.reading import InstanceZero
 from panopticeval.io.arrays import as_integers
+from panopticeval.io.tensors import Scan, can_scan, to_runs
 from panopticeval.schema.categories import Categories, check_known
 from panopticeval.typedefs import Array
 
@@ -71,10 +72,13 @@ def from_divisor(
 
 
 @public
-def from_mmdet(sem_seg: Any, categories: Any, *, ignore_index: int | None = None) -> Panoptic:
+def from_mmdet(
+    sem_seg: Any, categories: Any, *, ignore_index: int | None = None, join_stuff: bool = True
+) -> Panoptic:
     """mmdet's `pred_panoptic_seg.sem_seg`: (1, H, W) of instance × 1000 + class.
 
     Class `i` is the `i`th of `categories`, which must be in the model's order, things first.
+    Without `join_stuff`, each value of a stuff class is a segment, as in mmdet's metric.
     """
     flags = Categories.of(categories).thing_flags()
     if list(flags.values()) != sorted(flags.values(), reverse=True):
@@ -86,7 +90,7 @@ def from_mmdet(sem_seg: Any, categories: Any, *, ignore_index: int | None = None
     return by_class(
         instances._replace(ids=classes),
         instances.ids,
-        dict(enumerate(flags.values())),
+        {label: is_thing or not join_stuff for label, is_thing in enumerate(flags.values())},
         [len(flags), *_all(ignore_index)],
         category_ids=dict(enumerate(flags)),
     )
@@ -94,13 +98,23 @@ def from_mmdet(sem_seg: Any, categories: Any, *, ignore_index: int | None = None
 
 def pair_runs(pairs: Any) -> tuple[Runs, Array]:
     """Runs of classes, and each one's instance."""
-    array = as_integers(pairs, "A (category, instance) array")
-    if array.ndim < 2 or array.shape[-1] != 2:
-        raise PanopticEvalError(
-            f"A (category, instance) array has spatial axes and then one of 2, not {array.shape}."
-        )
-    check_shape(array.shape[:-1])
-    return runs_from_pairs(array)
+    return pair_runs_of_each([pairs])[0]
+
+
+def pair_runs_of_each(images: Sequence[Any]) -> list[tuple[Runs, Array]]:
+    """An accelerator is waited for once for them all."""
+    what = "A (category, instance) array"
+    on_device = bool(images) and all(map(can_scan, images))
+    if not on_device:
+        images = [as_integers(pairs, what) for pairs in images]
+    for pairs in images:
+        shape = tuple(pairs.shape)
+        if len(shape) < 2 or shape[-1] != 2:
+            raise PanopticEvalError(f"{what} has spatial axes and then one of 2, not {shape}.")
+        check_shape(shape[:-1])
+    if on_device:
+        return to_runs([Scan.of(pairs, pairs=True) for pairs in images], what)[0]
+    return list(map(runs_from_pairs, images))
 
 
 def divided(label_map: Any, divisor: int, axes: int = 2) -> tuple[Runs, Array]:

@@ -64,7 +64,7 @@ def from_label_map(
     maps = as_integers(classes, "classes"), as_integers(label_map, "A label map")
     if maps[0].shape != maps[1].shape:
         raise PanopticEvalError(f"classes has shape {maps[0].shape}, not {maps[1].shape}.")
-    labels, instances = pair_runs(np.stack(maps, -1, dtype=np.int64))
+    labels, instances = pair_runs(np.stack([one.astype(np.int64, copy=False) for one in maps], -1))
     isthing, background = known.thing_flags(), _background(known, zero)
     unclassed = [] if void is None else [void]
     if 0 in isthing and 0 not in _backgrounds(known):

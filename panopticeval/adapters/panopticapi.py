@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import logging
 import math
@@ -11,15 +12,17 @@ import time
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from panopticeval.calls import public
-from panopticeval.checks.findings import describe
+from panopticeval.checks import rules
+from panopticeval.checks.findings import Finding, describe
 from panopticeval.data.opening import open_predictions, open_truth
 from panopticeval.data.run import Run
+from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.reading import Reading
 from panopticeval.io.arrays import MAX_RGB_ID, ids_to_rgb, rgb_to_ids
 from panopticeval.io.outputs import write_text
@@ -101,9 +104,18 @@ def pq_compute(
     run = Run()
     truth = open_truth(gt_json_file, reading, run, with_predictions=True)
     pairing = open_predictions(pred_json_file, truth, reading, run)
+    # Ranks that gather their predictions list the images that the sampler repeated. As in
+    # panopticapi, the last one is paired.
+    repeats = list(filter(_is_repeated_prediction, run.findings))
+    run.findings[:] = itertools.filterfalse(_is_repeated_prediction, run.findings)
+    from_zero = _numbers_from_zero(pairing.pred)
     result = score_pairing([pairing], Options(protocol="panopticapi"), run)
-    if result.notices:
-        log.warning("Notices:\n%s", describe(result.notices))
+    notices = [replace(found, remedy="The last one is scored.") for found in repeats]
+    for notice in result.notices:
+        if not (from_zero and notice.code == rules.PREDICTION_LISTS_ZERO.code):
+            notices.append(notice)
+    if notices:
+        log.warning("Notices:\n%s", describe(notices))
     # Callers pair these rows with class names by position, so they follow the JSON's order.
     rows = (result.per_class[category["id"]] for category in truth.categories.records)
     results: dict[str, Any] = {
@@ -185,6 +197,19 @@ def get_traceback(f: Callable[..., Any]) -> Callable[..., Any]:
             raise
 
     return reporting
+
+
+def _is_repeated_prediction(finding: Finding) -> bool:
+    return (finding.code, finding.side) == (rules.REPEATED_IMAGE.code, "pred")
+
+
+def _numbers_from_zero(pred: Dataset) -> bool:
+    """Every image with segments has a segment 0, as in DETR, so that is no slip."""
+    segments = pred.masks.segments
+    if segments is None:
+        return False
+    zeros = np.count_nonzero(segments.rows["id"] == 0)
+    return bool(zeros == np.count_nonzero(np.diff(segments.offsets)))
 
 
 def _zero_if_unseen(*scores: float) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""Mask classification, as in Mask2Former: from a batch's logits to one Panoptic for each image."""
+"""Mask classification: from a batch's logits to one Panoptic for each image."""
 
 from __future__ import annotations
 
@@ -7,23 +7,52 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from panopticeval.adapters.query_rules import (
+    Crop,
+    Queries,
+    QueryRule,
+    RuleName,
+    Size,
+    classify,
+    contenders,
+    share_by_logit,
+    share_by_score,
+)
 from panopticeval.calls import public
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.core.counting import measure
-from panopticeval.core.runs import runs_from_array
-from panopticeval.formats.panoptic import Panoptic, check_shape
+from panopticeval.core.runs import Runs
+from panopticeval.formats.panoptic import Panoptic, check_shape, runs_of
 from panopticeval.io.arrays import as_array, as_integers
+from panopticeval.io.tensors import Scan, is_on_accelerator, to_device, to_runs
 from panopticeval.schema.categories import Categories, check_known
 from panopticeval.scoring.model_labels import fits_by_index, labels_by_index
 from panopticeval.typedefs import Array
 
-Size = tuple[int, int]
+# How many queries an image keeps is known only after a wait. Few images keep more than this.
+_LIKELY_KEPT = 32
 
 
-class _Crop(NamedTuple):
-    padded: Size  # of the model's input
-    image: Size  # of its top left part
+class _Logits(NamedTuple):
+    """One image, on the device."""
+
+    queries: Queries
+    masks: Any
+    size: Size
+    crop: Crop | None
+
+
+class _Outcome(NamedTuple):
+    """One image, on the host. All but `owners` and the last two have a row for each contender."""
+
+    owners: Runs  # as `Shares` has them
+    is_kept: Array
+    scores: Array
+    classes: Array
+    areas: Array
+    kept_count: Array  # of all its queries
+    has_nan: Array  # in its class logits, and in its mask logits
 
 
 @public
@@ -34,18 +63,21 @@ def from_queries(
     categories: Any,
     pixel_mask: Any = None,
     labels: Mapping[int, int | None] | None = None,
-    threshold: float = 0.8,
-    overlap: float = 0.8,
+    threshold: float | None = None,
+    overlap: float | None = None,
+    *,
+    rule: RuleName = "mask2former",
 ) -> list[Panoptic]:
-    """A Panoptic for each image of a batch, by Mask2Former's rules, on the tensors' device.
+    """A Panoptic for each image of a batch, by one family's `rule`, on the tensors' device.
 
-    `class_logits` are (B, Q, C + 1), where the last class means nothing, and `mask_logits` are
-    (B, Q, h, w). `sizes` holds each image's original height and width. If the input was padded,
-    pass its `pixel_mask`: (B, H, W), with 1 on the image. Class `i` is the `i`th of `categories`,
-    unless `labels` gives each class a category id, or None for void.
+    `rule` is "mask2former" (also EoMT's), "maskformer", "detr", or "maskdino" for a sigmoid head.
+    `class_logits` are (B, Q, C + 1), where the last class means nothing, or (B, Q, C) for a
+    sigmoid head. `mask_logits` are (B, Q, h, w). `sizes` holds each image's original height and
+    width. If the input was padded, pass its `pixel_mask`: (B, H, W), with 1 on the image. Class
+    `i` is the `i`th of `categories`, unless `labels` gives each a category id, or None for void.
 
-    A query needs a score above `threshold`, and must win `overlap` times its mask's area. The
-    segments of a stuff category are joined, and keep their best score.
+    A query needs a score above `threshold`, and must win `overlap` times its mask's area; both
+    default to the rule's. The segments of a stuff category are joined, and keep their best score.
     """
     import torch
 
@@ -53,91 +85,108 @@ def from_queries(
         values.detach() if torch.is_tensor(values) else torch.tensor(as_array(values))
         for values in (class_logits, mask_logits)
     )
-    if classes.dim() != 3 or masks.dim() != 4 or classes.shape[:2] != masks.shape[:2]:
+    is_shaped = classes.dim() == 3 and masks.dim() == 4 and classes.shape[:2] == masks.shape[:2]
+    if not is_shaped or 0 in (*classes.shape[1:], *masks.shape[1:]):
         raise PanopticEvalError(
             "from_queries takes class logits (B, Q, C + 1), then mask logits (B, Q, h, w), not "
             f"{tuple(classes.shape)} and {tuple(masks.shape)}."
         )
-    for name, value in (("threshold", threshold), ("overlap", overlap)):
-        if not 0 <= value <= 1:
-            raise PanopticEvalError(f"{name} lies between 0 and 1, not at {value}.")
-    isthing, nothing = Categories.of(categories).thing_flags(), classes.shape[-1] - 1
-    labels = _labels(nothing, categories, labels)
+    chosen = QueryRule.named(rule, threshold, overlap)
+    isthing, columns = Categories.of(categories).thing_flags(), classes.shape[-1]
+    labels = _labels(chosen, columns, categories, labels)
     shapes, crops = _sizes(sizes, len(masks)), _crops(pixel_mask, len(masks))
-    all_scores, all_winners = map(as_array, classes.float().softmax(-1).max(-1))
-    if np.isnan(all_scores).any():
-        raise PanopticEvalError("The class logits hold NaN or infinity.")
-    panoptics = []
-    for at, (scores, winners) in enumerate(zip(all_scores, all_winners, strict=True)):
-        kept = np.flatnonzero((winners != nothing) & (scores > threshold))
-        bidders = dict(zip(kept.tolist(), scores[kept].tolist(), strict=True))
-        owners, areas = _compete(masks[at], bidders, shapes[at], crops[at])
-        runs = runs_from_array(owners)
-        found, pixels = measure(runs), np.zeros(2 * len(kept) + 1, np.int64)
-        pixels[found.ids] = found.areas
-        outside, inside = pixels[:-1].reshape(-1, 2).T
-        survives = (inside > 0) & ((inside + outside) / np.maximum(areas, 1) >= overlap)
-        queries = {
-            2 * place + 1: (int(winners[kept[place]]), float(scores[kept[place]]))
-            for place in np.flatnonzero(survives).tolist()
-        }
-        new_ids, entries = _segments(queries, labels, isthing)
-        panoptics.append(Panoptic.from_runs(runs.remap(new_ids, 0), entries))
-    return panoptics
+    stuff = {category for category, is_thing in isthing.items() if not is_thing}
+    is_stuff = np.array([labels.get(label) in stuff for label in range(columns)])
+    queries = map(Queries, *classify(chosen, classes.to(masks.device)))
+    images = list(map(_Logits, queries, masks, shapes, crops))
+    if is_on_accelerator(masks):
+        places = [_LIKELY_KEPT] * len(images)
+    else:
+        places = [max(1, int(image.queries.is_kept.sum())) for image in images]
+    outcomes = _outcomes(chosen, images, places, is_stuff)
+    crowded = [at for at, outcome in enumerate(outcomes) if outcome.kept_count > places[at]]
+    places = [int(outcomes[at].kept_count) for at in crowded]
+    again = _outcomes(chosen, [images[at] for at in crowded], places, is_stuff)
+    for at, outcome in zip(crowded, again, strict=True):
+        outcomes[at] = outcome
+    return [_panoptic(chosen, outcome, labels, isthing) for outcome in outcomes]
 
 
 def _labels(
-    nothing: int, categories: Any, given: Mapping[int, int | None] | None
+    rule: QueryRule, columns: int, categories: Any, given: Mapping[int, int | None] | None
 ) -> Mapping[int, int | None]:
-    """Each class's category, where the column `nothing` follows the classes."""
+    """Each class's category. The last column must be what the rule takes it for."""
+    last = columns - 1
     if given is not None:
-        last_is_category = given.get(nothing) is not None
+        last_is_category = given.get(last) is not None
     else:
-        fits_without_last = fits_by_index(nothing, categories)
-        last_is_category = not fits_without_last and fits_by_index(nothing + 1, categories)
-    if last_is_category:
+        fits_without_last = fits_by_index(last, categories)
+        last_is_category = not fits_without_last and fits_by_index(columns, categories)
+    if rule.has_no_object and last_is_category:
         raise PanopticEvalError(
-            f"The class logits have {nothing + 1} columns, and the last stands for a category, so "
-            "they lack the no-object column that Mask2Former's rules need. For a sigmoid head, "
-            "such as MaskDINO's, pass the model's own panoptic output to from_detectron2, or its "
-            "masks to from_masks.",
+            f"The class logits have {columns} columns, and the last stands for a category, so "
+            f"they lack the no-object column that the rule {rule.name} needs.",
+            Phrase("For a sigmoid head, pass ", Option("rule", "maskdino"), "."),
             Phrase(
                 "If the last column does mean no object, give only the others a category, with ",
                 Option("labels"),
                 ".",
             ),
         )
-    return labels_by_index(nothing, categories) if given is None else given
+    return labels_by_index(columns - rule.has_no_object, categories) if given is None else given
 
 
-def _compete(
-    logits: Any, scores: Mapping[int, float], size: Size, crop: _Crop | None
-) -> tuple[Array, Array]:
-    """For each pixel, 2 × the place in `scores` of the query that wins it, + 1 if it lies in that
-    query's mask; and the area of each mask. Only these two are read from the device."""
+def _outcomes(
+    rule: QueryRule, images: list[_Logits], places: list[int], is_stuff: Array
+) -> list[_Outcome]:
+    """Let so many queries of each image compete. An accelerator is waited for once, at the end."""
     import torch
 
-    def resized(values: Any, shape: Size) -> Any:
-        return torch.nn.functional.interpolate(values[None, None], shape, mode="bilinear")[0, 0]
+    if not images:
+        return []
+    maps, tables = [], []
+    for image, count in zip(images, places, strict=True):
+        queries, logits = contenders(image.queries, image.masks, count)
+        if rule.name == "detr":
+            flags = to_device(is_stuff, logits.device)
+            shares = share_by_logit(queries, logits, image.size, image.crop, flags)
+        else:
+            shares = share_by_score(rule, queries, logits, image.size, image.crop)
+        has_nan = torch.stack([image.queries.scores.isnan().any(), shares.has_nan])
+        maps.append(shares.owners)
+        tables.append([*queries, shares.areas, image.queries.is_kept.sum(), has_nan])
+    if is_on_accelerator(maps[0]):
+        found, tables = to_runs(list(map(Scan.of, maps)), "An id map", tables)
+        owners = [runs for runs, _ in found]
+    else:
+        owners = list(map(runs_of, maps))
+    return [
+        _Outcome(runs, *(column.numpy() for column in table))
+        for runs, table in zip(owners, tables, strict=True)
+    ]
 
-    best = torch.full(size, -1.0, dtype=torch.float32, device=logits.device)
-    owners = torch.zeros_like(best, dtype=torch.int32)
-    areas = torch.zeros(len(scores), dtype=torch.int64, device=logits.device)
-    # One query at a time, so that memory does not grow with their number.
-    for place, (query, score) in enumerate(scores.items()):
-        mask = logits[query].float()
-        if crop is not None:
-            mask = resized(mask, crop.padded)[: crop.image[0], : crop.image[1]]
-        chances = resized(mask, size).sigmoid()
-        inside = chances >= 0.5
-        areas[place] = inside.count_nonzero()
-        bid = chances.mul_(score)
-        owners = torch.where(bid > best, inside.int() + 2 * place, owners)
-        best = torch.maximum(best, bid)
-    counts = as_array(areas.masked_fill(best.isnan().any(), -1))
-    if (counts < 0).any():
-        raise PanopticEvalError("The mask logits hold NaN or infinity.")
-    return as_array(owners), counts
+
+def _panoptic(
+    rule: QueryRule,
+    outcome: _Outcome,
+    labels: Mapping[int, int | None],
+    isthing: Mapping[int, bool],
+) -> Panoptic:
+    for name, has_nan in zip(("class", "mask"), outcome.has_nan, strict=True):
+        if has_nan:
+            raise PanopticEvalError(f"The {name} logits hold NaN or infinity.")
+    found, pixels = measure(outcome.owners), np.zeros(2 * len(outcome.areas), np.int64)
+    pixels[found.ids] = found.areas
+    outside, inside = pixels.reshape(-1, 2).T
+    survives = outcome.is_kept & (inside > 0) & (outcome.areas > 0)
+    if rule.overlap is not None:
+        survives &= (inside + outside) / np.maximum(outcome.areas, 1) >= rule.overlap
+    queries = {
+        2 * place + 1: (int(outcome.classes[place]), float(outcome.scores[place]))
+        for place in np.flatnonzero(survives).tolist()
+    }
+    new_ids, entries = _segments(queries, labels, isthing)
+    return Panoptic.from_runs(outcome.owners.remap(new_ids, 0), entries)
 
 
 def _segments(
@@ -178,7 +227,7 @@ def _sizes(sizes: Any, count: int) -> list[Size]:
     return shapes
 
 
-def _crops(pixel_mask: Any, count: int) -> list[_Crop | None]:
+def _crops(pixel_mask: Any, count: int) -> list[Crop | None]:
     import torch
 
     if pixel_mask is None:
@@ -194,4 +243,4 @@ def _crops(pixel_mask: Any, count: int) -> list[_Crop | None]:
             "pixel_mask must be 1 on the image, at the top left, and 0 on the padding. If yours "
             "marks the padding, as in the original DETR, invert it."
         )
-    return [_Crop(tuple(mask.shape[1:]), tuple(extent)) for extent in extents.tolist()]
+    return [Crop(tuple(mask.shape[1:]), tuple(extent)) for extent in extents.tolist()]

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
+
 from panopticeval.adapters.class_maps import by_class, divided
 from panopticeval.calls import public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, refuse
 from panopticeval.core.counting import measure
 from panopticeval.formats.panoptic import Panoptic, one_image, runs_of
-from panopticeval.io.arrays import as_integers
+from panopticeval.io.arrays import as_array, as_integers
 from panopticeval.schema.categories import Categories, check_known
 from panopticeval.scoring.model_labels import labels_by_name
+from panopticeval.typedefs import Array
 
 _COLLISION = (
     "id {} was given to different objects, whose pixels cannot be told apart again. With "
@@ -34,8 +37,9 @@ def from_transformers(
 ) -> Panoptic:
     """One image of `post_process_panoptic_segmentation`: Mask2Former, OneFormer, DETR or EoMT.
 
-    It also reads `post_process_instance_segmentation`. Except for EoMT, transformers does not
-    crop padding, so for a padded batch use `from_queries`.
+    It also reads `post_process_instance_segmentation`; of its binary maps, the one with the higher
+    score lies on top. Except for EoMT, transformers does not crop padding, so for a padded batch
+    use `from_queries`.
 
     `labels` gives each `label_id` its category id, or None for void; by default they are the
     same. The segments of each category in `fuse` are joined.
@@ -51,6 +55,9 @@ def from_transformers(
             "from_transformers takes one image's dict from post_process_panoptic_segmentation: "
             "segmentation, and segments_info whose entries have id and label_id."
         ) from None
+    if _is_binary_maps(pixels, ids):
+        pixels, visible = _painted(pixels, listed)
+        listed, ids, classes = ([own[at] for at in visible] for own in (listed, ids, classes))
     runs = one_image(runs_of(pixels), 2)
     _check_collisions(listed, ids, classes)
     if labels is not None:
@@ -83,10 +90,11 @@ def match_labels(id2label: Mapping[int, str], categories: Any) -> dict[int, int]
 
 
 @public
-def from_detectron2(panoptic_seg: Any, metadata: Any) -> Panoptic:
+def from_detectron2(panoptic_seg: Any, metadata: Any, *, join_stuff: bool = True) -> Panoptic:
     """An output's `panoptic_seg`, with or without its segment list, in the dataset's raw ids.
 
-    `metadata` is the dataset's entry in `MetadataCatalog`.
+    `metadata` is the dataset's entry in `MetadataCatalog`. Without a list, a stuff class is one
+    segment; or, without `join_stuff`, each of its values is, as in detectron2's evaluator.
     """
     if not isinstance(panoptic_seg, (tuple, list)) or len(panoptic_seg) != 2:
         raise PanopticEvalError("from_detectron2 takes output['panoptic_seg'], which is a pair.")
@@ -102,7 +110,7 @@ def from_detectron2(panoptic_seg: Any, metadata: Any) -> Panoptic:
             raise PanopticEvalError(f"Without a segment list, label_divisor is needed. {advice}")
         classes, instances = divided(pixels, metadata.label_divisor)
         check_known(measure(classes).ids.tolist(), {-1, *raw_ids}, advice)
-        isthing = {label: label in things for label in raw_ids}
+        isthing = {label: label in things or not join_stuff for label in raw_ids}
         return by_class(classes, instances, isthing, -1, category_ids=raw_ids)
 
     def with_raw_id(entry: Any) -> Any:
@@ -114,6 +122,28 @@ def from_detectron2(panoptic_seg: Any, metadata: Any) -> Panoptic:
         return {**entry, "category_id": raw_ids[label]}
 
     return Panoptic(pixels, map(with_raw_id, listed))
+
+
+def _is_binary_maps(pixels: Any, ids: list[int]) -> bool:
+    """A plane for each entry, numbered from 0. An id map with only the id 0 holds no 1."""
+    if getattr(pixels, "ndim", None) != 3 or ids != list(range(len(pixels))):
+        return False
+    return len(ids) > 1 or bool((pixels == 1).any())
+
+
+def _painted(planes: Any, listed: list[Any]) -> tuple[Array, list[int]]:
+    """The id map, with -1 for void, and the planes that show in it."""
+    stack = as_array(planes)
+    if not ((stack == 0) | (stack == 1)).all() or not all("score" in entry for entry in listed):
+        raise PanopticEvalError(
+            "A segmentation with three axes must be the binary maps of one image, each with a "
+            "score. Read a batch image by image."
+        )
+    ids = np.full(stack.shape[1:], -1, np.int32)
+    # From the bottom up. Of equal scores the earlier lies on top, as in `from_masks`.
+    for at in sorted(range(len(stack)), key=lambda at: (float(listed[at]["score"]), -at)):
+        ids[stack[at] == 1] = at
+    return ids, [at for at in measure(runs_of(ids)).ids.tolist() if at >= 0]
 
 
 def _check_collisions(listed: list[Any], ids: list[int], classes: list[int]) -> None:

@@ -1,27 +1,38 @@
-"""A stand-in for torchmetrics' PanopticQuality that gives the official number."""
+"""A stand-in for torchmetrics' PanopticQuality, and the exact metric as a torchmetrics one."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Collection
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torchmetrics import Metric
 from typing_extensions import TypedDict, Unpack
 
-from panopticeval.adapters.class_maps import by_class, pair_runs
+from panopticeval.adapters.class_maps import by_class, pair_runs_of_each
+from panopticeval.adapters.torchmetrics_exact import ExactPanopticQuality as ExactPanopticQuality
 from panopticeval.calls import public
 from panopticeval.checks.findings import PanopticEvalError, Protocol
-from panopticeval.core.counting import measure
+from panopticeval.core.counting import VOID, measure
+from panopticeval.core.eager import eager
+from panopticeval.core.matching import Matches
+from panopticeval.core.runs import Runs
+from panopticeval.core.tables import Ragged, totals
 from panopticeval.formats.panoptic import Panoptic
-from panopticeval.io.arrays import as_array, as_integers
+from panopticeval.io.arrays import as_array
+from panopticeval.io.tensors import to_device
+from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.metrics.pq import Tally, mean, tally
 from panopticeval.schema.categories import Categories, check_known, positions
 from panopticeval.schema.options import Options
 from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.scoring.streaming.recorder import Recorder
 from panopticeval.typedefs import Array
+
+log = logging.getLogger("panopticeval")
 
 # A matched IoU lies above 1/2, so it is a whole number of 2**-53. Summed as two integer halves
 # it stays exact, and no division into batches or ranks changes the last digit.
@@ -42,9 +53,12 @@ class TorchmetricsKeywords(TypedDict, total=False):
 
 
 class PanopticQuality(Metric):
-    """PQ of (B, *spatial, 2) tensors of (category, instance), with the arguments and return
-    shapes of `torchmetrics.detection.PanopticQuality`. Unlike there, truth that is predicted void
-    counts against the prediction."""
+    """PQ of (B, *spatial, 2) tensors of (category, instance), with the arguments, the return
+    shapes and the number of `torchmetrics.detection.PanopticQuality`.
+
+    That number forgives truth that is predicted void. With `protocol="default"` such truth counts
+    against the prediction, as it does in the official evaluator.
+    """
 
     is_differentiable = False
     higher_is_better = True
@@ -61,7 +75,7 @@ class PanopticQuality(Metric):
         return_sq_and_rq: bool = False,
         return_per_class: bool = False,
         *,
-        protocol: Protocol = "default",
+        protocol: Protocol | Literal["torchmetrics"] | None = None,
         **kwargs: Unpack[TorchmetricsKeywords],
     ) -> None:
         super().__init__(**kwargs)
@@ -82,7 +96,9 @@ class PanopticQuality(Metric):
             raise PanopticEvalError(
                 f"For the rules of {protocol}, use panopticeval.PanopticQuality."
             )
-        self._recorder = Recorder(categories, Options.parse(protocol=protocol))
+        self._forgives_void, self._warns = protocol in (None, "torchmetrics"), protocol is None
+        options = Options.parse(protocol="default" if self._forgives_void else protocol)
+        self._recorder = Recorder(categories, options)
         self.void_color = (1 + max(0, *ids), 0)
         # torchmetrics' four states. Code that does its own matching, like EoMT, adds to them.
         self.add_state("iou_sum", torch.zeros(len(ids), dtype=torch.float64), "sum")
@@ -93,7 +109,10 @@ class PanopticQuality(Metric):
         self._digest = categories.digest
         self._halves = f"iou_halves_{self._digest}"
         self.add_state(self._halves, torch.zeros(2, len(ids), dtype=torch.int64), "sum")
+        if self._forgives_void:  # and this one, the protocols
+            self.add_state("forgives_void", torch.zeros(1, dtype=torch.int32), "sum")
 
+    @eager
     def update(self, preds: torch.Tensor, target: torch.Tensor) -> None:
         if not isinstance(preds, torch.Tensor) or not isinstance(target, torch.Tensor):
             raise TypeError(f"update takes two tensors, not {type(preds)} and {type(target)}.")
@@ -103,23 +122,26 @@ class PanopticQuality(Metric):
                 f"{tuple(preds.shape)} and {tuple(target.shape)}."
             )
         lenient = self.allow_unknown_preds_category
-        images = as_integers(preds, "preds"), as_integers(target, "target")
+        images = pair_runs_of_each([*preds, *target])
         records = [
-            self._recorder.record(self._read(gt, True), self._read(pred, lenient), None)
-            for pred, gt in zip(*images, strict=True)
+            self._recorder.record(self._read(*gt, True), self._read(*pred, lenient), None)
+            for pred, gt in zip(images[: len(preds)], images[len(preds) :], strict=True)
         ]
         evaluation = self._recorder.evaluation(records, range(len(records)), [])
-        overlaps, matches = evaluation.overlaps, evaluation.matches
+        overlaps, matches = evaluation.overlaps, self._matches(evaluation)
         counts = np.zeros((5, len(self._isthing)), np.int64)
         counts[:3] = tally(overlaps, matches, len(self._isthing))[:3]
         matched = overlaps.gt.rows["category"][overlaps.pairs.gt[matches.matched]]
         units = (matches.pair_iou[matches.matched] * _UNIT).astype(np.int64)
         for row, half in zip(counts[3:], np.divmod(units, _HALF), strict=True):
             np.add.at(row, matched, half)
-        for name, added in self._states(torch.from_numpy(counts)).items():
-            state = getattr(self, name)
-            setattr(self, name, state + added.to(state))
+        # Tensors made in inference mode would refuse the caller's later writes.
+        with torch.inference_mode(False):
+            for name, added in self._states(torch.from_numpy(counts)).items():
+                state = getattr(self, name)
+                setattr(self, name, state + to_device(added.numpy(), state.device).to(state))
 
+    @eager
     def compute(self) -> torch.Tensor:
         tp, fp, fn = (as_array(getattr(self, name)) for name in _COUNTS)
         iou_sum, exact = as_array(self.iou_sum), as_array(_joined(getattr(self, self._halves)))
@@ -137,6 +159,27 @@ class PanopticQuality(Metric):
 
     def plot(self, val: Any = None, ax: Any = None) -> Any:
         return self._plot(val, ax)
+
+    def _matches(self, evaluation: Evaluation) -> Matches:
+        """torchmetrics takes predicted void out of each truth, and misses none that it mostly
+        covers."""
+        truths, pairs = evaluation.overlaps.gt, evaluation.overlaps.pairs
+        is_void = pairs.pred == VOID
+        voided = totals(pairs.gt[is_void], pairs.pixels[is_void], len(truths.rows))
+        if not (self._forgives_void and voided.any()):
+            return evaluation.matches
+        if self._warns:
+            self._warns = False
+            log.warning(
+                "Labelled pixels are predicted as void, which torchmetrics forgives and the "
+                'official PQ does not. Pass protocol="default" for the official number, or '
+                'protocol="torchmetrics" to keep this one without a warning.'
+            )
+        rest = truths.rows.copy()
+        rest["area"] -= voided
+        overlaps = replace(evaluation.overlaps, gt=Ragged(rest, truths.offsets))
+        matches = replace(evaluation, overlaps=overlaps).matches
+        return matches._replace(missed=matches.missed & (voided <= rest["area"]))
 
     def _states(self, rows: torch.Tensor) -> dict[str, torch.Tensor]:
         """By name, from rows of TP, FP, FN and the halves of the IoU sum."""
@@ -158,8 +201,7 @@ class PanopticQuality(Metric):
             state_dict.update({prefix + name: own for name, own in self._states(rows).items()})
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
-    def _read(self, pairs: Array, unknown_is_void: bool) -> Panoptic:
-        classes, instances = pair_runs(pairs)
+    def _read(self, classes: Runs, instances: Array, unknown_is_void: bool) -> Panoptic:
         unknown = set(measure(classes).ids.tolist()) - self._isthing.keys()
         if not unknown_is_void:
             check_known(unknown, (), "To count it as void, set allow_unknown_preds_category.")

@@ -21,18 +21,30 @@ from panopticeval.cli.score import (
 @click.option("--data", required=True, metavar="FILE", help="A dataset, or a list of images.")
 @click.option("--device", metavar="NAME", help="Such as cuda:1.  [default: cuda, or else cpu]")
 @click.option(
+    "--dtype",
+    type=click.Choice(["float32", "bfloat16", "float16"]),
+    help="The type that the model computes in.  [default: the checkpoint's]",
+)
+@click.option(
+    "--size",
+    metavar="SIZE",
+    help="The input's shorter side (800), with a limit on the longer (800,1333), or its width "
+    "and height (2048x1024).  [default: the image processor's]",
+)
+@click.option(
+    "--rule",
+    type=click.Choice(["mask2former", "maskformer", "detr"]),
+    help="Whose post-processing makes the segments.  [default: the model's family's]",
+)
+@click.option(
     "--threshold",
     type=click.FloatRange(0, 1),
-    default=0.8,
-    show_default=True,
-    help="A segment's score must be above this.",
+    help="A segment's score must be above this.  [default: 0.8; for DETR 0.85]",
 )
 @click.option(
     "--mask-overlap",
     type=click.FloatRange(0, 1),
-    default=0.8,
-    show_default=True,
-    help="The share of its mask that a query must win.",
+    help="The share of its mask that a query must win.  [default: 0.8; DETR has none]",
 )
 @click.option(
     "--batch-size",
@@ -63,8 +75,11 @@ def command(
     model: str,
     data: str,
     device: str | None,
-    threshold: float,
-    mask_overlap: float,
+    dtype: str | None,
+    size: str | None,
+    rule: str | None,
+    threshold: float | None,
+    mask_overlap: float | None,
     batch_size: int,
     labels: str | None,
     partial_labels: bool,
@@ -77,7 +92,7 @@ def command(
 ) -> None:
     """Run a transformers checkpoint over a dataset and score it.
 
-    Takes Mask2Former, MaskFormer, DETR and EoMT, and makes segments by Mask2Former's rules.
+    Takes Mask2Former, MaskFormer, DETR and EoMT, and makes segments by each family's own rule.
     """
     from pathlib import Path
 
@@ -106,6 +121,9 @@ def command(
             device=device,
             labels=labels,
             partial_labels=partial_labels,
+            dtype=dtype,
+            size=size,
+            rule=rule,
             threshold=threshold,
             mask_overlap=mask_overlap,
             batch_size=batch_size,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,6 +14,7 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
 from panopticeval.checks.segments import report_unlisted
 from panopticeval.core.counting import Measures, lists_exactly, measure, places_of
+from panopticeval.core.eager import eager
 from panopticeval.core.painting import paint_planes
 from panopticeval.core.runs import MAX_PIXELS, Runs, runs_from_array
 from panopticeval.core.tables import (
@@ -26,6 +27,7 @@ from panopticeval.core.tables import (
 from panopticeval.core.transposing import transpose
 from panopticeval.display import views
 from panopticeval.io.arrays import as_integers
+from panopticeval.io.tensors import Scan, can_scan, to_runs
 from panopticeval.schema import deferred
 from panopticeval.schema.categories import Categories, check_known
 from panopticeval.schema.coco import SEGMENTS, report_problems
@@ -61,10 +63,28 @@ class Panoptic:
     given_runs: Runs
     given_segments: bytes  # SEGMENT rows; a small image costs more in arrays than in pixels
 
+    @eager
     def __init__(
         self, id_map: Any, segments_info: Iterable[Mapping[str, Any]], *, axes: int = 2
     ) -> None:
         self._adopt(one_image(runs_of(id_map), axes), segments_info)
+
+    @classmethod
+    @eager
+    def from_batch(
+        cls, id_maps: Any, segments_infos: Iterable[Iterable[Mapping[str, Any]]], *, axes: int = 2
+    ) -> list[Panoptic]:
+        """One for each map of a list or a stack. An accelerator is waited for once for them all."""
+        try:
+            maps, listings = list(id_maps), list(segments_infos)
+        except TypeError:
+            raise PanopticEvalError("from_batch takes id maps, and a list for each.") from None
+        if len(maps) != len(listings):
+            raise PanopticEvalError(
+                f"There are {len(maps)} id maps, but {len(listings)} lists of segments."
+            )
+        images = zip(runs_of_each(maps), listings, strict=True)
+        return [cls.from_runs(one_image(runs, axes), listed) for runs, listed in images]
 
     @classmethod
     def from_runs(cls, runs: Runs, segments_info: Iterable[Mapping[str, Any]]) -> Panoptic:
@@ -134,6 +154,7 @@ class Panoptic:
         return self.runs.shape
 
     @cached_property
+    @eager
     def data(self) -> Array:
         """The id map: read-only, and int32 unless an id needs int64."""
         ids = self.runs.ids
@@ -142,6 +163,7 @@ class Panoptic:
         return pixels
 
     @property
+    @eager
     def segments_info(self) -> list[dict[str, Any]]:
         """A copy of the entries. To change a Panoptic, make a new one."""
         # Ids become plain ints; every other value stays as the caller gave it.
@@ -152,15 +174,18 @@ class Panoptic:
         ]
 
     @property
+    @eager
     def segment_ids(self) -> list[int]:
         return self.segments["id"].tolist()
 
+    @eager
     def segment_mask(self, segment_id: int) -> Array:
         """A boolean mask of one segment."""
         if segment_id not in self.segment_ids:
             raise PanopticEvalError(f"There is no segment with id {segment_id}.")
         return self.runs.paint(self.runs.ids == segment_id)
 
+    @eager
     def to_semantic(self, void: int = -1) -> Array:
         """Each pixel's `category_id`, or `void`, as int64. Crowds count as their category."""
         labels = dict(zip(self.segment_ids, self.segments["category"].tolist(), strict=True))
@@ -169,6 +194,7 @@ class Panoptic:
         classes = self.runs.remap(labels, void)
         return classes.paint(classes.ids)
 
+    @eager
     def to_instances(self, categories: Any = None) -> Instances:
         """A mask for each thing, in listed order. `categories` (COCO dicts or a dataset) says
         which are things; without it, every entry is one unless its own `isthing` is false."""
@@ -186,6 +212,7 @@ class Panoptic:
         boxes = self.measures.boxes[places_of(ids, self.measures.ids)]
         return Instances(masks, ids, category_ids, boxes, crowds, scores)
 
+    @eager
     def full_records(self) -> list[dict[str, Any]]:
         """The entries with `iscrowd`, and with `area` and `bbox` measured from the pixels."""
         segments, (ids, areas, boxes) = self.segments, self.measures
@@ -214,6 +241,7 @@ class Panoptic:
         return f"Panoptic(shape={self.shape}, segments={len(self._given)})"
 
 
+@eager
 def as_panoptic(result: Any) -> Panoptic:
     """A Panoptic from any object with `.data` and `.segments_info`, where 0 is void.
 
@@ -248,11 +276,22 @@ def is_libreyolo_item(value: Any) -> bool:
 
 def runs_of(id_map: Any) -> Runs:
     """The runs of a user's array or tensor of ids."""
+    if can_scan(id_map):
+        return runs_of_each([id_map])[0]
     array = as_integers(id_map, "An id map")
     check_shape(array.shape)
     if array.flags.fnc and array.ndim == 2:
         return transpose(runs_from_array(array.T))  # cheaper than reordering the pixels
     return runs_from_array(array)
+
+
+def runs_of_each(id_maps: Sequence[Any]) -> list[Runs]:
+    if not id_maps or not all(map(can_scan, id_maps)):
+        return list(map(runs_of, id_maps))
+    for id_map in id_maps:
+        check_shape(tuple(id_map.shape))
+    found, _ = to_runs(list(map(Scan.of, id_maps)), "An id map")
+    return [runs for runs, _ in found]
 
 
 def one_image(runs: Runs, axes: int) -> Runs:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.core.eager import eager
 from panopticeval.typedefs import Array
 
 MAX_RGB_ID = (1 << 24) - 1
@@ -52,6 +53,7 @@ def _is_bfloat16(values: Any) -> bool:
     return str(getattr(values, "dtype", "")) == "torch.bfloat16"  # which NumPy lacks
 
 
+@eager
 def rgb_to_ids(rgb: Any) -> Array:
     """R + 256 G + 65536 B as int32, from an array whose last axis is RGB or RGBA."""
     channels = as_integers(rgb, "An RGB array")
@@ -66,6 +68,7 @@ def rgb_to_ids(rgb: Any) -> Array:
     return ids
 
 
+@eager
 def ids_to_rgb(ids: Any) -> Array:
     """The uint8 colours of ids below 2**24, on a new last axis."""
     values = as_integers(ids, "An id map")

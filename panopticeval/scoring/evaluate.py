@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -36,16 +36,21 @@ from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.panoptic import Panoptic
 from panopticeval.formats.reading import DatasetKeywords, Reading
 from panopticeval.io.files import is_file, open_binary
+from panopticeval.io.workers import usable_cpus
 from panopticeval.schema.categories import check_known
 from panopticeval.schema.options import ScoringKeywords
 from panopticeval.scoring.counts import report_sizes
 from panopticeval.scoring.model_labels import LabelRule
 from panopticeval.scoring.models import Model, as_model
+from panopticeval.scoring.pipeline import ahead, behind
 from panopticeval.scoring.result import Result
 from panopticeval.scoring.streaming.image_metric import PanopticQuality
 from panopticeval.scoring.streaming.sides import LatestTruth
 from panopticeval.text import some
 from panopticeval.typedefs import ImageId, Progress, Record, StrPath
+
+_MOST_PREPARED = 8  # batches that wait for the model, each made on a thread of its own
+_MOST_UNSCORED = 8  # predictions that wait to be scored
 
 
 class EvaluateKeywords(DatasetKeywords, ScoringKeywords, total=False):
@@ -94,25 +99,30 @@ def evaluate(
     if save is not None:
         writer = PanopticWriter(save, truth.categories.coco_records(), overwrite=overwrite)
     resized: list[ImageId] = []
-    with writer or contextlib.nullcontext():
-        for done, (at, size, pred) in enumerate(_predictions(predictor, truth, photographs), 1):
-            image_id, entry = truth.images.ids[at], truth.images.records[at]
-            if has_masks:
-                shape = metric.truth_shape(at)
-            else:
-                shape = _listed_shape(entry, size, photographs[at])
-            if not pred.is_regular and (pred.shape != shape or not has_masks):
-                # Resizing and writing keep only tidy entries, so those given are judged first.
-                void = Panoptic.from_runs(Runs.filled(pred.shape), [])
-                judge.reset()
-                judge.update(pred=pred, gt=void, image_id=image_id)
-            if pred.shape != shape:
-                pred = _resized(pred, shape, image_id)
-                resized.append(image_id)
-            if has_masks:
-                metric.update(pred=pred, image_id=image_id)
-            if writer is not None:
-                _save(writer, pred, truth, at)
+
+    def take(at: int, size: tuple[int, int], pred: Panoptic) -> None:
+        image_id, entry = truth.images.ids[at], truth.images.records[at]
+        shape = metric.truth_shape(at) if has_masks else _listed_shape(entry, size, photographs[at])
+        if not pred.is_regular and (pred.shape != shape or not has_masks):
+            # Resizing and writing keep only tidy entries, so those given are judged first.
+            void = Panoptic.from_runs(Runs.filled(pred.shape), [])
+            judge.reset()
+            judge.update(pred=pred, gt=void, image_id=image_id)
+        if pred.shape != shape:
+            pred = _resized(pred, shape, image_id)
+            resized.append(image_id)
+        if has_masks:
+            metric.update(pred=pred, image_id=image_id)
+        if writer is not None:
+            _save(writer, pred, truth, at)
+
+    # The model stays on the caller's thread, which holds torch's modes and receives Ctrl-C.
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(writer or contextlib.nullcontext())
+        predictions = _predictions(predictor, truth, photographs)
+        stack.enter_context(contextlib.closing(predictions))
+        taken = behind(take, predictions, max(_MOST_UNSCORED, 2 * predictor.batch_size))
+        for done, _ in enumerate(stack.enter_context(contextlib.closing(taken)), 1):
             if progress is not None:
                 progress(done, len(dataset))
     result, report = metric.compute(sync=False), Reporter([], "pred")
@@ -180,7 +190,7 @@ def find_photographs(truth: Dataset) -> list[Path]:
 
 def _predictions(
     model: Model, truth: Dataset, paths: list[Path]
-) -> Iterator[tuple[int, tuple[int, int], Panoptic]]:
+) -> Generator[tuple[int, tuple[int, int], Panoptic], None, None]:
     """Each image's place, its photograph's width and height, and its prediction."""
 
     def size_of(at: int) -> tuple[int, int]:
@@ -195,22 +205,28 @@ def _predictions(
                 raise OSError("it has more than 8 bits a pixel, but this model takes RGB")
             return stored.copy()
 
+    def prepare(batch: list[int]) -> tuple[list[tuple[int, int]], Any]:
+        images = list(map(pixels_of, batch))
+        return [image.size for image in images], model.prepare(images)
+
     # Padding changes what a model sees, so only images of one size share a batch.
     groups: dict[Any, list[int]] = {}
     most = model.batch_size
     for at in range(len(paths)):
         groups.setdefault(most > 1 and size_of(at), []).append(at)
-    for batch in (g[at : at + most] for g in groups.values() for at in range(0, len(g), most)):
-        images, ids = list(map(pixels_of, batch)), [truth.images.ids[at] for at in batch]
-        sizes = [image.size for image in images]
-        try:
-            preds = model.predict(images)
-        except Refused as error:
-            raise _refusal_of_image(ids[0], error) from None
-        except PanopticEvalError as error:
-            where = " or ".join(map(str, ids))
-            raise located(f"The model's output for image {where}: ", error) from None
-        yield from zip(batch, sizes, preds, strict=True)
+    batches = [g[at : at + most] for g in groups.values() for at in range(0, len(g), most)]
+    threads = min(usable_cpus(), _MOST_PREPARED)
+    with contextlib.closing(ahead(prepare, batches, threads)) as inputs:
+        for batch, (sizes, prepared) in zip(batches, inputs, strict=True):
+            ids = [truth.images.ids[at] for at in batch]
+            try:
+                preds = model.infer(prepared)
+            except Refused as error:
+                raise _refusal_of_image(ids[0], error) from None
+            except PanopticEvalError as error:
+                where = " or ".join(map(str, ids))
+                raise located(f"The model's output for image {where}: ", error) from None
+            yield from zip(batch, sizes, preds, strict=True)
 
 
 def _refusal_of_image(image_id: ImageId, error: Refused) -> Refused:

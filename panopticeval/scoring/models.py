@@ -21,9 +21,16 @@ class Model(abc.ABC):
     takes_any_depth = False  # such as a microscope's 16 bits, which RGB cannot hold
     settings: Record | None = None  # JSON values, which a result records under "model"
 
+    def prepare(self, images: Sequence[Image]) -> Any:
+        """The input of `infer`, from RGB photographs. Several threads may be in here at once."""
+        return images
+
     @abc.abstractmethod
+    def infer(self, prepared: Any) -> list[Panoptic]:
+        """A Panoptic for each photograph, with the dataset's category ids."""
+
     def predict(self, images: Sequence[Image]) -> list[Panoptic]:
-        """A Panoptic for each RGB photograph, with the dataset's category ids."""
+        return self.infer(self.prepare(images))
 
     def __call__(self, image: Image) -> Panoptic:
         return self.predict([image])[0]
@@ -48,8 +55,8 @@ class _Function(Model):
     def __init__(self, function: Callable[[Image], Any]) -> None:
         self._function = function
 
-    def predict(self, images: Sequence[Image]) -> list[Panoptic]:
-        return [as_panoptic(self._function(image)) for image in images]
+    def infer(self, prepared: Sequence[Image]) -> list[Panoptic]:
+        return [as_panoptic(self._function(image)) for image in prepared]
 
 
 class _LibreYolo(Model):
@@ -73,8 +80,8 @@ class _LibreYolo(Model):
             "device": str(model.device),
         }
 
-    def predict(self, images: Sequence[Image]) -> list[Panoptic]:
-        return [self._relabelled(as_panoptic(self._model(image))) for image in images]
+    def infer(self, prepared: Sequence[Image]) -> list[Panoptic]:
+        return [self._relabelled(as_panoptic(self._model(image))) for image in prepared]
 
     def _relabelled(self, panoptic: Panoptic) -> Panoptic:
         entries = panoptic.segments_info

@@ -27,22 +27,49 @@ def random_logits(seed, images=3, queries=14, shape=(12, 12)):
     return classes, resized(coarse, shape).reshape(images, queries, *shape)
 
 
-def plain(classes, masks, size, padded=None, crop=None, threshold=0.8, overlap=0.8):
-    """One image's (category, flat pixels) for each segment, by Mask2Former's five steps."""
+def plain(classes, masks, size, padded=None, crop=None, rule="mask2former", **limits):
+    """One image's (category, flat pixels) for each segment, step by step as each paper has it."""
+    threshold = limits.get("threshold", {"detr": 0.85, "maskdino": 0.25}.get(rule, 0.8))
     if padded is not None:
         masks = resized(masks, padded)[:, : crop[0], : crop[1]]
-    scores, labels = classes.softmax(-1).max(-1)
-    kept = (labels < len(CATEGORIES)) & (scores > threshold)
+    if rule == "maskdino":
+        kept = classes.sigmoid().amax(-1) > threshold
+        scores, labels = (classes.sigmoid() / 0.06).softmax(-1).max(-1)
+    else:
+        scores, labels = classes.softmax(-1).max(-1)
+        kept = (labels < len(CATEGORIES)) & (scores > threshold)
     if not kept.any():
         return []
+    if rule == "detr":
+        at_input = masks if padded is not None else resized(masks, size)
+        return plain_detr(labels[kept].tolist(), at_input[kept], size)
     chances = resized(masks, size).sigmoid()[kept]
     winner, found = (scores[kept, None, None] * chances).argmax(0), {}
     for query, label in enumerate(labels[kept].tolist()):
         won, own = winner == query, chances[query] >= 0.5
-        if (won & own).any() and int(won.sum()) / int(own.sum()) >= overlap:
+        given = won if rule == "maskformer" else won & own
+        if (
+            given.any()
+            and own.any()
+            and int(won.sum()) / int(own.sum()) >= limits.get("overlap", 0.8)
+        ):
             key = CATEGORIES[label]["id"], query if CATEGORIES[label]["isthing"] else -1
-            found.setdefault(key, []).extend(np.flatnonzero(won & own).tolist())
+            found.setdefault(key, []).extend(np.flatnonzero(given).tolist())
     return sorted((category, sorted(pixels)) for (category, _), pixels in found.items())
+
+
+def plain_detr(labels, masks, size):
+    remaining = list(range(len(labels)))
+    credited = [q if CATEGORIES[c]["isthing"] else labels.index(c) for q, c in enumerate(labels)]
+    while remaining:
+        winner = np.int32(credited)[masks[remaining].argmax(0)]
+        winner = np.asarray(Image.fromarray(winner).resize(size[::-1], Image.Resampling.NEAREST))
+        large = [query for query in remaining if (winner == query).sum() > 4]
+        if large == remaining:
+            pixels = {query: np.flatnonzero(winner == query).tolist() for query in large}
+            return sorted((CATEGORIES[labels[query]]["id"], pixels[query]) for query in large)
+        remaining = credited = large
+    return []
 
 
 # Each region has a colour, from which the perfect model reads it. Padding is black or grey.

@@ -3,12 +3,13 @@
 import json
 import math
 import pickle
+import shutil
 
 import numpy as np
 import pytest
 
 from panopticeval.adapters import panopticapi as ours
-from tests.support import CASES, DEMO
+from tests.support import CASES, CAT, CATEGORIES, DEMO, SKY, edit_json, seg, write_json
 
 theirs = pytest.importorskip("panopticapi.evaluation")
 their_utils = pytest.importorskip("panopticapi.utils")
@@ -43,6 +44,33 @@ def test_notices_are_logged_and_an_empty_group_is_undefined(caplog):
     assert "PE208" in caplog.text
     stuff = ours.pq_compute(CASES / "things-only/gt.json", CASES / "things-only/pred.json")["Stuff"]
     assert (math.isnan(stuff["pq"]), stuff["n"]) == (True, 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_last_prediction_of_a_repeated_image_wins(tmp_path, caplog):
+    def repeat(document):
+        first = document["annotations"][0]
+        wrong = [entry | {"category_id": 1} for entry in first["segments_info"]]
+        document["annotations"] += [first | {"segments_info": wrong}]
+
+    pred = shutil.copy(DEMO / "pred.json", tmp_path)
+    files = str(DEMO / "gt.json"), pred, None, str(DEMO / "pred")
+    before = ours.pq_compute(*files)["All"]["pq"]
+    edit_json(tmp_path / "pred.json", repeat)
+    got = ours.pq_compute(*files)
+    assert_alike(got, theirs.pq_compute(*files))
+    assert got["All"]["pq"] < before and "The last one is scored." in caplog.text
+
+
+@pytest.mark.parametrize("second", [0, 5])
+def test_id_0_is_no_cause_for_a_notice_where_every_image_has_it(second, tmp_path, caplog):
+    def image(first):
+        return [[first, first + 1]], [seg(first, CAT), seg(first + 1, SKY)]
+
+    truth = write_json(tmp_path / "gt.json", [image(1)] * 3, CATEGORIES)
+    pred = write_json(tmp_path / "pred.json", [image(0), image(second), ([[0, 0]], [])], CATEGORIES)
+    assert ours.pq_compute(truth, pred)["All"]["pq"] == 0.8
+    assert ("PE204" in caplog.text) == bool(second)
 
 
 @pytest.mark.parametrize("isthing", [None, True, False])

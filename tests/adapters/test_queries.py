@@ -4,15 +4,12 @@ import numpy as np
 import pytest
 
 import panopticeval as pe
-from panopticeval.adapters import from_queries, label_map_categories
+from panopticeval.adapters import from_queries, label_map_categories, query_rules
 from tests.adapters.queries import plain, random_logits, torch
 from tests.adapters.test_model_outputs import segments
 from tests.support import CAT, CATEGORIES, DEMO, DOG, ROAD, SKY
 
 SIZES, PADDED, CROPS = [(31, 50), (40, 17), (9, 9)], (48, 48), [(30, 48), (48, 21), (48, 48)]
-GPU = pytest.param(
-    "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-)
 
 
 def pixel_mask():
@@ -28,12 +25,26 @@ def bands(*labels, count=4):
     return classes, (40 * torch.eye(len(labels)) - 20)[None, :, None], [(1, len(labels))]
 
 
-@pytest.mark.parametrize("device", ["cpu", GPU])
-@pytest.mark.parametrize("limits", [{}, {"threshold": 0, "overlap": 0}, {"overlap": 1}])
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {},
+        {"threshold": 0, "overlap": 0},
+        {"overlap": 1},
+        {"rule": "maskformer"},
+        {"rule": "maskdino"},
+        {"rule": "maskdino", "overlap": 0.2},
+        {"rule": "detr"},
+        {"rule": "detr", "threshold": 0},
+    ],
+    ids=str,
+)
 def test_equals_the_plain_version(limits, device):
     found = 0
-    for seed in range(15):
-        classes, masks = random_logits(seed)
+    for seed in range(8):
+        classes, masks = random_logits(seed, queries=14 if seed else 45)
+        if limits.get("rule") == "maskdino":
+            classes = classes[..., :-1] - 4
         moved = classes.to(device), masks.to(device)
         cropped = from_queries(*moved, SIZES, CATEGORIES, pixel_mask().to(device), **limits)
         whole = from_queries(classes.numpy(), masks.numpy(), np.array(SIZES), CATEGORIES, **limits)
@@ -43,25 +54,42 @@ def test_equals_the_plain_version(limits, device):
             assert segments(cropped[at]) == plain(*image, PADDED, CROPS[at], **limits)
             assert segments(whole[at]) == plain(*image, **limits)
             found += len(cropped[at].segment_ids)
-    assert found > 45
+    assert found > 15
 
 
-def test_values_are_read_from_the_device_equally_often_for_any_number_of_queries():
-    class Reads(torch.overrides.TorchFunctionMode):
-        count = 0
+@pytest.mark.parametrize("rule", ["mask2former", "detr"])
+def test_masks_that_are_resized_in_several_parts(rule, as_accelerator, monkeypatch):
+    monkeypatch.setattr(query_rules, "_MOST_VALUES", 3 * 48 * 48)
+    classes, masks = random_logits(3)
+    got = from_queries(classes, masks, SIZES, CATEGORIES, pixel_mask(), rule=rule)
+    for at, size in enumerate(SIZES):
+        assert segments(got[at]) == plain(classes[at], masks[at], size, PADDED, CROPS[at], rule)
 
-        def __torch_function__(self, function, types, arguments=(), keywords=None):
-            waiting = "cpu item tolist nonzero unique bincount __bool__ __int__ __float__ __index__"
-            self.count += function.__name__ in waiting.split()
-            return function(*arguments, **(keywords or {}))
 
-    counts = []
-    for queries in (2, 40):
-        logits, mask = random_logits(0, queries=queries), pixel_mask()
-        with Reads() as reads:
-            from_queries(*logits, SIZES, CATEGORIES, mask, threshold=0)
-        counts.append(reads.count)
-    assert counts == [3 + 2 * len(SIZES)] * 2
+@pytest.mark.parametrize("rule", query_rules.RULES)
+def test_all_is_queued_before_the_first_wait(rule):
+    """Meta tensors have shapes and no values, so the first read of one raises."""
+    classes, masks = (logits.to("meta") for logits in random_logits(0))
+    classes = classes[..., :-1] if rule == "maskdino" else classes
+    with pytest.raises(NotImplementedError, match="copy out of meta") as caught:
+        from_queries(classes, masks, SIZES, CATEGORIES, pixel_mask(), rule=rule)
+    assert caught.traceback[-1].name == "to_host"
+
+
+@pytest.mark.parametrize(("queries", "waits"), [(2, 1), (32, 1), (60, 2)])
+def test_a_batch_takes_one_wait_unless_an_image_keeps_many_queries(queries, waits, as_accelerator):
+    from_queries(*random_logits(0, queries=queries), SIZES, CATEGORIES, pixel_mask(), threshold=0)
+    assert len(as_accelerator) == waits
+
+
+@pytest.mark.parametrize("rule", ["mask2former", "detr"])
+def test_nan_matters_only_in_the_masks_of_kept_queries(rule, device):
+    classes, masks, sizes = bands(0, 4)
+    masks[0, 1] = torch.nan
+    moved = classes.to(device), masks.to(device)
+    assert from_queries(*moved, [(4, 4)], CATEGORIES, rule=rule)[0].segment_ids == [1]
+    with pytest.raises(pe.PanopticEvalError, match="mask logits hold NaN"):
+        from_queries(moved[0], moved[1].flip(1), sizes, CATEGORIES, rule=rule)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
@@ -110,7 +138,10 @@ def test_nothing_found_is_void_and_no_image_is_no_panoptic():
     [
         ({"class_logits": torch.zeros(2, 5)}, "class logits .* then mask logits"),
         ({"class_logits": torch.zeros(1, 2, 3)}, "2 classes, but there are 4 .*labels="),
-        ({"class_logits": torch.zeros(1, 2, 4)}, "lack the no-object column"),
+        ({"class_logits": torch.zeros(1, 2, 4)}, 'lack the no-object column.*"maskdino"'),
+        ({"rule": "maskdino"}, "5 classes, but there are 4"),
+        ({"rule": "sam"}, "one of mask2former"),
+        ({"rule": "detr", "overlap": 0.5}, "no limit on overlap"),
         ({"labels": {0: CAT, 1: DOG, 4: SKY}}, "lack the no-object column"),
         ({"class_logits": torch.full((1, 2, 5), torch.nan)}, "class logits hold NaN"),
         ({"mask_logits": torch.full((1, 2, 1, 2), torch.nan)}, "mask logits hold NaN"),

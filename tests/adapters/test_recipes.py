@@ -134,8 +134,9 @@ def mmengine_runner(folder, image_ids=range(1, 25), **options):
             for instance, entry in enumerate(pred.segments_info):
                 label = classes.index(entry["category_id"])
                 pixels[0, pred.segment_mask(entry["id"])] = instance * 1000 + label
+            facts = {"img_id": image_id, "img_path": f"{image_id}.jpg"}
             output = PixelData(sem_seg=pixels)
-            return BaseDataElement(metainfo={"img_id": image_id}, pred_panoptic_seg=output)
+            return BaseDataElement(metainfo=facts, pred_panoptic_seg=output)
 
     class Ids(list):
         metainfo = property(lambda _: {"classes": [c["name"] for c in DEMO_CATEGORIES]})
@@ -165,17 +166,21 @@ def test_an_mmengine_config_names_the_metric(tmp_path):
     (metric,) = runner.val_evaluator.metrics
     with pytest.raises(pe.PanopticEvalError, match="no 'pred_panoptic_seg'"):
         metric.process(None, [{"img_id": 1}])
+    strict = mmengine_runner(tmp_path, [1], missing="error")
     with pytest.raises(pe.Refused, match="no prediction"):
-        metric.evaluate(24)
+        strict.val()
 
 
 def two_ranks(rank):
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
     os.environ.update(ACCELERATE_USE_CPU="1", MASTER_ADDR="127.0.0.1")
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as monkeypatch:
-        runner = mmengine_runner(Path(folder), range(1, 4), missing="skip")
+        runner = mmengine_runner(
+            Path(folder), range(1, 4), outfile_prefix=f"{folder}/p", missing="skip"
+        )
         _, accelerated, trained = hugging_face(Path(folder), monkeypatch)
         scores = [runner.val()["coco_panoptic/PQ"], trained["scores"]["eval_RQ"]]
+        assert rank or len(pe.PanopticDataset(f"{folder}/p.panoptic.json")) == 3
         logging.shutdown()  # mmengine's log lies in the folder
         metric = trained["metric"]
         repeats = [

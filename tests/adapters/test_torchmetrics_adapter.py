@@ -95,10 +95,28 @@ def test_the_state_of_version_0_2_loads():
     assert model["pq"].compute() == 0.5
 
 
-def test_predicted_void_is_not_forgiven():
-    target = torch.tensor([[[0, 1]] * 4])
-    preds = torch.tensor([[[0, 1]] + [[VOID, 0]] * 3])
-    assert [m({0}, set(), True)(preds, target) for m in (Ours, Theirs)] == [0, 1]
+def test_predicted_void_is_forgiven_as_in_torchmetrics_with_one_warning(caplog):
+    preds, target = batches(24, (4, 6))
+    is_void = torch.rand(preds.shape[:-1], generator=torch.Generator().manual_seed(0)) < 0.4
+    preds[is_void] = torch.tensor([VOID, 0])
+    ours, theirs = (kind(THINGS, STUFFS, True) for kind in (Ours, Theirs))
+    official, quiet = (Ours(THINGS, STUFFS, True, protocol=p) for p in ("default", "torchmetrics"))
+    collection = torchmetrics.MetricCollection({"a": ours, "b": official})
+    for metric in (collection, theirs, quiet):
+        metric.update(preds[:1], torch.full_like(target[:1], VOID))
+        for batch in zip(preds.split(12), target.split(12), strict=True):
+            metric.update(*batch)
+    for name in ("true_positives", "false_positives", "false_negatives", "iou_sum"):
+        torch.testing.assert_close(getattr(ours, name), getattr(theirs, name), atol=1e-5, rtol=0)
+    plain = pe.PanopticQuality(CATEGORIES)
+    plain_update(plain, preds, target, None)
+    assert plain.compute().pq == official.compute() < ours.compute() == quiet.compute()
+    assert caplog.text.count("torchmetrics forgives") == 1
+
+
+def test_it_has_every_public_attribute_of_torchmetrics():
+    ours, theirs = Ours(THINGS, STUFFS), Theirs(THINGS, STUFFS)
+    assert [name for name in dir(theirs) if name[0] != "_" and not hasattr(ours, name)] == []
 
 
 def test_any_batching_gives_the_bits_of_the_plain_metric():
@@ -156,6 +174,7 @@ def test_raises_what_torchmetrics_raises(misuse):
 
 LIGHTNING_RUN = """
 import json, lightning, torch, panopticeval as pe
+from panopticeval.adapters.torchmetrics import ExactPanopticQuality
 from tests.adapters.test_torchmetrics_adapter import (
     CATEGORIES, STUFFS, THINGS, Ours, batches, plain_update)
 
@@ -164,11 +183,14 @@ class Model(lightning.LightningModule):
         super().__init__()
         self.layer, self.pq = torch.nn.Linear(1, 1), Ours(THINGS, STUFFS)
         self.plain = pe.PanopticQuality(CATEGORIES)
+        self.exact = ExactPanopticQuality(CATEGORIES, key="PQ")
 
     def validation_step(self, batch):
         self.pq.update(*batch[:2])
         self.log("pq", self.pq, batch_size=2)
         plain_update(self.plain, *batch)
+        plain_update(self.exact, *batch)
+        self.log("exact", self.exact, batch_size=2)
 
     def on_validation_epoch_end(self):
         self.scores = [self.pq.compute().item(), self.plain.compute().pq]
@@ -181,7 +203,7 @@ trainer = lightning.Trainer(
 data = torch.utils.data.TensorDataset(*batches(), torch.arange(8))
 (logged,) = trainer.validate(model, torch.utils.data.DataLoader(data, 2), verbose=False)
 with open(f"{trainer.global_rank}.json", "w") as file:
-    json.dump([logged["pq"], *model.scores], file)
+    json.dump([[logged["pq"], logged["exact"]], *model.scores], file)
 trainer.strategy.barrier()
 """
 
@@ -209,4 +231,4 @@ def test_in_a_two_process_lightning_run(tmp_path):
     expected = Ours(THINGS, STUFFS)(*batches()).item()
     for rank in range(2):
         logged, *scores = json.loads((tmp_path / f"{rank}.json").read_text())
-        assert (logged, scores) == (pytest.approx(expected), [expected, expected, 4])
+        assert (logged, scores) == (pytest.approx([expected] * 2), [expected, expected, 4])

@@ -82,6 +82,26 @@ def test_instance_output_is_a_float_map_from_0():
     assert segments(from_transformers(output)) == [(THING_B, bands(0)), (THING_C, bands(1))]
 
 
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ([(0, 96)], [(THING_B, bands(0))]),
+        ([(0, 192), (96, 288)], [(THING_B, bands(0)), (THING_C, bands(1, 2))]),
+        ([(0, 96), (0, 192)], [(THING_C, bands(0, 1))]),
+    ],
+)
+def test_of_binary_maps_the_higher_score_lies_on_top(rows, expected):
+    classes, masks = torch.zeros(1, len(rows), 4), torch.full((1, len(rows), 384, 384), -20.0)
+    for query, (top, bottom) in enumerate(rows):
+        classes[0, query, THING_B + query], masks[0, query, top:bottom] = 3 + query, 20
+    outputs = SimpleNamespace(class_queries_logits=classes, masks_queries_logits=masks)
+    (output,) = transformers.Mask2FormerImageProcessorPil().post_process_instance_segmentation(
+        outputs, target_sizes=[(8, 8)], return_binary_maps=True
+    )
+    panoptic = from_transformers(output)
+    assert segments(panoptic) == expected and panoptic.is_regular
+
+
 def test_eomt_has_a_segment_0_beside_void():
     assert segments(from_transformers(post_processed("Eomt", [THING_B]))) == [(THING_B, bands(0))]
 

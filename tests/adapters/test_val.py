@@ -102,9 +102,10 @@ def refusal(*arguments):
 def test_val_saves_what_the_model_predicts_and_scores_it(family, data, tmp_path, monkeypatch):
     folder, saved = save_checkpoint(tmp_path / "model", family), tmp_path / "pred.json"
     arguments, loose = ("--model", folder, "--data", data), {"threshold": 0, "overlap": 0}
-    got = scored(
-        *arguments, "--threshold", 0, "--mask-overlap", 0, "--batch-size", 1, "--save", saved
-    )
+    rule = "mask2former" if family == "Eomt" else family.lower()
+    limits = ["--threshold", 0] + ["--mask-overlap", 0] * (rule != "detr")
+    got = scored(*arguments, *limits, "--batch-size", 1, "--save", saved)
+    assert got["model"]["rule"] == rule
     assert got["metrics"] == pe.score(data, saved, pred_ids="raw").to_dict()["metrics"]
     (model, processor), found = tiny(family), 0
     for item in pe.PanopticDataset(saved):
@@ -120,7 +121,7 @@ def test_val_saves_what_the_model_predicts_and_scores_it(family, data, tmp_path,
         padded = crop = inputs["pixel_values"].shape[-2:]
         if family == "Eomt":
             crop = [96 * edge // max(size) for edge in size]
-        expected = plain(*(outputs[key][0] for key in keys), size, padded, crop, **loose)
+        expected = plain(*(outputs[key][0] for key in keys), size, padded, crop, rule, **loose)
         assert segments(item.panoptic) == expected
         found += len(expected)
     assert found >= len(SIZES)
@@ -129,6 +130,36 @@ def test_val_saves_what_the_model_predicts_and_scores_it(family, data, tmp_path,
     together, alone = scored(*arguments), scored(*arguments, "--batch-size", 1)
     assert together["metrics"] == alone["metrics"] and together["metrics"]["metrics/PQ"] > 0.95
     assert sorted(batches) == [1] * 8 + [2]
+
+
+@pytest.mark.parametrize("family", MODELS)
+def test_each_family_runs_in_bfloat16(family, data, tmp_path):
+    arguments = "--model", save_checkpoint(tmp_path, family), "--data", data
+    got = scored(*arguments, "--dtype", "bfloat16")
+    assert (got["model"]["dtype"], got["images"]) == ("bfloat16", len(SIZES))
+
+
+@pytest.mark.parametrize("family", ["Mask2Former", "MaskFormer", "Detr"])
+def test_size_sets_the_input_and_is_recorded(family, data, tmp_path):
+    from panopticeval.adapters.transformers import Checkpoint
+
+    folder, dataset = save_checkpoint(tmp_path, family), pe.PanopticDataset(data)
+    for size, shape in [(96, (96, 384)), ("96,256", (64, 256)), ("32x64", (64, 32))]:
+        checkpoint = Checkpoint(folder, dataset, size=size)
+        prepared = checkpoint.prepare([Image.new("RGB", (80, 20))])
+        assert prepared.tensors["pixel_values"].shape[-2:] == shape
+    got = scored("--model", folder, "--data", data, "--size", "32x64")
+    assert got["model"]["input_size"] == {"height": 64, "width": 32}
+
+
+def test_sizes_and_rules_that_cannot_be_used(data, tmp_path):
+    arguments = "--model", save_checkpoint(tmp_path), "--data", data
+    assert "Pass --size 96" in refusal(*arguments, "--size", 64)
+    for size in ("0", "big", "96,64", "96x"):
+        assert "--size is the shorter side" in refusal(*arguments, "--size", size)
+    assert "no limit on overlap" in refusal(*arguments, "--rule", "detr", "--mask-overlap", 0.5)
+    model = scored(*arguments, "--size", 96, "--rule", "detr")["model"]
+    assert (model["rule"], model["threshold"], model["mask_overlap"]) == ("detr", 0.85, None)
 
 
 def test_slices_and_thresholds(data, tmp_path, monkeypatch):

@@ -96,7 +96,7 @@ def test_listed_zero_is_renumbered_and_idle_entries_go():
         ([[-1, 1]], [seg(1, CAT)], "holds -1"),
         ([[1.5]], [seg(1, CAT)], "must hold integers"),
         ([[True]], [seg(1, CAT)], "must hold integers"),
-        ([[1], [1, 1]], [], "one array"),
+        ([[1], [1, 1]], [], "one array|not object"),
         (np.zeros((0, 3), int), [], r"shape \(0, 3\)"),
         (3, [], "shape"),
         ([[1]], [{"id": 1, "label_id": 3}], r"segments_info\[0\].category_id is missing"),

@@ -1,5 +1,6 @@
 import json
 import shutil
+import threading
 import weakref
 import zipfile
 
@@ -9,6 +10,7 @@ from PIL import Image
 
 import panopticeval as pe
 from panopticeval.adapters import from_label_map
+from panopticeval.scoring.models import Model
 from tests.streams import demo, demo_score, numbers
 from tests.support import DEMO, edit_json, seg
 
@@ -62,7 +64,7 @@ def test_each_truth_is_read_once_and_not_kept(monkeypatch):
 
     monkeypatch.setattr(pe.PanopticDataset, "listing", watched)
     pe.evaluate(model, **JSON, progress=count_held)
-    assert len(read) == 24 and max(held) == 1
+    assert len(read) == 24 and max(held) <= 2  # the next may be on its way in
 
 
 def test_indices_of_names_are_saved_as_raw_ids(tmp_path):
@@ -161,3 +163,53 @@ def test_label_maps_with_photographs_of_16_bits(tmp_path):
         pe.evaluate(model, dataset, category="cell")
     with pytest.raises(pe.PanopticEvalError, match="Only a LibreYOLO model takes labels"):
         pe.evaluate(model, dataset, labels="raw")
+
+
+def test_the_model_keeps_its_thread_while_few_images_are_prepared_and_scored_beside_it():
+    prepared, threads, leads = [], set(), []
+    outputs, second_is_ready = iter(demo("pred").values()), threading.Event()
+
+    class Watched(Model):
+        def prepare(self, images):
+            prepared.append(threading.get_ident())
+            if len(prepared) > 1:
+                second_is_ready.set()
+
+        def infer(self, _):
+            assert second_is_ready.wait(60)
+            threads.add(threading.get_ident())
+            return [next(outputs)]
+
+    def progress(done, _):
+        threads.add(threading.get_ident())
+        leads.append(len(prepared) - done)
+
+    assert numbers(pe.evaluate(Watched(), **JSON, progress=progress)) == numbers(demo_score())
+    assert threads == {threading.get_ident()} and threads.isdisjoint(prepared)
+    assert max(leads) <= 16
+
+
+def test_the_first_error_is_that_of_the_first_image(tmp_path):
+    data = shutil.copytree(DEMO, tmp_path / "demo") / "data.yaml"
+    (data.parent / "images/3.jpg").write_text("not a photograph")
+    unknown = pe.Panoptic(np.ones((300, 400)), [seg(1, 99)])
+    with pytest.raises(pe.Refused, match="image 1"):
+        pe.evaluate(replaying([unknown, None]), data)
+    with pytest.raises(pe.PanopticEvalError, match="output for image 2"):
+        pe.evaluate(replaying([pe.Panoptic([[0]], []), None]), data)
+
+
+@pytest.mark.parametrize("where", ["model", "progress"])
+def test_ctrl_c_leaves_no_file_and_no_thread(where, tmp_path):
+    def outputs():
+        yield from list(demo("pred").values())[: 5 if where == "model" else None]
+        raise KeyboardInterrupt
+
+    def progress(done, _):
+        if (where, done) == ("progress", 3):
+            raise KeyboardInterrupt
+
+    before = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt):
+        pe.evaluate(replaying(outputs()), **JSON, save=tmp_path / "p.json", progress=progress)
+    assert list(tmp_path.iterdir()) == [] and set(threading.enumerate()) <= before

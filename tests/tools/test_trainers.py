@@ -98,5 +98,12 @@ def test_detectron2_gets_class_maps_instances_and_metadata(tmp_path):
             thing or "dog",
             None,
         ]
+        # What SemSegEvaluator and COCOEvaluator assert.
+        labels = metadata[key]["stuff_dataset_id_to_contiguous_id"].values()
+        assert list(labels) == list(range(len(metadata[key]["stuff_classes"])))
+        objects = json.loads((ready / "train_instances.json").read_text())["categories"]
+        assert metadata[key]["thing_classes"] == [category["name"] for category in objects]
+    if "detectron2" in INSTALLED:
+        assert loaders.detectron2_scores(ready, "train") == [100] * 7
     things = pe.diff(ready / "train.json", ready / "train_instances.json", new_from="instances")
     assert things.per_class["new"] == [2, 2, 0, 0] and things.segments["unchanged"] == 4

@@ -9,12 +9,14 @@ import importlib.util
 import json
 import sys
 import types
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import yaml
 from PIL import Image
 
+import panopticeval as pe
 from tests.support import CAT, CATEGORIES, DOG, SKY, edit_json, seg, write_json
 
 IDS = np.array([[1, 1, 2, 2], [1, 1, 3, 0]])
@@ -202,6 +204,54 @@ def load_detectron2(folder):
         evaluator.process([image], [{"panoptic_seg": perfect}])
     assert evaluator.evaluate()["panoptic_seg"]["PQ"] == 100
     return items
+
+
+def detectron2_scores(folder, split):
+    """A perfect model's mIoU, PQ and mask AP, in each evaluator of each registered form."""
+    import runpy
+
+    import torch
+    from detectron2 import evaluation
+    from detectron2.data import DatasetCatalog, MetadataCatalog
+    from detectron2.structures import BitMasks, Instances
+
+    DatasetCatalog.clear(), MetadataCatalog.clear()
+    runpy.run_path(str(folder / "register.py"))
+    truths = {item.image_id: item.panoptic for item in pe.PanopticDataset(folder / f"{split}.json")}
+
+    def perfect(image, metadata):
+        labels = torch.tensor(np.asarray(Image.open(image["sem_seg_file_name"]))).long()
+        output = {"sem_seg": torch.nn.functional.one_hot(labels * (labels != 255)).permute(2, 0, 1)}
+        if "image_id" not in image:
+            return output
+        truth, things = truths[image["image_id"]], metadata.thing_dataset_id_to_contiguous_id
+        classes = metadata.stuff_dataset_id_to_contiguous_id | things
+        entries = [
+            seg(entry["id"], classes[entry["category_id"]], isthing=entry["category_id"] in things)
+            for entry in truth.segments_info
+        ]
+        objects = [entry for entry in entries if entry["isthing"]]
+        masks = torch.tensor(np.array([truth.segment_mask(entry["id"]) for entry in objects]))
+        found = Instances(truth.shape, pred_masks=masks, scores=torch.ones(len(masks)))
+        found.pred_classes = torch.tensor([entry["category_id"] for entry in objects])
+        found.pred_boxes = BitMasks(masks).get_bounding_boxes()
+        return output | {"panoptic_seg": (torch.tensor(truth.data), entries), "instances": found}
+
+    evaluators = [
+        (evaluation.SemSegEvaluator, "sem_seg", "mIoU"),
+        (evaluation.COCOPanopticEvaluator, "panoptic_seg", "PQ"),
+        (partial(evaluation.COCOEvaluator, use_fast_impl=False), "segm", "AP"),
+    ]
+    scores = []
+    for form in ("", "_separated", "_stuffonly"):
+        name = f"{folder.name}_{split}{form}"
+        for kind, task, key in evaluators[: 1 if form == "_stuffonly" else 3]:
+            evaluator = kind(name)
+            evaluator.reset()
+            for image in DatasetCatalog.get(name):
+                evaluator.process([image], [perfect(image, MetadataCatalog.get(name))])
+            scores.append(round(evaluator.evaluate()[task][key], 9))
+    return scores
 
 
 def load_mmdet(folder):

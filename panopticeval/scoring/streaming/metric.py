@@ -15,6 +15,7 @@ from panopticeval.calls import public
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
 from panopticeval.checks.remedies import Option, Phrase
+from panopticeval.core.eager import eager
 from panopticeval.data.pairing import report_missing
 from panopticeval.data.panoptic_dataset import PanopticDataset
 from panopticeval.formats.images import ImageIndex
@@ -76,17 +77,20 @@ class StreamingMetric:
         return state.Setup(self._kind, self._recorder.categories, self._recorder.options)
 
     @public
-    def compute(self, *, sync: bool = True, missing: Missing | None = None) -> Result:
+    def compute(
+        self, *, sync: bool = True, missing: Missing | None = None, group: Any = None
+    ) -> Result:
         """Score all images so far, changing nothing.
 
         Under `torch.distributed` every rank must call this, and gets the result of all ranks;
         with `sync=False`, of its own images. `missing` replaces that option for this one call.
+        `group` is a process group to use in place of the default one.
         """
         recorder = self._recorder
         if missing is not None:
             options = Options.parse(**vars(recorder.options) | {"missing": missing})
             recorder = Recorder(recorder.categories, options, recorder.dataset)
-        ledger = self._gathered() if sync and group_rank() is not None else self._ledger
+        ledger = self._gathered(group) if sync and group_rank() is not None else self._ledger
         findings: list[Finding] = []
         gt_report, pred_report = recorder.reporters(findings)
         ledger.report(pred_report)
@@ -108,8 +112,16 @@ class StreamingMetric:
         evaluation = replace(evaluation, attributes=attributes)
         return summarise(evaluation, gt_report, pred_report, {"repeats": ledger.repeats})
 
+    @eager
     def reset(self) -> None:
         self._ledger = Ledger()
+
+    def emptied(self) -> Self:
+        """A metric like this one, without its images."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        other.reset()
+        return other
 
     def merge(self, other: StreamingMetric) -> Self:
         """Add the images of a metric with the same categories and options, as another rank's."""
@@ -160,11 +172,11 @@ class StreamingMetric:
                 self._recorder.dataset.index_of(key)
         return ledger
 
-    def _gathered(self) -> Ledger:
+    def _gathered(self, group: Any) -> Ledger:
         import torch.distributed
 
-        states: list[Any] = [None] * torch.distributed.get_world_size()
-        torch.distributed.all_gather_object(states, self.state_dict())
+        states: list[Any] = [None] * torch.distributed.get_world_size(group)
+        torch.distributed.all_gather_object(states, self.state_dict(), group)
         ledger = Ledger()
         for stored in states:
             ledger.merge(self._accepted(*state.load(stored)))

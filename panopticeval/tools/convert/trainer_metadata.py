@@ -31,20 +31,23 @@ def write_metadata(
 
 
 def _detectron2(records: list[Record], photographs: dict[str, str]) -> dict[str, Any]:
-    def described(kind: str, listed: list[Record], isthing: int) -> dict[str, Any]:
-        places = {r["id"]: at for at, r in enumerate(listed) if r["isthing"] == isthing}
+    """SemSegEvaluator needs a dataset id for each of the stuff classes, things included, and
+    COCOEvaluator needs the thing classes to be those of the instances file."""
+
+    def described(kind: str, listed: list[Record]) -> dict[str, Any]:
         return {
             f"{kind}_classes": [record["name"] for record in listed],
             f"{kind}_colors": list(map(_colour, listed)),
-            f"{kind}_dataset_id_to_contiguous_id": places,
+            f"{kind}_dataset_id_to_contiguous_id": {r["id"]: at for at, r in enumerate(listed)},
         }
 
     count = sum(record["isthing"] for record in records)
-    stuff = [{"name": "things", "isthing": 1}, *records[count:]]
+    things, ids = described("thing", records[:count]), {record["id"] for record in records}
+    any_thing = {"id": max(ids) + 1 if 0 in ids else 0, "name": "things"}
     return {
         "photographs": photographs,
-        "standard": described("thing", records, 1) | described("stuff", records, 0),
-        "separated": described("thing", records[:count], 1) | described("stuff", stuff, 0),
+        "standard": things | described("stuff", records),
+        "separated": things | described("stuff", [any_thing, *records[count:]]),
     }
 
 

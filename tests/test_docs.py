@@ -23,12 +23,9 @@ OPTIONAL = {"torch", "torchmetrics", "transformers", "lightning", "pandas", "das
 
 
 def run_console(block):
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     for step in re.split(r"^\$ ", block.replace(" \\\n", " "), flags=re.MULTILINE)[1:]:
         command, *shown = step.splitlines()
-        done = subprocess.run(
-            command, shell=True, capture_output=True, text=True, env=os.environ | {"PATH": path}
-        )
+        done = subprocess.run(command, shell=True, capture_output=True, text=True)
         status = re.search(r"# exits (\d+)", command)
         assert done.returncode == (int(status[1]) if status else 0), f"{command}\n{done.stderr}"
         printed = {line.strip() for line in (done.stdout + done.stderr).splitlines()}
@@ -42,6 +39,7 @@ def run_console(block):
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "fixtures", tmp_path / "fixtures")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     blocks = BLOCK.findall(page.read_text("utf-8"))
     for name in OPTIONAL:
         if any(re.search(rf"(import|from) {name}\b|adapters\.{name}", code) for _, code in blocks):

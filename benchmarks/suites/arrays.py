@@ -82,7 +82,11 @@ def _with_torch(
     torch.set_num_threads(1)
     yield plain("PQ of int32 tensors", pairs, torch.tensor)
     if torch.cuda.is_available():
-        yield plain("PQ of int32 CUDA tensors", pairs, lambda ids: torch.tensor(ids).cuda())
+        large = _pairs(bench, 20, (2048, 1024))
+        for name, masks in (("", pairs), (", 2048×1024", large)):
+            yield plain(
+                f"PQ of int32 CUDA tensors{name}", masks, lambda ids: torch.tensor(ids).cuda()
+            )
     things = {category["id"] for category in categories if category["isthing"]}
     stuffs = {category["id"] for category in categories} - things
     # torchmetrics knows no crowds and forgives predicted void, so these images have neither.

@@ -1,4 +1,7 @@
-"""From a model's output to segments or a score, on one thread: time for each image."""
+"""From a model's output to segments or a score: time for each image.
+
+torch has one thread. The model runs on a GPU where there is one.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 import panopticeval as pe
 from benchmarks.harness import Bench, Row
@@ -48,6 +52,16 @@ def run(bench: Bench) -> Iterator[Row]:
         agree=nearly_equal,
         per=len(outputs),
     )
+    if torch.cuda.is_available():
+        on_gpu = [(classes.cuda(), masks.cuda(), sizes) for classes, masks, sizes in outputs]
+        yield bench.compare(
+            "The same on the GPU",
+            lambda: [adapters.from_queries(*output, categories)[0] for output in on_gpu],
+            "transformers",
+            lambda: [theirs(*output) for output in on_gpu],
+            agree=nearly_equal,
+            per=len(outputs),
+        )
     gts, preds = (
         [np.unique(mask.data, return_inverse=True)[1].astype(np.uint16) for mask in side]
         for side in zip(*pairs, strict=True)
@@ -58,6 +72,61 @@ def run(bench: Bench) -> Iterator[Row]:
         "NumPy",
         lambda: _plain_pq(gts, preds),
         per=len(gts),
+    )
+    yield _against_the_model_alone(bench)
+
+
+def _against_the_model_alone(bench: Bench) -> Row:
+    """A small EoMT with random weights, of which about 12 queries are kept, as on a COCO image.
+
+    Alone, it is given inputs that are on its device already. A ratio of 1 would be no overhead.
+    """
+    import torch
+    import transformers
+
+    from panopticeval.adapters.transformers import Checkpoint
+
+    has_gpu = torch.cuda.is_available()
+    count, side, device = (
+        (bench.count(400), 640, "cuda") if has_gpu else (bench.count(20), 320, "cpu")
+    )
+    truth, folder = bench.workloads.pairs(count).gt, bench.workloads.folder / "model alone"
+    dataset = pe.PanopticDataset(truth)
+    (folder / "images").mkdir(parents=True, exist_ok=True)
+    for item in dataset:
+        photograph = Image.fromarray(pe.ids_to_rgb(item.panoptic.data * 40503 % 2**24))
+        photograph.save(folder / "images" / item.image["file_name"], "JPEG")
+    torch.manual_seed(0)
+    config = transformers.EomtConfig(
+        hidden_size=384, num_hidden_layers=12, num_attention_heads=6, image_size=side, num_blocks=3,
+        patch_size=16, num_queries=100, id2label=dict(enumerate(dataset.names.values())),
+    )  # fmt: skip
+    model = transformers.EomtForUniversalSegmentation(config).eval()
+    edges = {"shortest_edge": side, "longest_edge": side}
+    processor = transformers.EomtImageProcessorPil(size=edges, do_pad=True)
+    for part in (model, processor):
+        part.save_pretrained(folder)
+    model.to(device)
+    pixels = processor(images=[photograph] * 4, return_tensors="pt")["pixel_values"].to(device)
+    with torch.inference_mode():
+        scores = model(pixels[:1]).class_queries_logits.softmax(-1).amax(-1)[0]
+    threshold = float(scores.topk(13).values[-1])
+    checkpoint = Checkpoint(folder, dataset, labels="index", device=device, threshold=threshold)
+
+    def alone() -> int:
+        with torch.inference_mode():
+            outputs = (model(pixels[: count - start]) for start in range(0, count, len(pixels)))
+            done = sum(len(output.class_queries_logits) for output in outputs)
+        if has_gpu:
+            torch.cuda.synchronize()
+        return done
+
+    return bench.compare(
+        f"`evaluate` with a small EoMT at {side}×{side}, on the {'GPU' if has_gpu else 'CPU'}",
+        lambda: pe.evaluate(checkpoint, dataset, image_dir=folder / "images").images,
+        "the model alone",
+        alone,
+        per=count,
     )
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any
 
-from mmengine.dist import collect_results, is_main_process
+from mmengine.dist import gather_object, is_main_process
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import MMLogger
 from mmengine.registry import METRICS
@@ -119,7 +119,7 @@ class PanopticEvalMetric(BaseMetric):
     @public
     def evaluate(self, size: int) -> dict[str, float]:
         if self.outfile_prefix is not None:
-            self._save(size)
+            self._save()
         if self.format_only:
             return {}
         # The base class calls `compute_metrics` on rank 0 alone, which would wait for the others.
@@ -162,14 +162,15 @@ class PanopticEvalMetric(BaseMetric):
             entries.append({"id": entry["id"], "category_id": label, "iscrowd": int(is_crowd)})
         return Panoptic.from_runs(runs, entries)
 
-    def _save(self, size: int) -> None:
+    def _save(self) -> None:
         """Every rank's predictions, under mmdet's names."""
-        gathered = collect_results(self.results, size, self.collect_device)
+        gathered = gather_object(self.results)
         if is_main_process():
+            once_each = {image[1]: image for of_rank in gathered for image in of_rank}
             path = f"{self.outfile_prefix}.panoptic.json"
             inputs = [] if self._dataset is None else self._dataset.source.files()
             with PanopticWriter(path, self._classes, overwrite=True, inputs=inputs) as writer:
-                for pred, image_id, name in gathered:
+                for pred, image_id, name in once_each.values():
                     writer.add(pred, image_id, file_name=name)
             MMLogger.get_current_instance().info(f"The predictions are in {path}.")
         self.results.clear()

@@ -1,15 +1,19 @@
 """The stand-in beside the real panopticapi."""
 
+import ast
 import json
 import math
+import os
 import pickle
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 from panopticeval.adapters import panopticapi as ours
-from tests.support import CASES, CAT, CATEGORIES, DEMO, SKY, edit_json, seg, write_json
+from tests.support import CASES, CAT, CATEGORIES, DEMO, ROOT, SKY, edit_json, seg, write_json
 
 theirs = pytest.importorskip("panopticapi.evaluation")
 their_utils = pytest.importorskip("panopticapi.utils")
@@ -37,6 +41,24 @@ def test_pq_compute_prints_and_returns_the_same(folder, capsys):
     assert printed() == table
     named = ours.pq_compute(*files, gt_folder=folder / "gt", pred_folder=folder / "pred")
     assert_alike(json.loads(json.dumps(named))["All"], expected["All"])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_lines_for_an_old_python_return_the_same(monkeypatch):
+    page = (ROOT / "docs/installing.md").read_text("utf-8")
+    code, names = page.partition("```python\n")[2].partition("\nprint(")[0], {}
+    exec(compile(ast.parse(code, feature_version=(3, 8)), "installing.md", "exec"), names)
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    files = [str(CASES / "two-crowds" / name) for name in ("gt.json", "pred.json", "gt", "pred")]
+    got, expected = names["pq_compute"](*files), theirs.pq_compute(*files)
+    assert got.keys() == expected.keys()
+    assert_alike({key: got[key] for key in expected}, expected)
+
+
+def test_an_old_python_is_named_at_import():
+    code = "import sys; sys.version_info = (3, 9); import panopticeval"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT)
+    assert "ImportError: panopticeval needs Python 3.10 or later" in done.stderr
 
 
 def test_notices_are_logged_and_an_empty_group_is_undefined(caplog):

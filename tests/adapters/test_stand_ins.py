@@ -20,11 +20,11 @@ torch = pytest.importorskip("torch")
 panopticapi = pytest.importorskip("panopticapi.evaluation")
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 
-TRUTH = [[1] * 6 + [2] * 8 + [3] * 4 + [0] * 2]
+TRUTH = [[1] * 6 + [2] * 8 + [3] * 4 + [0] * 2] * 2
 ENTRIES = [seg(1, CAT), seg(2, SKY), seg(3, DOG, iscrowd=1)]
 # A cat, the sky in two parts, a dog on the crowd, and void.
-CLASSES = np.array([[0] * 5 + [2] * 9 + [1] * 4 + [4] * 2])
-INSTANCES = np.array([[1] * 5 + [0] * 7 + [1] * 2 + [2] * 4 + [0] * 2])
+CLASSES = np.array([[0] * 5 + [2] * 9 + [1] * 4 + [4] * 2] * 2)
+INSTANCES = np.array([[1] * 5 + [0] * 7 + [1] * 2 + [2] * 4 + [0] * 2] * 2)
 
 
 def official(folder, stale=True):
@@ -36,7 +36,7 @@ def official(folder, stale=True):
 
     truth = write_json(folder / "gt.json", [(TRUTH, ENTRIES)] * 2, CATEGORIES)
     edit_json(truth, enlarge)
-    ids = [[1] * 5 + [2] * 7 + [3] * 2 + [4] * 4 + [0] * 2]
+    ids = [[1] * 5 + [2] * 7 + [3] * 2 + [4] * 4 + [0] * 2] * 2
     entries = [seg(1, CAT), seg(2, SKY), seg(3, SKY), seg(4, DOG)]
     pred = write_json(folder / "pred.json", [(ids, entries)] * 2, CATEGORIES)
     results = panopticapi.pq_compute(str(truth), str(pred))
@@ -101,7 +101,7 @@ def test_mmdet(use, tmp_path):
         image_ids = [1] if use == "a part" else [1, 2]
         for image_id in image_ids:
             output = {"sem_seg": torch.tensor(INSTANCES * 1000 + CLASSES)[None]}
-            sample = {"img_id": image_id, "img_path": f"a/{image_id}.jpg", "ori_shape": (1, 20)}
+            sample = {"img_id": image_id, "img_path": f"a/{image_id}.jpg", "ori_shape": (2, 20)}
             metric.process({}, [sample | {"segments_info": listed, "pred_panoptic_seg": output}])
         scores = metric.evaluate(len(image_ids))
         assert scores == ({} if use == "format_only" else pytest.approx(expected, abs=1e-10))

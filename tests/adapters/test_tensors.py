@@ -79,7 +79,7 @@ def scores(prepare=lambda step: step, mode=contextlib.nullcontext):
         exact.update(pred=pred, gt=truth)
         pairs = torch.stack([torch.where(ids == 1, CAT, SKY), ids], -1)
         plain.update(pred=adapters.from_pairs(pairs, CATEGORIES), gt=truth)
-        semantic = torch.tensor(truth.to_semantic())
+        semantic = torch.from_numpy(truth.to_semantic())
         stand_in.update(pairs[None], torch.stack([semantic, semantic], -1)[None])
         return exact(pred=truth, gt=truth)["PQ"] + plain.compute().pq
 

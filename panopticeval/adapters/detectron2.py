@@ -11,8 +11,9 @@ from typing import Any
 from typing_extensions import Unpack
 
 from panopticeval.adapters.segment_lists import from_detectron2
-from panopticeval.calls import public, wording
-from panopticeval.checks.findings import PanopticEvalError, describe, worded
+from panopticeval.adapters.training_loops import log_notices, percentages
+from panopticeval.calls import public
+from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.data.panoptic_dataset import PanopticDataset
 from panopticeval.schema.options import ScoringKeywords
 from panopticeval.scoring.result import Result
@@ -84,20 +85,6 @@ class COCOPanopticEvaluator(DatasetEvaluator):
         if self._output_dir is not None:
             result.save(Path(self._output_dir, "panopticeval.json"), overwrite=True)
         return OrderedDict(panoptic_seg=percentages(result))
-
-
-def percentages(result: Result) -> dict[str, float]:
-    """The nine scores under detectron2's keys, which mmdet has too."""
-    return {
-        name + suffix: 100 * getattr(group, name.lower())
-        for suffix, group in (("", result.all), ("_th", result.things), ("_st", result.stuff))
-        for name in ("PQ", "SQ", "RQ")
-    }
-
-
-def log_notices(result: Result, log: logging.Logger) -> None:
-    if result.notices:
-        log.warning("Notices:\n%s", describe(worded(n, wording()) for n in result.notices))
 
 
 def _table(result: Result) -> str:

@@ -15,8 +15,7 @@ from PIL import Image
 from typing_extensions import Unpack
 
 from panopticeval.adapters.class_maps import from_mmdet
-from panopticeval.adapters.detectron2 import log_notices, percentages
-from panopticeval.adapters.training_loops import flat_metrics
+from panopticeval.adapters.training_loops import flat_metrics, log_notices, percentages
 from panopticeval.calls import public
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.data.panoptic_dataset import PanopticDataset

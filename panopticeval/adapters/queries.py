@@ -23,7 +23,7 @@ from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.core.counting import measure
 from panopticeval.core.runs import Runs
-from panopticeval.formats.panoptic import Panoptic, check_shape, runs_of
+from panopticeval.formats.panoptic import Panoptic, PostProcessing, check_shape, runs_of
 from panopticeval.io.arrays import as_array, as_integers
 from panopticeval.io.tensors import Scan, is_on_accelerator, to_device, to_runs
 from panopticeval.schema.categories import Categories, check_known
@@ -109,7 +109,11 @@ def from_queries(
     again = _outcomes(chosen, [images[at] for at in crowded], places, is_stuff)
     for at, outcome in zip(crowded, again, strict=True):
         outcomes[at] = outcome
-    return [_panoptic(chosen, outcome, labels, isthing) for outcome in outcomes]
+    panoptics = [_panoptic(chosen, outcome, labels, isthing) for outcome in outcomes]
+    for panoptic, crop in zip(panoptics, crops, strict=True):
+        shape = None if crop is None else crop.image
+        panoptic.post_processing = PostProcessing(rule, chosen.threshold, chosen.overlap, shape)
+    return panoptics
 
 
 def _labels(

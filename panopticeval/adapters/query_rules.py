@@ -43,8 +43,8 @@ class QueryRule(NamedTuple):
             if value is not None and not 0 <= value <= 1:
                 raise PanopticEvalError(f"{limit} lies between 0 and 1, not at {value}.")
         return rule._replace(
-            threshold=rule.threshold if threshold is None else threshold,
-            overlap=rule.overlap if overlap is None else overlap,
+            threshold=rule.threshold if threshold is None else float(threshold),
+            overlap=rule.overlap if overlap is None else float(overlap),
         )
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Sequence, Sized
 from typing import Any, TypeVar
 
-from panopticeval.calls import public
+from panopticeval.calls import public, wording
+from panopticeval.checks.findings import describe, worded
 from panopticeval.scoring.result import Result
 
 Value = TypeVar("Value")
@@ -35,6 +37,20 @@ def flat_metrics(
     if causes:
         flat |= {f"loss/{cause}": share for cause, share in result.errors.shares.items()}
     return {prefix + key: float(value) for key, value in flat.items()}
+
+
+def percentages(result: Result) -> dict[str, float]:
+    """The nine scores under the keys that detectron2 and mmdet share."""
+    return {
+        name + suffix: 100 * getattr(group, name.lower())
+        for suffix, group in (("", result.all), ("_th", result.things), ("_st", result.stuff))
+        for name in ("PQ", "SQ", "RQ")
+    }
+
+
+def log_notices(result: Result, log: logging.Logger) -> None:
+    if result.notices:
+        log.warning("Notices:\n%s", describe(worded(n, wording()) for n in result.notices))
 
 
 @public

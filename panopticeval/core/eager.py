@@ -29,7 +29,9 @@ def call_eagerly(function: Callable[..., Any], arguments: Any, keywords: Any) ->
     if "torch._dynamo" not in sys.modules:  # whoever compiles has imported it
         return function(*arguments, **keywords)
     if not _untraced:
-        _untraced.append(sys.modules["torch"].compiler.disable(_call))
+        from torch._dynamo import disable  # torch.compiler has it only from torch 2.1 on
+
+        _untraced.append(disable(_call))
     return _untraced[0](function, arguments, keywords)
 
 

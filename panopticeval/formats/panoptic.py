@@ -49,6 +49,15 @@ class Instances(NamedTuple):
     scores: Array  # NaN where absent
 
 
+class PostProcessing(NamedTuple):
+    """How a model's logits became a Panoptic. A metric records it in its result."""
+
+    rule: str
+    threshold: float
+    mask_overlap: float | None
+    input_shape: tuple[int, int] | None  # without padding, where it is known
+
+
 class Panoptic:
     """A map of segment ids, where 0 is void, and one `segments_info` entry for each segment.
 
@@ -62,6 +71,7 @@ class Panoptic:
     is_regular: bool  # nothing was renumbered or dropped
     given_runs: Runs
     given_segments: bytes  # SEGMENT rows; a small image costs more in arrays than in pixels
+    post_processing: PostProcessing | None = None
 
     @eager
     def __init__(

@@ -7,6 +7,7 @@ it is merely queued.
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -60,7 +61,9 @@ class Scan(NamedTuple):
 
 
 def is_on_accelerator(values: Any) -> bool:
-    return hasattr(values, "detach") and values.device.type not in HOST_DEVICES
+    torch = sys.modules.get("torch")  # whoever has a tensor has imported it
+    is_tensor = isinstance(values, getattr(torch, "Tensor", ()))
+    return is_tensor and values.device.type not in HOST_DEVICES
 
 
 def can_scan(values: Any) -> bool:

@@ -1,5 +1,7 @@
 """`from_queries` beside a plain version. LibreYOLO's is compared in with_torchvision.py."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -100,6 +102,22 @@ def test_any_float_type_and_gradients(dtype):
     expected = from_queries(classes.float(), masks.float(), SIZES, CATEGORIES)
     assert list(map(segments, got)) == list(map(segments, expected))
     assert torch.equal(masks, before)
+
+
+def test_the_result_records_each_rule_and_the_sizes_of_the_inputs(tmp_path):
+    first, second = pe.PanopticQuality(CATEGORIES), pe.PanopticQuality(CATEGORIES)
+    cropped = from_queries(*random_logits(0), SIZES, CATEGORIES, pixel_mask(), rule="detr")
+    first.update(pred=cropped, gt=cropped)
+    whole = from_queries(*random_logits(0), SIZES, CATEGORIES, threshold=0.5)
+    second.update(pred=whole, gt=whole)
+    second.load_state_dict(json.loads(json.dumps(second.merge(first).state_dict())))
+    second.compute().save(tmp_path / "result.json")
+    keys = "rule", "threshold", "mask_overlap", "shorter_side", "longer_side"
+    rows = [("detr", 0.85, None, [21, 48], [48, 48]), ("mask2former", 0.5, 0.8, None, None)]
+    expected = [dict(zip(keys, row, strict=True)) for row in rows]
+    assert pe.Result.load(tmp_path / "result.json").details["post_processing"] == expected
+    first.reset()
+    assert "post_processing" not in first.compute().details
 
 
 def test_logits_at_the_final_size_are_left_alone():

@@ -42,3 +42,4 @@ class PanopticQuality(StreamingMetric):
         else:
             ids = one_each(as_ids(image_id, "image_id"), len(preds), "image_id")
             self._ledger.add(map(self._named, preds, gts, ids))
+        self._ledger.note_post_processing(preds)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, Refused, Reporter
+from panopticeval.formats.panoptic import Panoptic, PostProcessing
 from panopticeval.scoring.streaming.recorder import ImageRecord
-from panopticeval.typedefs import ImageId
+from panopticeval.typedefs import ImageId, Record
 
 
 class Named(NamedTuple):
@@ -28,6 +29,7 @@ class Ledger:
     repeats: int = 0
     disputed: set[str] = field(default_factory=set)  # images that ranks predicted differently
     divided: set[str] = field(default_factory=set)  # videos that no one rank saw whole
+    post_processings: set[PostProcessing] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self._frames: dict[str, set[str]] = {}  # each video's keys, so that a merge need not seek
@@ -84,6 +86,24 @@ class Ledger:
         self.repeats += other.repeats + len(shared)
         self.disputed |= other.disputed | disputed
         self.divided |= other.divided | divided
+        self.post_processings |= other.post_processings
+
+    def note_post_processing(self, preds: Iterable[Panoptic]) -> None:
+        for pred in preds:
+            if pred.post_processing is not None:
+                self.post_processings.add(pred.post_processing)
+
+    def details(self) -> Record:
+        """What a result says of how its images came."""
+        shapes: dict[Any, list[tuple[int, int]]] = {}
+        for used in sorted(self.post_processings, key=repr):
+            known = shapes.setdefault(used[:3], [])
+            known += [] if used.input_shape is None else [used.input_shape]
+        rows = [
+            {"rule": rule, "threshold": threshold, "mask_overlap": overlap} | _sides(known)
+            for (rule, threshold, overlap), known in shapes.items()
+        ]
+        return {"repeats": self.repeats} | ({"post_processing": rows} if rows else {})
 
     def _put(self, images: dict[str, Named]) -> None:
         self.named |= images
@@ -98,6 +118,12 @@ class Ledger:
             report(rules.RANKS_DISAGREE, message, self.named[key].image_id)
         for video in self.divided:
             report(rules.VIDEO_DIVIDED, f"video {video} was joined from several ranks.")
+
+
+def _sides(shapes: list[tuple[int, int]]) -> Record:
+    """The least and the greatest length of each side of the inputs."""
+    sides = {"shorter_side": list(map(min, shapes)), "longer_side": list(map(max, shapes))}
+    return {name: [min(own), max(own)] if own else None for name, own in sides.items()}
 
 
 def _rank(image: Named) -> tuple[ImageRecord, bool]:

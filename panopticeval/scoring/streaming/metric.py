@@ -110,7 +110,7 @@ class StreamingMetric:
         )
         attributes = _attributes(recorder.options, evaluation.overlaps.image_ids, recorder.dataset)
         evaluation = replace(evaluation, attributes=attributes)
-        return summarise(evaluation, gt_report, pred_report, {"repeats": ledger.repeats})
+        return summarise(evaluation, gt_report, pred_report, ledger.details())
 
     @eager
     def reset(self) -> None:

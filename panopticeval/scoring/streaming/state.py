@@ -16,6 +16,7 @@ import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.formats.panoptic import PostProcessing
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.coco import problems
 from panopticeval.schema.options import Options
@@ -77,6 +78,7 @@ class _State(BaseModel):
     divided: list[str]
     heads: str
     tables: str
+    post_processings: list[PostProcessing] = []
 
 
 def dump(setup: Setup, ledger: Ledger) -> dict[str, Any]:
@@ -91,6 +93,7 @@ def dump(setup: Setup, ledger: Ledger) -> dict[str, Any]:
         repeats=ledger.repeats,
         disputed=sorted(ledger.disputed),
         divided=sorted(ledger.divided),
+        post_processings=sorted(ledger.post_processings, key=repr),
         heads=_packed(heads.tobytes()),
         tables=_packed(b"".join(table for record in records for table in record[3:])),
     ).model_dump(mode="json")
@@ -131,7 +134,8 @@ def _ledger(state: _State) -> Ledger:
     _require(len(named) == len(state.image_ids) == len(state.videos), "image ids")
     _require(named.keys() >= set(state.disputed), "image ids")
     _require(state.kind == "image" or not (unnamed or None in state.videos), "video ids")
-    return Ledger(named, unnamed, state.repeats, set(state.disputed), set(state.divided))
+    sets = set(state.disputed), set(state.divided), set(state.post_processings)
+    return Ledger(named, unnamed, state.repeats, *sets)
 
 
 def _require(sound: Any, what: str) -> None:

@@ -32,3 +32,4 @@ class VideoPanopticQuality(StreamingMetric):
         videos = one_each(given * len(preds) if len(given) == 1 else given, len(preds), "video_id")
         ids = [f"{video}/{frame}" for video, frame in zip(videos, frames, strict=True)]
         self._ledger.add(map(self._named, preds, gts, ids, videos))
+        self._ledger.note_post_processing(preds)

@@ -1,14 +1,19 @@
 """The stand-in beside the real panopticapi."""
 
+import ast
 import json
 import math
+import os
 import pickle
+import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 from panopticeval.adapters import panopticapi as ours
-from tests.support import CASES, DEMO
+from tests.support import CASES, CAT, CATEGORIES, DEMO, ROOT, SKY, edit_json, seg, write_json
 
 theirs = pytest.importorskip("panopticapi.evaluation")
 their_utils = pytest.importorskip("panopticapi.utils")
@@ -38,11 +43,56 @@ def test_pq_compute_prints_and_returns_the_same(folder, capsys):
     assert_alike(json.loads(json.dumps(named))["All"], expected["All"])
 
 
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_lines_for_an_old_python_return_the_same(monkeypatch):
+    page = (ROOT / "docs/installing.md").read_text("utf-8")
+    code, names = page.partition("```python\n")[2].partition("\nprint(")[0], {}
+    exec(compile(ast.parse(code, feature_version=(3, 8)), "installing.md", "exec"), names)
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    files = [str(CASES / "two-crowds" / name) for name in ("gt.json", "pred.json", "gt", "pred")]
+    got, expected = names["pq_compute"](*files), theirs.pq_compute(*files)
+    assert got.keys() == expected.keys()
+    assert_alike({key: got[key] for key in expected}, expected)
+
+
+def test_an_old_python_is_named_at_import():
+    code = "import sys; sys.version_info = (3, 9); import panopticeval"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT)
+    assert "ImportError: panopticeval needs Python 3.10 or later" in done.stderr
+
+
 def test_notices_are_logged_and_an_empty_group_is_undefined(caplog):
     ours.pq_compute(CASES / "two-crowds/gt.json", CASES / "two-crowds/pred.json")
     assert "PE208" in caplog.text
     stuff = ours.pq_compute(CASES / "things-only/gt.json", CASES / "things-only/pred.json")["Stuff"]
     assert (math.isnan(stuff["pq"]), stuff["n"]) == (True, 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_last_prediction_of_a_repeated_image_wins(tmp_path, caplog):
+    def repeat(document):
+        first = document["annotations"][0]
+        wrong = [entry | {"category_id": 1} for entry in first["segments_info"]]
+        document["annotations"] += [first | {"segments_info": wrong}]
+
+    pred = shutil.copy(DEMO / "pred.json", tmp_path)
+    files = str(DEMO / "gt.json"), pred, None, str(DEMO / "pred")
+    before = ours.pq_compute(*files)["All"]["pq"]
+    edit_json(tmp_path / "pred.json", repeat)
+    got = ours.pq_compute(*files)
+    assert_alike(got, theirs.pq_compute(*files))
+    assert got["All"]["pq"] < before and "The last one is scored." in caplog.text
+
+
+@pytest.mark.parametrize("second", [0, 5])
+def test_id_0_is_no_cause_for_a_notice_where_every_image_has_it(second, tmp_path, caplog):
+    def image(first):
+        return [[first, first + 1]], [seg(first, CAT), seg(first + 1, SKY)]
+
+    truth = write_json(tmp_path / "gt.json", [image(1)] * 3, CATEGORIES)
+    pred = write_json(tmp_path / "pred.json", [image(0), image(second), ([[0, 0]], [])], CATEGORIES)
+    assert ours.pq_compute(truth, pred)["All"]["pq"] == 0.8
+    assert ("PE204" in caplog.text) == bool(second)
 
 
 @pytest.mark.parametrize("isthing", [None, True, False])

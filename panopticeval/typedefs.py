@@ -18,3 +18,7 @@ Progress = Callable[[int, int], None]  # images done, images in all
 Record = dict[str, Any]  # a JSON object
 StrPath = str | os.PathLike[str]
 Trainer = Literal["detectron2", "mmdet", "libreyolo"]
+# What keeps a prediction from being a false positive.
+Excuse = Literal[
+    "own-crowd", "any-crowd", "nothing", "void-first", "one-crowd-first", "crowd-match-first"
+]

@@ -25,7 +25,14 @@ Protocol = Literal[
     "conic",
     "hovernet",
     "stardist",
+    "scannet",
+    "s3dis",
+    "phenobench",
+    "pastis",
+    "vipseg",
 ]
+# These take flawed truth as panopticapi does. VIPSeg's script is derived from it.
+LENIENT_PROTOCOLS = ("panopticapi", "vipseg")
 Action = Literal["refuse", "notice", "ignore"]
 
 Remedies = Text | tuple[Text, ...]
@@ -63,7 +70,7 @@ class Rule:
             raise ValueError(f"rule code {self.code} is taken")
 
     def action(self, side: Side, protocol: Protocol) -> Action:
-        if protocol == "panopticapi" and side in self.panopticapi:
+        if protocol in LENIENT_PROTOCOLS and side in self.panopticapi:
             return "notice"
         return self.gt if side == "gt" else self.pred
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Protocol, Reporter
+from panopticeval.checks.findings import LENIENT_PROTOCOLS, Protocol, Reporter
 from panopticeval.core.counting import UNLISTED, locate
 from panopticeval.core.matching import Matches
 from panopticeval.core.runs import MAX_PIXELS
@@ -66,7 +66,7 @@ def reconcile(
         segments, pixels = segments.keep(kept), pixels[kept]
         rows = lookup(np.cumsum(kept) - 1, rows)
     declared = segments.rows["area"]
-    trusted = is_truth and protocol == "panopticapi"
+    trusted = is_truth and protocol in LENIENT_PROTOCOLS
     if is_truth:
         _check_areas(segments, pixels, image_ids, report, trusted)
     segments.rows["area"] = np.where(np.isnan(declared), pixels, declared) if trusted else pixels
@@ -223,7 +223,7 @@ class _Inspector(NamedTuple):
                 message = "id 0 is listed, so its pixels are a segment and not void."
                 self.report(rules.PREDICTION_LISTS_ZERO, message, *where)
             kept[repeats[0]] = segment_id in present or (
-                is_truth and self.protocol == "panopticapi"
+                is_truth and self.protocol in LENIENT_PROTOCOLS
             )
         return kept
 
@@ -236,7 +236,7 @@ class _Inspector(NamedTuple):
             self.report(rules.REPEATED_SEGMENT_ID, f"{listed}, {fault}.", *where)
         else:
             self.report(rules.REPEATED_ENTRY, f"{listed}.", *where)
-        if self.protocol == "panopticapi":
+        if self.protocol in LENIENT_PROTOCOLS:
             # As in a dict: the last entry's values, at the first one's place.
             entries[repeats[0]] = group[-1]
         elif group["area"].sum() == pixels:

@@ -45,7 +45,7 @@ def match(
     if most_matches:
         threshold = math.nextafter(threshold, 0)
     gt, pred, pairs = overlaps.gt.rows, overlaps.pred.rows, overlaps.pairs
-    excuses = _last_crowds(overlaps) if last_crowd_only else gt["crowd"]
+    excuses = last_crowds(overlaps) if last_crowd_only else gt["crowd"]
     matches = Matches(
         pair_iou=np.full(len(pairs.gt), np.inf) if iou_cap is None else iou_cap.astype(np.float64),
         matched=np.zeros(len(pairs.gt), np.bool_),
@@ -83,7 +83,7 @@ def _keep_best(overlaps: Overlaps, matches: Matches, excused: Array, most_matche
     matches.missed[pairs.gt[matched]] = matches.spurious[pairs.pred[matched]] = False
 
 
-def _last_crowds(overlaps: Overlaps) -> Array:
+def last_crowds(overlaps: Overlaps) -> Array:
     """panopticapi remembers one crowd for each category, so under its protocol order matters."""
     gt = overlaps.gt
     crowds = np.flatnonzero(gt.rows["crowd"])[::-1]

@@ -262,10 +262,10 @@ class Overlaps:
             sizes.finish() if len(sizes) else None,
         )
 
-    def merge_stuff(self, is_stuff: Array) -> Overlaps:
-        """One segment for each stuff category of an image, on both sides; crowds stay apart."""
+    def merge_stuff(self, is_stuff: Array, *, only_truth: bool = False) -> Overlaps:
+        """One segment for each stuff category of an image; crowds stay apart."""
         gt, gt_rows = _merge_stuff(self.gt, is_stuff)
-        pred, pred_rows = _merge_stuff(self.pred, is_stuff)
+        pred, pred_rows = _merge_stuff(self.pred, is_stuff & (not only_truth))
         bands = self.bands and self.bands.renumber(gt_rows, pred_rows)
         pairs = self.pairs.renumber(gt_rows, pred_rows)
         return Overlaps(self.image_ids, gt, pred, pairs, bands, self.sizes)

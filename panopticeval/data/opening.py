@@ -87,7 +87,7 @@ def open_predictions(
     pred = replace(pred, side="pred", image_folders=())  # the photographs are the truth's
     report = pred.reporter(run.findings)
     pred = without_the_truths_masks(pred, truth, own, report)
-    pred, positions = pair_predictions(pred, truth, missing, report)
+    pred, positions = pair_predictions(pred, truth, missing, report, may_be_part=own.chooses_images)
     check_own_files(path, pred, truth, own)
     pred, id_reading = remapping.remapped_predictions(pred, truth, own, report)
     return Pairing(truth, _with_sizes(pred, truth), positions, id_reading)

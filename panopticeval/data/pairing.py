@@ -41,9 +41,12 @@ class Pairing:
 
 
 def pair_predictions(
-    pred: Dataset, truth: Dataset, missing: Missing, report: Reporter
+    pred: Dataset, truth: Dataset, missing: Missing, report: Reporter, *, may_be_part: bool = False
 ) -> tuple[Dataset, Array]:
-    """The predictions in the truth's order, and their positions as `Pairing` has them."""
+    """The predictions in the truth's order, and their positions as `Pairing` has them.
+
+    With `may_be_part`, the caller judges which images need a prediction, unless none has one.
+    """
     positions = pair(truth, pred)
     absent = [truth.images.ids[at] for at in np.flatnonzero(positions < 0).tolist()]
     extra = unpaired(pred, positions)
@@ -58,7 +61,8 @@ def pair_predictions(
     else:
         if lists_images and (pred.file is None or truth.file is None):
             _check_photographs(pred.images, truth.images, positions, report)
-        report_missing([] if may_omit else absent, missing, report)
+        is_part = may_be_part and len(absent) < len(truth)
+        report_missing([] if may_omit or is_part else absent, missing, report)
         for image_id in extra if is_whole else []:
             report(rules.EXTRA_PREDICTION, "is not in the truth, and was left out.", image_id)
     if not may_omit:

@@ -1,10 +1,11 @@
 """What the benchmarks' formats share. Each has CATEGORIES and a function `label`, which takes an
-array with AXES axes: from one of its files, or from a training loop."""
+array with AXES axes: from one of its files, or from a training loop. Where an image is several
+files, `label` takes a dict of such arrays, by the names in MAPS."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,8 @@ from panopticeval.schema.categories import Categories
 from panopticeval.typedefs import Array, Record
 
 Labeller = Callable[[Any, ImageLog], Segmentation]  # with the ids of the format's CATEGORIES
+# Added to the id of predicted points that are no segment to PQ, but that other scores read.
+NO_SEGMENT = 0x5E65E6 << 40
 _REMEDY = "Save the labels as the benchmark does; docs/protocols.md gives each layout."
 
 
@@ -40,6 +43,10 @@ def ids_in(runs: Runs) -> Array:
     """Sorted, and without 0."""
     ids = np.sort(measure(runs).ids)
     return ids[ids > 0]
+
+
+def is_no_segment(ids: Array) -> Array:
+    return ids >> 40 == NO_SEGMENT >> 40
 
 
 def segment_rows(ids: Array, category_ids: Array | int) -> Array:
@@ -74,20 +81,45 @@ def _read(
 
 
 def label_points(
-    values: Array, categorise: Callable[[list[int], ImageLog], list[int]], log: ImageLog
+    values: Array,
+    categorise: Callable[[list[int], ImageLog], list[int]],
+    log: ImageLog,
+    has_instance: Callable[[Array], Array] | None = None,
 ) -> Segmentation:
     """A LiDAR scan as a mask of one row, which every command can handle. Each whole value is a
-    segment, unless `categorise` gives it 0, for void."""
+    segment, unless `categorise` gives it 0, for void. Void values that `has_instance` picks
+    stay, marked NO_SEGMENT and in the first category."""
     if values.ndim != 1:
         raise wrong(log, f"has shape {values.shape}, and not one number for each point.")
     # A mask needs a pixel, and a void one counts nowhere.
     runs = label_runs(values[None], log) if len(values) else Runs.filled((1, 1))
     ids = ids_in(runs)
     categories = np.array(categorise(ids.tolist(), log), np.int64)
-    if not categories.all():
-        ids, categories = ids[categories > 0], categories[categories > 0]
-        runs = runs.relabel(runs.ids * (places_of(runs.ids, ids) >= 0))
-    return Segmentation(runs, segment_rows(ids, categories))
+    if categories.all():
+        return Segmentation(runs, segment_rows(ids, categories))
+    new_ids = ids * (categories > 0)
+    if has_instance is not None:
+        new_ids = np.where((categories == 0) & has_instance(ids), ids | NO_SEGMENT, new_ids)
+    runs = runs.relabel(np.append(new_ids, 0)[places_of(runs.ids, ids)])  # void's place is -1
+    rows = segment_rows(new_ids, np.maximum(categories, 1))
+    return Segmentation(runs, rows[new_ids > 0])
+
+
+def overlaid(maps: Sequence[Runs], log: ImageLog) -> tuple[Runs, list[Array]]:
+    """Runs along which none of an image's maps changes, and each map's values on them."""
+    if len({own.shape for own in maps}) > 1:
+        shapes = ", ".join(str(own.shape) for own in maps)
+        raise wrong(log, f"has maps of different shapes: {shapes}.")
+    ends = np.sort(np.concatenate([own.ends for own in maps]), kind="stable")
+    ends = ends[np.append(True, ends[1:] != ends[:-1])]
+    values = [own.ids[own.ends.searchsorted(ends)] for own in maps]
+    return Runs(maps[0].shape, ends, values[0]), values
+
+
+def require_maps(maps: Mapping[str, Any], names: Sequence[str], log: ImageLog) -> None:
+    lacking = [name for name in names if name not in maps]
+    if lacking:
+        raise wrong(log, f"lacks {' and '.join(lacking)}. It needs {', '.join(names)}.")
 
 
 def wrong(log: ImageLog, message: str, remedy: Text = _REMEDY) -> Exception:

@@ -64,6 +64,7 @@ class _Row(msgspec.Struct, gc=False):
     name: str = ""
     filename: str = ""
     scene_token: str = ""
+    next: str = ""
     sample_token: str = ""
     sample_data_token: str = ""
 
@@ -79,22 +80,28 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
         files = _predicted_scans(path, reading.split)
     records = [scenes.get(token, {}) for token in files]
     images = Images([*files], [f"{token}.png" for token in files], records)
-    masks = Masks(each_image(reader(_load, label)), [*files.values()], path)
+    masks = Masks(
+        each_image(reader(_load, label if reading.for_benchmark else _label_classed)),
+        [*files.values()],
+        path,
+    )
     return Dataset(path, images, masks, Classes(CATEGORIES, joins_stuff=False))
 
 
 def _labelled_scans(root: Path, report: Reporter) -> tuple[dict[str, str], dict[str, Record]]:
-    """Each scan's file and scene, by its token. The mini set's scans are among trainval's."""
+    """Each scan's file and scene, by its token, with a scene's scans in the order of time. The
+    mini set's scans are among trainval's."""
     versions = [root / name for name in _VERSIONS if is_file(root / name / "panoptic.json")]
     if not versions:
         raise PanopticEvalError(
             f"{root} is not the root of nuScenes with its panoptic labels: it should hold "
             "panoptic/ and tables such as v1.0-trainval/panoptic.json."
         )
-    files, images = {}, {}
+    files, images, order = {}, {}, {}
     for tables in reversed(versions):
         scenes = {row.token: row.name for row in _rows(tables / "scene.json", report)}
-        samples = {row.token: row.scene_token for row in _rows(tables / "sample.json", report)}
+        sample_rows = list(_rows(tables / "sample.json", report))
+        samples, times = {row.token: row.scene_token for row in sample_rows}, _times(sample_rows)
         scans = {r.sample_data_token: r.filename for r in _rows(tables / "panoptic.json", report)}
         rows = _rows(tables / "sample_data.json", report)
         sample_of = {row.token: row.sample_token for row in rows if row.token in scans}
@@ -104,7 +111,20 @@ def _labelled_scans(root: Path, report: Reporter) -> tuple[dict[str, str], dict[
                 message = f"scan {token} has no scene, or no file within the dataset."
                 raise fatal(report.about(tables), rules.WRONG_STRUCTURE, message)
             files[token], images[token] = file, {"scene": scene}
-    return files, images
+            order[token] = scene, times.get(sample_of[token], 0)
+    return {token: files[token] for token in sorted(files, key=order.__getitem__)}, images
+
+
+def _times(samples: list[_Row]) -> dict[str, int]:
+    """Each sample's place in the chain that `next` makes of its scene."""
+    following = {row.token: row.next for row in samples}
+    later, times = set(following.values()), dict[str, int]()
+    for row in samples:
+        token, time = row.token, 0
+        while row.token not in later and token in following and token not in times:
+            times[token] = time
+            token, time = following[token], time + 1
+    return times
 
 
 def _rows(table: Path, report: Reporter) -> Iterator[_Row]:
@@ -148,6 +168,12 @@ def _load(file: str, log: ImageLog) -> Array:
 
 
 def label(values: Array, log: ImageLog) -> Segmentation:
+    if log.report.side == "gt":
+        return _label_classed(values, log)
+    return label_points(values, _categorise, log, lambda ids: ids > 0)
+
+
+def _label_classed(values: Array, log: ImageLog) -> Segmentation:
     return label_points(values, _categorise, log)
 
 

@@ -188,7 +188,7 @@ class Reading:
             for keyword in ("from_format", "pred_from"):
                 name = self.options.get(keyword, protocol)
                 if name != protocol:
-                    reason = f" has no meaning under {protocol}, which scores stacks."
+                    reason = f" has no meaning under {protocol}, which scores only its own files."
                     raise PanopticEvalError(Phrase(Option(keyword, name), reason))
         asked = self.options.keys() & {*_CHANGE_CATEGORIES, "pred_ids", "zero"}
         if reading.for_benchmark and asked:
@@ -223,6 +223,11 @@ class Reading:
     def for_benchmark(self) -> bool:
         """The files are a benchmark's own, and are read as its rules need them."""
         return self.benchmark == self.format_name
+
+    @property
+    def chooses_images(self) -> bool:
+        """The protocol says which of the truth's images need a prediction."""
+        return self.benchmark is not None and BENCHMARKS[self.benchmark].chooses_images
 
     @property
     def alters_categories(self) -> bool:

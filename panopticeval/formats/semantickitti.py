@@ -65,7 +65,11 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     chosen = {posixpath.join(*key): name for key, name in names.items() if key[0] in wanted}
     records = [{"sequence": posixpath.dirname(scan)} for scan in chosen]
     images = Images([*chosen], [f"{scan}.png" for scan in chosen], records)
-    masks = Masks(each_image(reader(_load, label)), [*chosen.values()], path)
+    masks = Masks(
+        each_image(reader(_load, label if reading.for_benchmark else _label_classed)),
+        [*chosen.values()],
+        path,
+    )
     return Dataset(path, images, masks, Classes(CATEGORIES, joins_stuff=False))
 
 
@@ -123,6 +127,12 @@ def _load(file: str, log: ImageLog) -> Array:
 def label(values: Array, log: ImageLog) -> Segmentation:
     if values.dtype == np.int32:  # torch has no uint32 to speak of
         values = values.view(np.uint32)
+    if log.report.side == "gt":
+        return _label_classed(values, log)
+    return label_points(values, _categorise, log, lambda ids: ids > 0xFFFF)
+
+
+def _label_classed(values: Array, log: ImageLog) -> Segmentation:
     return label_points(values, _categorise, log)
 
 

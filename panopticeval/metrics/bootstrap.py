@@ -9,13 +9,12 @@ import numpy as np
 
 from panopticeval.core.jit import at, kernel
 from panopticeval.metrics.averaging import Terms
+from panopticeval.metrics.evaluation import FEWEST_UNITS as FEWEST_UNITS
 from panopticeval.metrics.per_image import PerImage
 from panopticeval.metrics.pq import ratio
 from panopticeval.typedefs import Array
 
 LEVEL = 0.05
-# With fewer, B could win on every one by chance more often than LEVEL.
-FEWEST_UNITS = 6
 
 # Terms are rounded to multiples of this. Their sums are then exact, in any order.
 _GRAIN = 2.0**-30

@@ -22,7 +22,8 @@ OUTCOMES = ("tp", "fn", "fp", "crowd", "ignored", "background")
 
 
 class Errors:
-    """The exact split of 1 - PQ. In each table but `confusions`, `cost` adds up to 1 - PQ.
+    """The exact split of 1 - PQ. In each table but `confusions`, `cost` adds up to 1 - PQ,
+    less `absent`.
 
     Costs are shares of today's loss, not the gain from a fix, which would change the weights.
     With `only`, a flag for each category, they split the loss in the mean of those alone.
@@ -37,9 +38,12 @@ class Errors:
         self.costs = np.concatenate([self.blame.gt.cost, self.blame.pred.cost])
         self._only = np.ones(len(evaluation.categories), bool) if only is None else only
         self._scored = int(np.count_nonzero(self.blame.scored & self._only))
+        # The part of 1 - PQ from classes that score 0 for being absent, which no segment bears.
+        self.absent = math.fsum(self.blame.absent[self._only].tolist())
         if only is not None:
             scale = np.count_nonzero(self.blame.scored) / max(1, self._scored)
             self.costs *= scale * only[self.column("category")]
+            self.absent *= scale
 
     @cached_property
     def shares(self) -> dict[str, float]:
@@ -131,7 +135,8 @@ class Errors:
     @cached_property
     def outcomes(self) -> Array:
         """Each segment's place in OUTCOMES."""
-        unmatched = np.where(self.causes == UNSCORED, 3, 1) + self._is_pred
+        is_crowd = self.column("crowd") & (self._is_pred == 0)
+        unmatched = np.where(self.causes == UNSCORED, 4 - is_crowd, 1 + self._is_pred)
         outcomes = np.where(self.causes == OUTLINE, 0, unmatched)
         is_background = self.evaluation.categories.is_background[self.column("category")]
         return np.where(is_background, OUTCOMES.index("background"), outcomes)
@@ -201,13 +206,18 @@ class Errors:
 
 def error_figures(evaluation: Evaluation) -> Figures:
     errors = Errors(evaluation)
-    details = {
+    details: dict[str, Any] = {
         "errors": Table({cause: [share] for cause, share in errors.shares.items()}).records()[0],
         "errors_by_size": errors.by_size.records(),
         "size_edges": [None if math.isnan(edge) else edge for edge in size_edges(evaluation)],
         "confusions": errors.confusions.head(_LISTED_IN_JSON).records(),
         "worst_images": errors.by_image.head(_LISTED_IN_JSON).records(),
     }
+    rules = evaluation.options.rules
+    if rules.absent_class == "zero":
+        details["errors_absent"] = errors.absent
+    if rules.averaging == "per-image":  # PQ is then no mean of the categories' own
+        return Figures(details=details)
     # A category's row speaks of its own PQ, which weighs 1/n in the mean.
     scale = np.where(errors.blame.scored, np.count_nonzero(errors.blame.scored), np.nan)
     per_class = {f"lost_{cause}": scale * errors.by_category[cause] for cause in CAUSES}

@@ -10,16 +10,21 @@ from typing import Any
 import numpy as np
 from typing_extensions import Self
 
-from panopticeval.checks.findings import Reporter, refuse
+from panopticeval.checks.findings import LENIENT_PROTOCOLS, Reporter, refuse
 from panopticeval.checks.segments import check_declared_areas
+from panopticeval.core.excusing import match_by_rules
 from panopticeval.core.matching import Matches, match
 from panopticeval.core.tables import Overlaps, Pairs, Ragged, lookup
+from panopticeval.metrics.pq import Tally, tally
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Options
 from panopticeval.text import natural_order
 from panopticeval.typedefs import Array, ImageId
 
 UNNAMED = "(no id, "  # starts the stand-in id of an image that was given none
+CLIP = "(clip)"  # the attribute of images that are no video, but that `compare` draws together
+# With fewer images or clips, one model could win on every one by chance more often than 5%.
+FEWEST_UNITS = 6
 
 
 @dataclass(frozen=True)
@@ -29,11 +34,13 @@ class Evaluation:
     options: Options
     videos: Sequence[ImageId] | None = None  # of each image; a video's frames are in order
     attributes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of each image
+    threshold: float = 0.5
 
     @property
     def clips(self) -> Sequence[ImageId] | None:
         """Of each image: the run of frames that it belongs to, which a resample draws whole."""
-        return self.videos
+        clips = self.attributes.get(CLIP, ())
+        return clips if len(set(clips)) >= FEWEST_UNITS else self.videos
 
     @property
     def sliced_fields(self) -> list[str]:
@@ -86,10 +93,43 @@ class Evaluation:
             found.append((table, Ragged(rows, edges)))
         return found
 
+    def at(self, threshold: float) -> Self:
+        return self if threshold == self.threshold else replace(self, threshold=threshold)
+
     @cached_property
     def matches(self) -> Matches:
         """The matches behind PQ itself."""
-        return match(self.overlaps, last_crowd_only=self.options.protocol == "panopticapi")
+        rules = self.options.rules
+        if self.threshold == 0.5:  # whose areas `summarise` checks, to report them in full
+            matches = self._match(self.overlaps, self.threshold)
+        else:
+            matches = self.match(self.overlaps, self.threshold)
+        if rules.absent_class == "no-truth" and rules.averaging != "pooled":
+            return matches._replace(spurious=matches.spurious & self._has_truth(matches))
+        return matches
+
+    @cached_property
+    def counts(self) -> Tally:
+        return tally(self.overlaps, self.matches, len(self.categories))
+
+    @property
+    def predicted_objects(self) -> Array | None:
+        """A number for each predicted row, where a format may cut one object into several."""
+        return None
+
+    @property
+    def classes_without_segments(self) -> tuple[Array, Array]:
+        """The image and the category of truth pixels that have a class but are in no segment."""
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+
+    def _has_truth(self, matches: Matches) -> Array:
+        """For each predicted row: does its image have scored truth of its category."""
+        gt, pred, count = self.overlaps.gt, self.overlaps.pred, len(self.categories)
+        rows = np.append(self.overlaps.pairs.gt[matches.matched], np.flatnonzero(matches.missed))
+        images, categories = self.classes_without_segments
+        present = gt.images[rows] * count + gt.rows["category"][rows]
+        present = np.append(present, images * count + categories)
+        return np.isin(pred.images * count + pred.rows["category"], present)
 
     @cached_property
     def foreground_pairs(self) -> Array:
@@ -114,13 +154,28 @@ class Evaluation:
         self, overlaps: Overlaps, threshold: float = 0.5, iou_cap: Array | None = None
     ) -> Matches:
         """Match derived overlaps, such as tubes, under this evaluation's protocol."""
-        lenient = self.options.protocol == "panopticapi"
-        matches = match(overlaps, threshold, last_crowd_only=lenient, iou_cap=iou_cap)
-        if lenient:  # areas that were possible one by one may not be so when added up
+        matches = self._match(overlaps, threshold, iou_cap)
+        # Areas that were possible one by one may not be so when added up.
+        if self.options.protocol in LENIENT_PROTOCOLS:
             report = Reporter([])
             check_declared_areas(overlaps, matches, report)
             refuse(report.findings)
         return matches
+
+    def _match(self, overlaps: Overlaps, threshold: float, iou_cap: Array | None = None) -> Matches:
+        rules, is_lenient = self.options.rules, self.options.protocol in LENIENT_PROTOCOLS
+        if self.options.has_cocos_rules:
+            return match(overlaps, threshold, last_crowd_only=is_lenient, iou_cap=iou_cap)
+        return match_by_rules(
+            overlaps,
+            threshold,
+            void_in_union=rules.void_in_union,
+            excused_by=rules.excused_by,
+            min_points=rules.min_points,
+            most_matches=rules.match == "at-least",
+            last_crowd_only=is_lenient,
+            objects=self.predicted_objects,
+        )
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""PQ by size, at other thresholds, without classes, with lenient stuff (PQ†) and on boundaries."""
+"""PQ by size, without classes, with lenient stuff (PQ†) and on boundaries."""
 
 from __future__ import annotations
 
@@ -46,15 +46,6 @@ def by_size(evaluation: Evaluation) -> Figures:
         counts = tally(overlaps, within, len(categories))
         figures.metrics |= qualities(counts, categories, f"_{name}")
         figures.per_class[f"pq_{name}"] = counts.pq
-    return figures
-
-
-def at_thresholds(evaluation: Evaluation) -> Figures:
-    overlaps, categories, figures = evaluation.overlaps, evaluation.categories, Figures()
-    for threshold in evaluation.options.iou:
-        counts = tally(overlaps, evaluation.match(overlaps, threshold), len(categories))
-        figures.metrics |= qualities(counts, categories, suffix=f"@{threshold}")
-        figures.per_class[f"pq@{threshold}"] = counts.pq
     return figures
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from panopticeval.core.tables import Overlaps, Pairs, Ragged, codes_of, lookup, totals
+from panopticeval.metrics.averaging import scores_of
 from panopticeval.metrics.evaluation import Evaluation, Figures
 from panopticeval.metrics.pq import groups, mean, means, tally
 from panopticeval.metrics.semantic import class_pixels
@@ -31,7 +32,7 @@ def video_metrics(evaluation: Evaluation) -> Figures:
     time = np.argsort(np.argsort(video, kind="stable"))
     timeline = _Timeline(video, time, (ends - lengths)[video], ends[video])
     figures = _vpq(evaluation, timeline)
-    figures.metrics |= _stq(evaluation, video)
+    figures.metrics |= stq(evaluation, video)
     figures.details["videos"] = len(lengths)
     return figures
 
@@ -64,10 +65,12 @@ class _Series:
 class _Tubes:
     """One side's segments, joined by id within each video."""
 
-    def __init__(self, evaluation: Evaluation, segments: Ragged, timeline: _Timeline) -> None:
+    def __init__(
+        self, evaluation: Evaluation, segments: Ragged, timeline: _Timeline, joins_stuff: bool
+    ) -> None:
         rows, self.images = segments.rows, segments.images
         merged = evaluation.categories.is_stuff[rows["category"]] & ~rows["crowd"]
-        ids = np.where(merged & evaluation.options.merge_stuff, -1 - rows["category"], rows["id"])
+        ids = np.where(merged & joins_stuff, -1 - rows["category"], rows["id"])
         self.rows, self.tracks = rows, codes_of(timeline.video[self.images], ids)
         self.series = _Series(self.tracks, self.images, rows["area"], timeline)
 
@@ -85,7 +88,9 @@ class _Tubes:
 
 def _vpq(evaluation: Evaluation, timeline: _Timeline) -> Figures:
     overlaps, categories = evaluation.overlaps, evaluation.categories
-    gt, pred = (_Tubes(evaluation, side, timeline) for side in (overlaps.gt, overlaps.pred))
+    rules = evaluation.options.rules._replace(averaging="pooled")
+    gt = _Tubes(evaluation, overlaps.gt, timeline, rules.join_stuff != "none")
+    pred = _Tubes(evaluation, overlaps.pred, timeline, rules.join_stuff == "both")
     # Pixels predicted void reach the matcher only through the truth's areas.
     pairs = Pairs(*(column[overlaps.pairs.pred >= 0] for column in overlaps.pairs))
     gt_track, pred_track = lookup(gt.tracks, pairs.gt), pred.tracks[pairs.pred]
@@ -100,7 +105,7 @@ def _vpq(evaluation: Evaluation, timeline: _Timeline) -> Figures:
         gt_tubes, gt_rows = gt.over(length, gt_track[rows], starts)
         pred_tubes, pred_rows = pred.over(length, pred_track[rows], starts)
         tubes = Overlaps(first_frames, gt_tubes, pred_tubes, Pairs(gt_rows, pred_rows, pixels))
-        values = tally(tubes, evaluation.match(tubes), len(categories)).pq
+        values = scores_of(tally(tubes, evaluation.match(tubes), len(categories)), rules)["PQ"]
         by_window.append(means("VPQ", values, categories))
         figures.metrics |= {f"{key}@{window}": value for key, value in by_window[-1].items()}
         figures.per_class[f"vpq@{window}"] = values
@@ -109,7 +114,8 @@ def _vpq(evaluation: Evaluation, timeline: _Timeline) -> Figures:
     return figures
 
 
-def _stq(evaluation: Evaluation, video: Array) -> dict[str, float]:
+def stq(evaluation: Evaluation, video: Array) -> dict[str, float]:
+    """`video` numbers each image's video."""
     overlaps, scored = evaluation.overlaps, groups(evaluation.categories)[""]
     # As in deeplab2, predicting void on labelled pixels adds a class with IoU 0.
     labelled = lookup(scored[overlaps.gt.rows["category"]], overlaps.pairs.gt) > 0

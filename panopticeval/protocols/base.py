@@ -1,50 +1,43 @@
-"""What the benchmarks' rules share."""
+"""What the benchmarks share."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from typing_extensions import Self
 
+from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
-from panopticeval.core.counting import UNLISTED
-from panopticeval.core.matching import Matches, match, without_void
-from panopticeval.core.tables import Overlaps, Pairs, lookup
-from panopticeval.data.pairing import Pairing
-from panopticeval.metrics.averaging import POOLED, Averaging, Terms
-from panopticeval.metrics.evaluation import Evaluation, Figures
-from panopticeval.metrics.pq import exact_sums, groups, mean, means
+from panopticeval.data.pairing import Pairing, report_missing
+from panopticeval.metrics.averaging import Averaging
+from panopticeval.metrics.evaluation import Evaluation, Figures, slices_of
+from panopticeval.metrics.segments import only
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Options
+from panopticeval.text import counted, some
 from panopticeval.typedefs import Array
 
-QUALITIES = ("PQ", "SQ", "RQ")
-
-
-def _zero_if_absent(sums: Array) -> dict[str, Array]:
-    return {key: np.nan_to_num(values) for key, values in POOLED.scores(sums).items()}
-
-
-ZERO_IF_ABSENT = POOLED._replace(scores=_zero_if_absent)
+Choice = tuple[Array, dict[str, list[str]]]  # images to score, and attributes of all images
 
 
 @dataclass(frozen=True)
 class Official(Evaluation):
-    """An evaluation by a benchmark's rules. A subclass says how it matches and averages."""
+    """An evaluation under a benchmark's protocol. A subclass gives the benchmark's own keys."""
 
-    threshold: float = 0.5
+    # Other views of the same images that those keys need, such as nuclei without their classes.
+    views: Mapping[str, Evaluation] = field(default_factory=dict)
 
-    averaging: ClassVar[Averaging]
+    averaging: ClassVar[Averaging | None] = None  # where `compare` should test further keys
 
     @classmethod
-    def choose(
-        cls, pairing: Pairing, options: Options, report: Reporter
-    ) -> tuple[Array, dict[str, list[str]]]:
-        """Before any mask is read: the images to score, and any attributes that the rules need
-        of all. `report` holds what pairing found, and is about the predictions."""
+    def choose(cls, pairing: Pairing, options: Options, report: Reporter) -> Choice:
+        """Before any mask is read. `report` is about the predictions.
+
+        A benchmark whose row says `chooses_images` must report the absent predictions here.
+        """
         return np.arange(len(pairing)), {}
 
     @classmethod
@@ -63,71 +56,40 @@ class Official(Evaluation):
             categories = Categories(*kept)
         return cls(overlaps, categories, evaluation.options, None, evaluation.attributes)
 
-    @cached_property
-    def matches(self) -> Matches:
-        return match(without_void(self.overlaps), self.threshold)
-
-    @cached_property
-    def terms(self) -> Terms:
-        return self.averaging.terms(self)
-
-    @cached_property
-    def scores(self) -> dict[str, Array]:
-        """Of each part that the headline is a mean over."""
-        return self.averaging.scores(summed_by_part(self.terms))
-
-    def class_scores(self) -> dict[str, Array]:
-        return {key: self.scores[key] for key in QUALITIES}
+    def take(self, images: Array) -> Self:
+        views = {name: view.take(images) for name, view in self.views.items()}
+        return replace(super().take(images), views=views)
 
     def add_official(self, figures: Figures) -> None:
         """Set `details["official"]`, and add any further metrics of the benchmark."""
         raise NotImplementedError
 
-    def at(self, threshold: float) -> Self:
-        return self if threshold == self.threshold else replace(self, threshold=threshold)
 
-    def figures(self) -> Figures:
-        figures, per_class = Figures(self._qualities()), self.class_scores()
-        figures.per_class = {key.lower(): values for key, values in per_class.items()}
-        for suffix, members in groups(self.categories).items():
-            defined = ~np.isnan(per_class["PQ"][members])
-            figures.metrics[f"categories{suffix}"] = int(np.count_nonzero(defined))
-        figures.metrics |= {k: mean(v) for k, v in self.scores.items() if k not in QUALITIES}
-        self.add_official(figures)
-        for threshold in self.options.iou:
-            other = self.at(threshold)
-            figures.metrics |= {f"{k}@{threshold}": v for k, v in other._qualities().items()}
-            figures.per_class[f"pq@{threshold}"] = other.class_scores()["PQ"]
-            figures.details["official"] |= other.official_by_threshold()
-        return figures
-
-    def official_by_threshold(self) -> dict[str, Any]:
-        """Where the benchmark's own keys are given for each threshold."""
-        return {}
-
-    def _qualities(self) -> dict[str, float]:
-        metrics: dict[str, float] = {}
-        for key in QUALITIES:
-            if self.averaging.by_category:
-                metrics |= means(key, self.scores[key], self.categories)
-            else:  # every nucleus is a thing
-                value = mean(self.scores[key])
-                metrics |= {key: value, f"{key}_things": value, f"{key}_stuff": np.nan}
-        return metrics
+def all_images(pairing: Pairing, options: Options, report: Reporter) -> Array:
+    """Every image of the truth needs a prediction."""
+    if pairing.is_predicted.any():  # else pairing has said so
+        absent = np.flatnonzero(~pairing.is_predicted).tolist()
+        report_missing([pairing.truth.images.ids[at] for at in absent], options.missing, report)
+    return np.arange(len(pairing))
 
 
-def summed_by_part(terms: Terms) -> Array:
-    sums = [exact_sums(terms.part, column, terms.part_count) for column in terms.values.T]
-    return np.stack(sums, axis=-1)
-
-
-def only(overlaps: Overlaps, gt_kept: Array, pred_kept: Array) -> Overlaps:
-    """With only these segments. The others' pixels match nothing, and excuse nothing."""
-    gt, pred = (
-        lookup(np.where(kept, np.cumsum(kept) - 1, UNLISTED), rows)
-        for kept, rows in ((gt_kept, overlaps.pairs.gt), (pred_kept, overlaps.pairs.pred))
-    )
-    real = (gt >= 0) | (pred >= 0)
-    pairs = Pairs(gt[real], pred[real], overlaps.pairs.pixels[real])
-    sides = overlaps.gt.keep(gt_kept), overlaps.pred.keep(pred_kept)
-    return Overlaps(overlaps.image_ids, *sides, pairs)
+def predicted_groups(pairing: Pairing, key: str, options: Options, report: Reporter) -> Array:
+    """For a truth that holds all splits together: the images that share their value of `key`,
+    such as their scene, with an image that has a prediction. Each of them needs one."""
+    values = [str(record.get(key, "")) for record in pairing.truth.images.records]
+    is_predicted = pairing.is_predicted
+    if not all(values) or not is_predicted.any():
+        return all_images(pairing, options, report)
+    begun = {k: v for k, v in slices_of(values).items() if is_predicted[v].any()}
+    lacking = []
+    for value, images in begun.items():
+        absent = [pairing.truth.images.ids[at] for at in images[~is_predicted[images]].tolist()]
+        if absent and options.missing == "error":
+            name = value if key in value.lower() else f"{key} {value}"
+            share = f"{len(absent)} of its {counted(len(images), 'image')}"
+            message = f"{name} is incomplete: it lacks {share} ({some(absent, 3)})."
+            report(rules.PREDICTION_ABSENT, message)
+        else:
+            lacking += absent
+    report_missing(lacking, options.missing, report)
+    return np.sort(np.concatenate([*begun.values()]))

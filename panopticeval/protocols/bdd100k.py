@@ -1,27 +1,25 @@
-"""BDD100K: void stays in the union, and anything but valid truth excuses a prediction."""
+"""BDD100K: its keys in percent, and the rounding by which its code excuses a few predictions."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from typing_extensions import Self
 
 from panopticeval.checks.findings import Reporter
 from panopticeval.core.counting import VOID
-from panopticeval.core.matching import Matches, match, without_void
-from panopticeval.core.tables import Pairs, lookup
-from panopticeval.metrics.averaging import POOLED
+from panopticeval.core.matching import Matches
+from panopticeval.core.tables import Overlaps, Pairs, lookup
+from panopticeval.metrics.averaging import QUALITIES
 from panopticeval.metrics.evaluation import Evaluation, Figures
-from panopticeval.protocols.base import QUALITIES, Official
+from panopticeval.protocols.base import Official
+from panopticeval.typedefs import Array
 
 _GROUPS = {"": "", "/STUFF": "_stuff", "/THING": "_things"}
 
 
 class Bdd100k(Official):
-    averaging = POOLED
-
     @classmethod
     def of(cls, evaluation: Evaluation, report: Reporter) -> Self:
         """Puts the pairs in the order of the truth's ids, in which the official code adds them."""
@@ -30,10 +28,9 @@ class Bdd100k(Official):
         pairs = Pairs(*(column[order] for column in overlaps.pairs))
         return super().of(replace(evaluation, overlaps=replace(overlaps, pairs=pairs)), report)
 
-    @cached_property
-    def matches(self) -> Matches:
-        gt, pred, pairs = self.overlaps.gt.rows, self.overlaps.pred.rows, self.overlaps.pairs
-        matches = match(without_void(self.overlaps), self.threshold)
+    def _match(self, overlaps: Overlaps, threshold: float, iou_cap: Array | None = None) -> Matches:
+        gt, pred, pairs = overlaps.gt.rows, overlaps.pred.rows, overlaps.pairs
+        matches = super()._match(overlaps, threshold, iou_cap)
         # Rounding in this sum excuses some predictions that lie exactly half on valid truth.
         valid = (pairs.gt != VOID) & (lookup(gt["crowd"], pairs.gt) < 1) & (pairs.pred >= 0)
         rows = pairs.pred[valid]

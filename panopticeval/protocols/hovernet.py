@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from typing_extensions import Self
@@ -13,21 +12,29 @@ from panopticeval.checks.findings import Reporter
 from panopticeval.core.assignment import best_pairs
 from panopticeval.core.tables import Overlaps
 from panopticeval.io.spreadsheet import nulls
-from panopticeval.metrics.averaging import Averaging, Terms
+from panopticeval.metrics.averaging import (
+    EPSILON,
+    QUALITIES,
+    Averaging,
+    Terms,
+    mean_scores,
+    scores_by_image,
+)
 from panopticeval.metrics.evaluation import Evaluation, Figures
-from panopticeval.protocols.base import QUALITIES
-from panopticeval.protocols.nuclei import EPSILON, Classless, counts_by_image, damped, mean_scores
+from panopticeval.metrics.pq import mean
+from panopticeval.protocols.base import Official
 from panopticeval.text import counted, some
 from panopticeval.typedefs import Array
 
+_TERMS = (*QUALITIES, "Dice", "AJI", "AJI_plus")
 _KEYS = {"dice": "Dice", "aji": "AJI", "dq": "RQ", "sq": "SQ", "pq": "PQ", "aji_plus": "AJI_plus"}
 
 
-def _by_image(evaluation: Any) -> Terms:
-    counts = counts_by_image(evaluation)
-    further = _pixel_scores(evaluation.overlaps, counts.image)
-    columns = [*damped(counts.values).values(), *further, np.ones(len(counts.image))]
-    return counts._replace(values=np.stack(columns, axis=-1))
+def _by_image(evaluation: Evaluation) -> Terms:
+    """PQ, SQ, RQ, Dice, AJI, AJI+ and 1."""
+    scores = scores_by_image(evaluation)
+    further = _pixel_scores(evaluation.overlaps, scores.image)
+    return scores._replace(values=np.insert(scores.values, 3, further, axis=1))
 
 
 def _pixel_scores(overlaps: Overlaps, images: Array) -> list[Array]:
@@ -54,8 +61,8 @@ def _pixel_scores(overlaps: Overlaps, images: Array) -> list[Array]:
     return [2 * total(owner, shared) / areas, jaccard(best), jaccard(best_pairs(g, p, iou))]
 
 
-class HoverNet(Classless):
-    averaging = Averaging(_by_image, partial(mean_scores, (*QUALITIES, "Dice", "AJI", "AJI_plus")))
+class HoverNet(Official):
+    averaging = Averaging(_by_image, partial(mean_scores, _TERMS))
 
     @classmethod
     def of(cls, evaluation: Evaluation, report: Reporter) -> Self:
@@ -67,4 +74,6 @@ class HoverNet(Classless):
         return own
 
     def add_official(self, figures: Figures) -> None:
+        scores = mean_scores(_TERMS, _by_image(self).by_part())
+        figures.metrics |= {key: mean(scores[key]) for key in _TERMS[3:]}
         figures.details["official"] = nulls({k: figures.metrics[v] for k, v in _KEYS.items()})

@@ -1,122 +1,103 @@
-"""SemanticKITTI and Panoptic nuScenes, which share one evaluator."""
+"""SemanticKITTI and Panoptic nuScenes."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
 from dataclasses import replace
-from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 from typing_extensions import Self
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Reporter
-from panopticeval.core.matching import Matches, match
-from panopticeval.data.pairing import Pairing, report_missing
+from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.checks.remedies import Option, Phrase
+from panopticeval.data.pairing import Pairing
+from panopticeval.formats import FORMATS
+from panopticeval.formats.label_arrays import is_no_segment
 from panopticeval.io.spreadsheet import nulls
-from panopticeval.metrics.bootstrap import FEWEST_UNITS
-from panopticeval.metrics.evaluation import Evaluation, Figures, slices_of
-from panopticeval.metrics.pq import mean
-from panopticeval.metrics.semantic import class_pixels
-from panopticeval.protocols.base import QUALITIES, ZERO_IF_ABSENT, Official
+from panopticeval.metrics.averaging import QUALITIES
+from panopticeval.metrics.evaluation import CLIP, Evaluation, Figures
+from panopticeval.metrics.thresholds import erased
+from panopticeval.protocols import tracking
+from panopticeval.protocols.base import Choice, Official, predicted_groups
+from panopticeval.protocols.points import add_semantic, kitti_keys
 from panopticeval.schema.options import Options
-from panopticeval.text import counted, some
-from panopticeval.typedefs import Array
+from panopticeval.text import counted
 
-_CLIP = "(clip)"  # the attribute that `compare` draws whole
+_SEQUENCE = "(sequence)"  # the attribute within which an instance keeps its number
 _SCANS_IN_CLIP = 100  # ten seconds
 _SPLIT_SIZES = {"mini_val": 2, "mini_train": 8, "val": 150, "train": 700}  # in scenes
+_TOKEN = re.compile(r"/[0-9a-f]{32}$")
 
 
 class Lidar(Official):
-    averaging = ZERO_IF_ABSENT
-    fewest_points: ClassVar[int]  # that an unmatched segment needs to count
-
     @classmethod
     def of(cls, evaluation: Evaluation, report: Reporter) -> Self:
-        """What other formats read as a crowd, such as instance 0, is a segment like any other."""
-        gt = evaluation.overlaps.gt.copy()
-        gt.rows["crowd"] = False
-        return super().of(replace(evaluation, overlaps=replace(evaluation.overlaps, gt=gt)), report)
+        """An instance that is predicted with a void class counts only in tracking."""
+        overlaps = evaluation.overlaps
+        is_unclassed = is_no_segment(overlaps.pred.rows["id"])
+        own = super().of(replace(evaluation, overlaps=erased(overlaps, is_unclassed)), report)
+        if "tracking" not in evaluation.options.metrics:
+            return own
+        videos = evaluation.videos
+        if videos is None:
+            videos = evaluation.attributes[_SEQUENCE]
+        elif any(_TOKEN.search(str(image_id)) for image_id in overlaps.image_ids):
+            raise PanopticEvalError(
+                "Tokens do not give the order of the scans. Pass each scan's timestamp as frame_id."
+            )
+        return replace(own, views={"tracks": replace(evaluation, videos=videos)})
 
-    @cached_property
-    def matches(self) -> Matches:
-        # Taking void out of the union is deleting its points, but nothing is excused by it.
-        overlaps = self.overlaps
-        matches = match(overlaps, self.threshold)
-        spurious = overlaps.pred.rows["area"] - matches.on_void >= self.fewest_points
-        spurious[overlaps.pairs.pred[matches.matched]] = False
-        missed = matches.missed & (overlaps.gt.rows["area"] >= self.fewest_points)
-        return matches._replace(missed=missed, spurious=spurious)
 
-    @property
-    def clips(self) -> Sequence[str] | None:
-        clips = self.attributes.get(_CLIP, ())
-        return clips if len(set(clips)) >= FEWEST_UNITS else None
-
-    def add_official(self, figures: Figures) -> None:
-        iou = figures.per_class["iou"] = np.nan_to_num(class_pixels(self).iou)
-        dagger = np.where(self.categories.is_stuff[:-1], iou, self.scores["PQ"])
-        figures.metrics |= {"mIoU": mean(iou), "PQ_dagger": mean(dagger)}
-        figures.details["official"] = nulls(self.official_keys(figures.metrics))
-
-    def official_keys(self, metrics: Mapping[str, float]) -> dict[str, float]:
-        raise NotImplementedError
+def _sequences(pairing: Pairing, key: str, options: Options) -> dict[str, list[str]]:
+    """The attribute that tracking needs. Only the benchmark's own files hold its instances."""
+    if "tracking" not in options.metrics:
+        return {}
+    own = FORMATS[options.protocol].module.CATEGORIES
+    if any(side.classes.categories is not own for side in (pairing.truth, pairing.pred)):
+        needs = f" needs the files of {options.protocol} on both sides."
+        raise PanopticEvalError(Phrase(Option("metrics", "tracking"), needs))
+    return {_SEQUENCE: [record[key] for record in pairing.truth.images.records]}
 
 
 class SemanticKitti(Lidar):
-    fewest_points = 50
-
     @classmethod
-    def choose(
-        cls, pairing: Pairing, options: Options, report: Reporter
-    ) -> tuple[Array, dict[str, list[str]]]:
+    def choose(cls, pairing: Pairing, options: Options, report: Reporter) -> Choice:
         clips = [f"{at // _SCANS_IN_CLIP}" for at in range(len(pairing))]
-        return np.arange(len(pairing)), {_CLIP: clips}
+        return np.arange(len(pairing)), {CLIP: clips} | _sequences(pairing, "sequence", options)
 
-    def official_keys(self, metrics: Mapping[str, float]) -> dict[str, float]:
-        groups = {"_mean": "", "_things": "_things", "_stuff": "_stuff"}
-        keys = {
-            k.lower() + own: metrics[k + ours] for own, ours in groups.items() for k in QUALITIES
-        }
-        return keys | {"iou_mean": metrics["mIoU"], "pq_dagger": metrics["PQ_dagger"]}
+    def add_official(self, figures: Figures) -> None:
+        add_semantic(self, figures)
+        official = kitti_keys(figures.metrics)
+        if "tracks" in self.views:
+            scores = tracking.of_semantickitti(self.views["tracks"], self)
+            figures.metrics |= scores
+            official |= scores
+        figures.details["official"] = nulls(official)
 
 
 class NuScenes(Lidar):
-    fewest_points = 15
-
     @classmethod
-    def choose(
-        cls, pairing: Pairing, options: Options, report: Reporter
-    ) -> tuple[Array, dict[str, list[str]]]:
-        """The truth holds all splits together, so the scenes that have predictions are scored."""
+    def choose(cls, pairing: Pairing, options: Options, report: Reporter) -> Choice:
+        chosen = predicted_groups(pairing, "scene", options, report)
+        sequences = _sequences(pairing, "scene", options)
         scenes = [record.get("scene", "") for record in pairing.truth.images.records]
-        is_predicted = pairing.is_predicted
-        if not all(scenes) or not is_predicted.any():
-            return super().choose(pairing, options, report)
-        of_all = (rules.PREDICTION_ABSENT.code, rules.MISSING_ALLOWED.code)
-        report.findings[:] = [found for found in report.findings if found.code not in of_all]
-        begun = {k: v for k, v in slices_of(scenes).items() if is_predicted[v].any()}
-        lacking = []
-        for scene, scans in begun.items():
-            absent = [pairing.truth.images.ids[at] for at in scans[~is_predicted[scans]].tolist()]
-            if absent and options.missing == "error":
-                share = f"{len(absent)} of its {counted(len(scans), 'scan')}"
-                message = f"{scene} is incomplete: it lacks {share} ({some(absent, 3)})."
-                report(rules.PREDICTION_ABSENT, message)
-            else:
-                lacking += absent
-        report_missing(lacking, options.missing, report)
-        if len(begun) not in _SPLIT_SIZES.values():
-            message = f"predicts {counted(len(begun), 'scene')}, but val has {_SPLIT_SIZES['val']}."
+        if not all(scenes) or not pairing.is_predicted.any():
+            return chosen, sequences
+        count = len({scenes[at] for at in chosen.tolist()})
+        if count not in _SPLIT_SIZES.values():
+            message = f"predicts {counted(count, 'scene')}, but val has {_SPLIT_SIZES['val']}."
             report(rules.PART_OF_SPLIT, message)
-        return np.sort(np.concatenate([*begun.values()])), {_CLIP: scenes}
+        return chosen, {CLIP: scenes} | sequences
 
     def add_official(self, figures: Figures) -> None:
-        super().add_official(figures)
-        if _CLIP in self.attributes:
-            figures.details["scenes"] = len(set(self.attributes[_CLIP]))
-
-    def official_keys(self, metrics: Mapping[str, float]) -> dict[str, float]:
-        return {key: metrics[key] for key in (*QUALITIES, "mIoU", "PQ_dagger")}
+        add_semantic(self, figures)
+        metrics = figures.metrics
+        official = {key: metrics[key] for key in (*QUALITIES, "mIoU", "PQ_dagger")}
+        if "tracks" in self.views:
+            scores = tracking.of_nuscenes(self.views["tracks"], metrics["PQ"], metrics["mIoU"])
+            metrics |= scores
+            official |= scores
+        figures.details["official"] = nulls(official)
+        if CLIP in self.attributes:
+            figures.details["scenes"] = len(set(self.attributes[CLIP]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from panopticeval.formats.image_log import ImageLog
 from panopticeval.formats.panoptic import Panoptic, as_panoptic, with_only
 from panopticeval.io.arrays import as_array
 from panopticeval.schema.categories import Categories, align_names, check_known
+from panopticeval.schema.options import Options
 from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.text import some
 
@@ -28,11 +30,24 @@ def own_categories(protocol: str) -> Categories:
     return _format(protocol).CATEGORIES
 
 
-def as_images(values: Any, side: Side, protocol: str, categories: Categories) -> list[Panoptic]:
+def as_images(values: Any, side: Side, options: Options, categories: Categories) -> list[Any]:
     """One image or a batch: Panoptics, or arrays as the benchmark's files hold them."""
+    protocol = options.protocol
     if isinstance(values, (list, tuple)):
-        return [image for one in values for image in as_images(one, side, protocol, categories)]
-    if hasattr(values, "segments_info") or not hasattr(values, "shape"):
+        return [image for one in values for image in as_images(one, side, options, categories)]
+    if BENCHMARKS[protocol].windows:  # its files are panoptic ones
+        return [values]
+    names = getattr(_format(protocol), "MAPS", None)
+    is_panoptic = hasattr(values, "segments_info") or not hasattr(values, "shape")
+    if names and isinstance(values, Mapping):
+        return _from_maps(values, side, protocol, categories)
+    if names and (BENCHMARKS[protocol].is_layered or not is_panoptic):
+        raise PanopticEvalError(
+            f"Under {protocol}, {side} is a dict of arrays, with keys from {', '.join(names)}."
+        )
+    if is_panoptic and "tracking" in options.metrics:
+        raise PanopticEvalError(f"Tracking needs arrays as the files of {protocol} hold them.")
+    if is_panoptic:
         return [_adapted(as_panoptic(values), side, protocol, categories)]
     kind, array = _format(protocol), as_array(values)
     if array.ndim > 2 and not BENCHMARKS[protocol].has_classes:
@@ -45,10 +60,39 @@ def as_images(values: Any, side: Side, protocol: str, categories: Categories) ->
     return [_in_ids(kind.label(one, log), protocol, categories) for one in arrays]
 
 
+def _from_maps(
+    given: Mapping[str, Any], side: Side, protocol: str, categories: Categories
+) -> list[Panoptic]:
+    """Other keys, such as a data loader's photograph, are passed over."""
+    kind, log = _format(protocol), ImageLog(Reporter([], side))
+    maps = {name: as_array(given[name]) for name in kind.MAPS if name in given}
+    images = [maps]
+    if maps and all(array.ndim == kind.AXES + 1 for array in maps.values()):
+        lengths = {len(array) for array in maps.values()}
+        if len(lengths) > 1:
+            raise PanopticEvalError(f"The arrays of {side} hold different numbers of images.")
+        images = [{name: maps[name][at] for name in maps} for at in range(lengths.pop())]
+    return [_in_ids(kind.label(image, log), protocol, categories) for image in images]
+
+
+def check_kind(options: Options, *, is_video: bool) -> None:
+    """Refuse a metric of images for what needs videos, and the other way round."""
+    benchmark = BENCHMARKS[options.protocol]
+    if is_video and not (benchmark.windows or benchmark.has_tracking):
+        raise PanopticEvalError(f"The protocol {options.protocol} scores no videos.")
+    if not is_video and (benchmark.windows or "tracking" in options.metrics):
+        asked = options.protocol if benchmark.windows else "Tracking"
+        raise PanopticEvalError(f"{asked} needs each frame's video. Use VideoPanopticQuality.")
+
+
 def metric_categories(protocol: str, given: Any) -> Categories:
     """Those that a metric was given, or else the benchmark's own."""
     is_layered = BENCHMARKS[protocol].is_layered
-    if hasattr(given, "source") and (is_layered or protocol == "bdd100k"):
+    if BENCHMARKS[protocol].windows:
+        return Categories.of(() if given is None else given)
+    if protocol == "phenobench" and given is not None:
+        raise PanopticEvalError(f"{protocol} has its own classes. Leave the categories out.")
+    if hasattr(given, "source") and (is_layered or protocol in ("bdd100k", "pastis")):
         raise PanopticEvalError(
             f"A dataset does not hold all that {protocol} scores. Leave it out, and give update "
             "the benchmark's own arrays."
@@ -90,7 +134,10 @@ def _metric_ids(protocol: str, categories: Categories) -> dict[int, int]:
 def _in_ids(labelled: Segmentation, protocol: str, categories: Categories) -> Panoptic:
     (runs, rows, _), ids = labelled, _metric_ids(protocol, categories)
     check_known(rows["category"].tolist(), ids, "Leave the categories out.")
-    entries = [{"id": i, "category_id": ids[own]} for i, own in rows[["id", "category"]].tolist()]
+    entries = [
+        {"id": i, "category_id": ids[own], "iscrowd": is_crowd}
+        for i, own, is_crowd in rows[["id", "category", "crowd"]].tolist()
+    ]
     return Panoptic.from_runs(runs, entries)
 
 

@@ -23,7 +23,7 @@ from panopticeval.report.fonts import family_of
 from panopticeval.report.panels import packed
 from panopticeval.report.sections import Shown, ranked_images, section_values
 from panopticeval.report.templating import render
-from panopticeval.schema.options import ScoringKeywords
+from panopticeval.schema.options import Options, ScoringKeywords
 from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.scoring.compare import score_each
 from panopticeval.scoring.comparison import RESAMPLES, Comparison, check_resampling, compare_results
@@ -76,6 +76,13 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
                 Option("from_format", protocol),
                 ".",
             ),
+        )
+    if changed := Options.among(keywords).changed_rules:
+        raise PanopticEvalError(
+            Phrase(
+                "A report explains errors under COCO's rules, not with ", Option(min(changed)), "."
+            ),
+            "For the causes of lost PQ under other rules, score with the metric errors.",
         )
     check_resampling(resamples, seed)
     output_suffix(output, [".html"])

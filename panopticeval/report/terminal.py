@@ -70,7 +70,10 @@ def _errors(details: dict[str, Any]) -> list[str]:
         for cause, share in details["errors"].items()
     ]
     costs = [size["cost"] for size in sizes]
-    total = None if None in details["errors"].values() else math.fsum(costs)
+    absent = details.get("errors_absent", 0)
+    if absent:
+        causes.append(["absent classes", points(absent), *[""] * len(sizes)])
+    total = None if None in details["errors"].values() else math.fsum([*costs, absent])
     causes.append(["total", *map(points, (total, *costs))])
     confusions = [
         [row["gt_category"], row["pred_category"], row["segments"], cost(row["cost"])]
@@ -94,7 +97,8 @@ def quality_rows(result: Result) -> list[list[Any]]:
     metrics = result.metrics
     labels = _GROUPS | {f"_{name}": name.title() for name in _VARIANTS}
     thresholds = (key.partition("@")[2] for key in metrics if key.startswith("metrics/PQ@"))
-    sign = ">=" if "0.5" in result.official else ">"
+    usual = "at-least" if "0.5" in result.official else "above"
+    sign = ">" if result.details.get("rules", {}).get("match", usual) == "above" else ">="
     labels |= {f"@{threshold}": f"IoU {sign} {threshold}" for threshold in thresholds}
     return [
         [
@@ -110,7 +114,11 @@ def quality_rows(result: Result) -> list[list[Any]]:
 def _official(scores: dict[str, Any]) -> str:
     """On the benchmark's own scale, with a column for each threshold where it has several."""
     by_threshold = isinstance(next(iter(scores.values())), dict)
-    columns = {t: scores[t] for t in sorted(scores, key=float)} if by_threshold else {"": scores}
+    columns = (
+        {t: scores[t] for t in sorted(scores, key=float)}
+        if by_threshold
+        else {"": _flattened(scores)}
+    )
 
     def cell(value: float | None) -> str:
         return (
@@ -122,9 +130,15 @@ def _official(scores: dict[str, Any]) -> str:
     return table(["Official", *columns], rows)
 
 
+def _flattened(scores: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in scores.items():
+        is_nested = isinstance(value, dict)
+        flat |= _flattened(value, f"{prefix}{key} ") if is_nested else {prefix + key: value}
+    return flat
+
+
 def further_blocks(result: Result) -> list[str]:
-    if result.official:
-        return [_official(result.official)]
     values = {key.removeprefix("metrics/"): value for key, value in result.metrics.items()}
     blocks = []
     if "VPQ" in values:
@@ -135,6 +149,8 @@ def further_blocks(result: Result) -> list[str]:
             for window in (*windows, "")
         ]
         blocks.append(table(["", "VPQ", "Things", "Stuff"], rows))
+    if result.official:
+        return [*blocks, _official(result.official)]
     lines = [
         "   ".join(f"{name} {percent(values[name])}" for name in names)
         for names in (metric.keys for metric in (*METRICS.values(), VIDEO))

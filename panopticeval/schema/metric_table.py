@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 
 class Metric(NamedTuple):
-    function: str  # "module:name" in `metrics`, from an Evaluation to Figures; imported on use
+    # "module:name" in `metrics`, from an Evaluation to Figures; imported on use. None where each
+    # benchmark has its own.
+    function: str | None
     keys: tuple[str, ...] = ()  # shown on a line of their own in the terminal
     needs_isthing: bool = False
+    needs_cocos_rules: bool = True
 
 
 METRICS = {
@@ -17,8 +20,9 @@ METRICS = {
     "semantic": Metric("semantic:semantic", ("mIoU", "fwIoU", "mAcc", "aAcc")),
     "covering": Metric("covering:covering", ("PC", "PC_things", "PC_stuff")),
     "ap": Metric("ap:mask_ap", ("AP", "AP50", "AP75"), True),
-    "errors": Metric("errors:error_figures"),
+    "errors": Metric("errors:error_figures", needs_cocos_rules=False),
+    "tracking": Metric(None, needs_cocos_rules=False),
 }
 # These follow from `iou`, and from a truth of videos.
-THRESHOLDS = Metric("variants:at_thresholds")
+THRESHOLDS = Metric("qualities:at_thresholds")
 VIDEO = Metric("video:video_metrics", ("STQ", "AQ", "STQ_IoU"))

@@ -91,6 +91,7 @@ class _Version1(TypedDict):
 class _Version2(_Version1):
     per_image: list[_StoredImage]
     counts: _StoredCounts
+    rules: NotRequired[dict[str, bool | int | str]]
     groups: NotRequired[dict[str, _StoredGroup]]
     slices: NotRequired[dict[str, dict[str, _StoredSlice]]]
 

@@ -124,7 +124,7 @@ class Comparison(Displayed):
     @property
     def unit(self) -> str:
         """What the bootstrap draws."""
-        clip = "clip" if "official" in self.a.details else "video"
+        clip = "video" if "videos" in self.a.details else "clip"
         return clip if self.a.counts.videos else "image"
 
     @cached_property
@@ -277,9 +277,15 @@ def _model(result: Result) -> dict[str, Any]:
 
 def _causes(result: Result) -> dict[str, float]:
     if "errors" in result.details:
-        return {k: math.nan if v is None else v for k, v in result.details["errors"].items()}
-    is_explained = result.evaluation is not None and "official" not in result.details
-    return result.errors.shares if is_explained else {}
+        causes = {k: math.nan if v is None else v for k, v in result.details["errors"].items()}
+        absent = result.details.get("errors_absent")
+    elif result.evaluation is not None:
+        causes = result.errors.shares
+        is_zero = result.evaluation.options.rules.absent_class == "zero"
+        absent = result.errors.absent if is_zero else None
+    else:
+        return {}
+    return causes if absent is None else causes | {"absent": absent}
 
 
 def _change(a: list[float], b: list[float]) -> dict[str, list[float]]:

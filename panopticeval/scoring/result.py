@@ -20,6 +20,7 @@ from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.metrics.per_image import PerImage
 from panopticeval.protocols import averaging_of
 from panopticeval.schema.categories import match_names
+from panopticeval.schema.options import Options
 from panopticeval.typedefs import StrPath
 
 if TYPE_CHECKING:
@@ -184,7 +185,7 @@ class Result(Displayed):
     def counts(self) -> PerImage:
         """What a comparison needs of each image."""
         if self.evaluation is not None:
-            return PerImage.of(self.evaluation, averaging_of(self.evaluation.options.protocol))
+            return PerImage.of(self.evaluation, averaging_of(self.evaluation.options))
         if self.stored_counts is None:
             raise PanopticEvalError(
                 "A result saved by version 0.1 holds nothing of each image. Score it again."
@@ -201,9 +202,6 @@ class Result(Displayed):
                 "A result opened from JSON has no segments to explain. Score again, or read "
                 "details['errors'] if it was saved with the metric errors."
             )
-        if self.official:
-            protocol = self.evaluation.options.protocol
-            raise PanopticEvalError(f"Errors are explained under COCO's rules, not {protocol}'s.")
         errors = Errors(self.evaluation)
         errors.documents_read = self.documents_read
         return errors
@@ -246,13 +244,14 @@ class Result(Displayed):
         if stored.pop("format_version") > 1:
             image_ids = [row["image_id"] for row in stored.pop("per_image")]
             try:
-                averaging = averaging_of(stored["counts"]["protocol"])
+                asked = {**stored.get("rules", {}), "protocol": stored["counts"]["protocol"]}
+                averaging = averaging_of(Options.parse(**asked))
                 counts = PerImage.from_dict(stored.pop("counts"), image_ids, averaging)
                 if averaging.by_category and counts.terms.part_count != len(stored["per_class"]):
                     raise ValueError("its counts do not fit its categories")
                 if any(map(math.isinf, counts.pq)):
                     raise ValueError("its counts give an infinite PQ")
-            except (ValueError, OverflowError, zlib.error) as error:
+            except (PanopticEvalError, ValueError, OverflowError, zlib.error) as error:
                 raise fatal(report, rules.WRONG_STRUCTURE, f"is damaged: {error}.") from None
         rows = []
         for row in stored.pop("per_class"):

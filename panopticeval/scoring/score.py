@@ -22,7 +22,7 @@ from panopticeval.data.run import Run
 from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.reading import ImagesKeyword, PairKeywords, Reading
 from panopticeval.metrics.evaluation import Evaluation
-from panopticeval.protocols import rules_of
+from panopticeval.protocols import official_of
 from panopticeval.schema.options import Options, ScoringKeywords
 from panopticeval.scoring.counts import (
     NO_PAIRS,
@@ -100,9 +100,9 @@ def _chosen(
 ) -> tuple[Pairing, dict[str, list[str]]]:
     """The images that are scored, and their values of the fields to slice by."""
     chosen, needed = np.arange(len(pairing)), dict[str, list[str]]()
-    rules = rules_of(options.protocol)
-    if rules is not None:
-        chosen, needed = rules.choose(pairing, options, report)
+    official = official_of(options.protocol)
+    if official is not None:
+        chosen, needed = official.choose(pairing, options, report)
     if options.missing == "skip":
         chosen = chosen[pairing.is_predicted[chosen]]
     if len(chosen) < len(pairing):

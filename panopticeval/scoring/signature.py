@@ -6,6 +6,7 @@ import hashlib
 import json
 import re
 from collections.abc import Collection, Mapping
+from urllib.parse import quote
 
 from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.metrics.truth_digest import truth_digest
@@ -32,6 +33,8 @@ def signature(evaluation: Evaluation) -> str:
     parts = {"panopticeval": __version__, "protocol": options.protocol}
     if options.merge_stuff:
         parts["stuff"] = "merged"
+    for name, value in options.changed_rules.items():
+        parts[name] = ("no", "yes")[value] if isinstance(value, bool) else quote(str(value))
     if options.missing != "error":
         parts["missing"] = options.missing
     if options.min_score is not None:

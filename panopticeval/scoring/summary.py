@@ -11,19 +11,29 @@ import numpy as np
 
 from panopticeval.calls import note_inputs
 from panopticeval.checks import hints
-from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse, settle
+from panopticeval.checks.findings import (
+    LENIENT_PROTOCOLS,
+    Finding,
+    PanopticEvalError,
+    Reporter,
+    refuse,
+    settle,
+)
 from panopticeval.checks.remedies import Option
 from panopticeval.checks.segments import check_declared_areas, check_groups
 from panopticeval.checks.tracks import check_stuff_ids, check_tracks
 from panopticeval.core.matching import match, without_void
 from panopticeval.io.spreadsheet import nulls
 from panopticeval.metrics.evaluation import Evaluation, Figures, slices_of
-from panopticeval.metrics.pq import Tally, groups, mean, qualities, tally
+from panopticeval.metrics.pq import groups, mean, tally
+from panopticeval.metrics.qualities import quality_figures
+from panopticeval.metrics.segments import with_joined_stuff, without_classes
 from panopticeval.metrics.thresholds import erased, is_dropped, require_scores
-from panopticeval.protocols import rules_of
+from panopticeval.protocols import official_of
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.metric_table import METRICS, THRESHOLDS, VIDEO
 from panopticeval.schema.options import Options
+from panopticeval.schema.protocol_table import BENCHMARKS, COCO, rules_of
 from panopticeval.scoring.result import ClassResult, PerClass, Result
 from panopticeval.scoring.signature import signature
 from panopticeval.typedefs import ImageId, Record
@@ -64,7 +74,7 @@ def image_attributes(
 def check_options(options: Options, categories: Categories) -> None:
     """Refuse options that these categories cannot serve."""
     needing: list[str] = [name for name in options.metrics if METRICS[name].needs_isthing]
-    needing += ["merging stuff"] * options.merge_stuff
+    needing += ["merging stuff"] * (options.rules.join_stuff != "none")
     if needing and None in categories.isthing:
         raise PanopticEvalError(f"Every category needs isthing for {' and '.join(needing)}.")
 
@@ -89,72 +99,71 @@ def summarise(
         least = options.min_score, options.min_area
         dropped = is_dropped(evaluation.overlaps.pred.rows, categories, *least)
         evaluation = replace(evaluation, overlaps=erased(evaluation.overlaps, dropped))
-    if (rules := rules_of(options.protocol)) is not None:
-        official = rules.of(evaluation, gt_report)
-        found = official.overlaps, official.matches, official.categories.names
-        hints.check_shifted_ids(*found, official.categories.is_background, pred_report)
-        return _result(official, *figures_of(official), settle(gt_report.findings), details or {})
-    if options.merge_stuff:
-        merged = evaluation.overlaps.merge_stuff(categories.is_stuff)
-        evaluation = replace(evaluation, overlaps=merged)
-    overlaps = evaluation.overlaps
-    for segments, report in ((overlaps.gt, gt_report), (overlaps.pred, pred_report)):
+    evaluation, official = with_joined_stuff(evaluation), official_of(options.protocol)
+    # Other benchmarks than those of COCO's rules have their own ideas of stuff and of tracks.
+    if rules_of(options.protocol) == COCO:
+        _check_segments(evaluation, gt_report, pred_report)
+    if options.rules.classless:
+        evaluation = without_classes(evaluation)
+    if official is not None:
+        evaluation = official.of(evaluation, gt_report)
+    if options.protocol in LENIENT_PROTOCOLS:
+        check_declared_areas(evaluation.overlaps, evaluation.matches, gt_report)
+        refuse(gt_report.findings, options.protocol)
+    figures = figures_of(evaluation)
+    _give_hints(evaluation, gt_report, pred_report)
+    notices = settle(gt_report.findings, options.protocol)
+    return _result(evaluation, figures, notices, details or {})
+
+
+def _check_segments(evaluation: Evaluation, gt_report: Reporter, pred_report: Reporter) -> None:
+    overlaps, categories, options = evaluation.overlaps, evaluation.categories, evaluation.options
+    joined = options.rules.join_stuff
+    sides = (
+        (overlaps.gt, gt_report, joined != "none"),
+        (overlaps.pred, pred_report, joined == "both"),
+    )
+    for segments, report, is_joined in sides:
         check_groups(segments, overlaps.image_ids, categories.names, categories.is_stuff, report)
         if evaluation.videos is not None:
             frames = (segments, overlaps.image_ids, evaluation.videos, categories.names)
             check_tracks(*frames, report)
-            if not options.merge_stuff and max(options.windows) > 1:
-                stuff = categories.is_stuff & ~categories.is_background
-                check_stuff_ids(*frames, stuff, report)
-    if options.protocol == "panopticapi":
-        check_declared_areas(overlaps, evaluation.matches, gt_report)
-        refuse(gt_report.findings, options.protocol)
-    counts, figures = figures_of(evaluation)
-    _give_hints(evaluation, counts, gt_report, pred_report)
-    notices = settle(gt_report.findings, options.protocol)
-    return _result(evaluation, counts, figures, notices, details or {})
+            if not is_joined and max(options.windows) > 1:
+                check_stuff_ids(*frames, categories.is_stuff & ~categories.is_background, report)
 
 
-def _give_hints(
-    evaluation: Evaluation, counts: Tally, gt_report: Reporter, pred_report: Reporter
-) -> None:
+def _give_hints(evaluation: Evaluation, gt_report: Reporter, pred_report: Reporter) -> None:
     overlaps, matches, categories = evaluation.overlaps, evaluation.matches, evaluation.categories
     is_background = categories.is_background
+    hints.check_shifted_ids(overlaps, matches, categories.names, is_background, pred_report)
+    if not evaluation.options.has_cocos_rules:
+        return
     if overlaps.image_ids:
         hints.check_matchable(overlaps.gt, categories.is_stuff, is_background, gt_report)
-    hints.check_shifted_ids(overlaps, matches, categories.names, is_background, pred_report)
     if matches.on_void.any() and not categories.is_stuff[overlaps.gt.rows["category"]].any():
         # Unlisted pixels are what background would be: they excuse nothing, and match nothing.
         strict, scored = without_void(overlaps), groups(categories)[""]
         strict_pq = tally(strict, match(strict), len(categories)).pq
-        scores = mean(counts.pq[scored]), mean(strict_pq[scored])
+        scores = mean(evaluation.counts.pq[scored]), mean(strict_pq[scored])
         hints.check_void_background(overlaps.pairs, *scores, gt_report)
 
 
-def figures_of(evaluation: Evaluation) -> tuple[Tally, Figures]:
+def figures_of(evaluation: Evaluation) -> Figures:
     """Every figure that the options ask for: of all the images, or of one slice."""
-    counts = tally(evaluation.overlaps, evaluation.matches, len(evaluation.categories))
-    if rules_of(evaluation.options.protocol) is None:
-        figures = _coco_figures(evaluation, counts)
-    else:
-        figures = cast("Official", evaluation).figures()
+    figures, options = quality_figures(evaluation), evaluation.options
+    asked = [METRICS[name] for name in options.metrics]
+    is_video = evaluation.videos is not None
+    for metric in (*asked, *[THRESHOLDS] * bool(options.iou), *[VIDEO] * is_video):
+        if metric.function is not None:
+            compute = pkgutil.resolve_name(f"panopticeval.metrics.{metric.function}")
+            figures.update(compute(evaluation))
+    if options.protocol in BENCHMARKS:
+        cast("Official", evaluation).add_official(figures)
     for name, members in evaluation.named_groups.items():
         row = {key: mean(figures.per_class[key][members]) for key in _QUALITIES}
         figures.metrics[f"PQ_{name}"] = row["pq"]
         row["n"] = int(np.count_nonzero(~np.isnan(figures.per_class["pq"][members])))
         figures.details.setdefault("groups", {})[name] = nulls(row)
-    return counts, figures
-
-
-def _coco_figures(evaluation: Evaluation, counts: Tally) -> Figures:
-    categories, options, weight = evaluation.categories, evaluation.options, counts.weight
-    figures = Figures(qualities(counts, categories), {k: getattr(counts, k) for k in _QUALITIES})
-    for suffix, members in groups(categories).items():
-        figures.metrics["categories" + suffix] = int(np.count_nonzero(weight[members]))
-    asked = [METRICS[name] for name in options.metrics]
-    is_video = evaluation.videos is not None
-    for metric in (*asked, *[THRESHOLDS] * bool(options.iou), *[VIDEO] * is_video):
-        figures.update(pkgutil.resolve_name(f"panopticeval.metrics.{metric.function}")(evaluation))
     return figures
 
 
@@ -166,7 +175,7 @@ def _flat(figures: Figures) -> dict[str, float]:
 def _slices(evaluation: Evaluation, field: str) -> dict[str, Any]:
     slices = {}
     for value, images in slices_of(evaluation.attributes[field]).items():
-        _, figures = figures_of(evaluation.take(images))
+        figures = figures_of(evaluation.take(images))
         own = {k: v for k, v in figures.details.items() if k in ("size_edges", "official")}
         slices[value] = {"images": len(images), "metrics": nulls(_flat(figures)), **own}
     return slices
@@ -174,17 +183,19 @@ def _slices(evaluation: Evaluation, field: str) -> dict[str, Any]:
 
 def _result(
     evaluation: Evaluation,
-    counts: Tally,
     figures: Figures,
     notices: list[Finding],
     given: Mapping[str, Any],
 ) -> Result:
     categories, details = evaluation.categories, {**given, **figures.details}
+    if evaluation.options.changed_rules:
+        details["rules"] = evaluation.options.changed_rules
     if categories.backgrounds:
         details["background"] = list(categories.backgrounds)
     if fields := evaluation.sliced_fields:
         details["slices"] = {field: _slices(evaluation, field) for field in fields}
-    scores = (column.tolist() for column in (*map(figures.per_class.pop, _QUALITIES), *counts))
+    columns = (*map(figures.per_class.pop, _QUALITIES), *evaluation.counts)
+    scores = (column.tolist() for column in columns)
     labels = (categories.ids, categories.indices, categories.names, categories.isthing)
     extras = [
         {key: column[at].item() for key, column in figures.per_class.items()}

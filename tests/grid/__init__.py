@@ -9,6 +9,7 @@
 | `stage` | For one cell: what each side's files hold, how to read them, and what they mean |
 | `routes` | Has the product score a stage |
 | `test_grid` | Compares each cell with the plain count |
+| `test_rules` | The same for the rules as options, in every pair of their values |
 | `test_laws` | Compares the product with itself, on other scenes, in every format |
 
 To add a format, give it a function and a line in `writers`. The grid uses only the product's

@@ -86,7 +86,7 @@ _OF_PREDICTIONS = {"pred_categories", "pred_ids", "pred_suffix"}
 _CHANGE_CLASSES = {
     *("background", "categories", "from_ids", "mapping", "pred_ids", "stuff", "things", "zero")
 }
-_STACKS = ("pannuke", "conic")
+_STACKS = ("pannuke", "conic", "phenobench")
 
 
 @cache
@@ -154,6 +154,8 @@ def _exists_in_memory(cell):
     is_benchmark = cell.truth == cell.pred == cell.protocol
     if not _classes(cell.truth, cell.pred) or (cell.protocol in _STACKS and not is_benchmark):
         return False
+    if cell.protocol == "vipseg" or (cell.protocol, cell.route) == ("phenobench", "streaming"):
+        return False  # the one needs the video metric, and the other its own maps
     if cell.route == "streaming":  # both sides are opened as datasets
         return _OF_PREDICTIONS.isdisjoint(cell.chosen)
     if cell.packing == "zip":
@@ -169,7 +171,8 @@ class Refusal(NamedTuple):
     pattern: str  # that the message must hold
 
 
-NOT_A_STACK = Refusal("PanNuke and CoNIC score only their own stacks", "stack")
+NOT_A_STACK = Refusal("some benchmarks score only their own files", "its own files|stack")
+NO_VIDEOS = Refusal("VIPSeg scores videos", "scores videos")
 OWN_CLASSES = Refusal("a benchmark's own files have fixed classes", "own classes")
 OTHER_CLASSES = Refusal("a metric for PanNuke or CoNIC needs all their classes", "do not fit")
 NO_SCORES = Refusal("--overlap score needs a score on every mask", "PE6\\d\\d.*score|no score")
@@ -198,6 +201,8 @@ def refusal(cell):
     is_unsettled = cell.route != "streaming" and _OF_PREDICTIONS.isdisjoint(chosen)
     if cell.counts_background and pred.predicts_indices and is_unsettled:
         return FROM_ZERO
+    if cell.protocol == "vipseg" and cell.truth not in ("step", "vipseg"):
+        return NO_VIDEOS
     return None
 
 

@@ -75,26 +75,39 @@ def blobs(image):
 
 
 class Rules(NamedTuple):
-    """The columns are those of the benchmarks' own descriptions."""
+    """Each is the option of its name. The rows follow the benchmarks' own descriptions."""
 
     void_in_union: bool = False
-    excused_by: str | None = None  # void, and the "own" class's crowds or "any" crowds
-    fewest_pixels: int = 1  # that an unmatched segment needs to count
-    half_matches: bool = False
-    has_classes: bool = True
-    absent_class_is_zero: bool = False
+    excused_by: str = "own-crowd"
+    min_points: int = 1
+    match: str = "above"
+    join_stuff: str = "none"
+    averaging: str = "pooled"
+    average_by: str | None = None
+    classless: bool = False
+    absent_class: str = "left-out"
+    epsilon: str = "none"
 
 
+_POINTS = Rules(excused_by="nothing", absent_class="zero")
+_NUCLEI = Rules(void_in_union=True, excused_by="nothing")
 RULES = {
-    "default": Rules(excused_by="own"),
-    "panopticapi": Rules(excused_by="own"),
-    "semantickitti": Rules(fewest_pixels=50, absent_class_is_zero=True),
-    "nuscenes": Rules(fewest_pixels=15, absent_class_is_zero=True),
-    "bdd100k": Rules(void_in_union=True, excused_by="any"),
-    "pannuke": Rules(void_in_union=True),
-    "conic": Rules(void_in_union=True, absent_class_is_zero=True),
-    "hovernet": Rules(void_in_union=True, has_classes=False),
-    "stardist": Rules(void_in_union=True, has_classes=False, half_matches=True),
+    "default": Rules(),
+    "panopticapi": Rules(),
+    "semantickitti": _POINTS._replace(min_points=50),
+    "nuscenes": _POINTS._replace(min_points=15),
+    "bdd100k": Rules(void_in_union=True, excused_by="any-crowd"),
+    "pannuke": _NUCLEI._replace(
+        averaging="per-image", average_by="tissue", absent_class="no-truth", epsilon="sq"
+    ),
+    "conic": _NUCLEI._replace(absent_class="zero", epsilon="sq-rq"),
+    "hovernet": _NUCLEI._replace(classless=True, averaging="per-class", epsilon="sq"),
+    "stardist": _NUCLEI._replace(classless=True, match="at-least", absent_class="zero"),
+    "scannet": _POINTS._replace(join_stuff="truth"),
+    "s3dis": _POINTS._replace(join_stuff="truth"),
+    "phenobench": Rules(True, "one-crowd-first", averaging="per-class", absent_class="no-truth"),
+    "pastis": Rules(excused_by="crowd-match-first"),
+    "vipseg": Rules(),
 }
 
 
@@ -112,65 +125,94 @@ class Counts:
     def row(self):
         return self.tp, self.fp, self.fn, self.iou_sum
 
-    def pq(self, sq_epsilon=0.0, rq_epsilon=0.0):
+    def pq(self, epsilon="none"):
         if not self.tp:
             return 0.0
-        sq = self.iou_sum / (self.tp + sq_epsilon)
-        rq = self.tp / (self.tp + self.fp / 2 + self.fn / 2 + rq_epsilon)
+        sq = self.iou_sum / (self.tp + EPSILON * (epsilon != "none"))
+        rq = self.tp / (self.tp + self.fp / 2 + self.fn / 2 + EPSILON * (epsilon == "sq-rq"))
         return sq * rq
 
 
-def count_image(truth, pred, protocol):
+def count_image(truth, pred, rules):
     """{class: Counts} of one image, whose segments do not overlap."""
-    rules = RULES[protocol]
     void = truth.fill(lambda segment: segment.name != IGNORED) == 0
-    truths, preds = _scored(truth, rules), _scored(pred, rules)
-    crowds = [segment for segment in truths if segment.crowd and rules.excused_by]
+    truths = _scored(truth, rules, rules.join_stuff != "none")
+    preds = _scored(pred, rules, rules.join_stuff == "both")
+    has_crowds = rules.excused_by not in ("nothing", "void-first")
+    crowds = [segment for segment in truths if segment.crowd and has_crowds]
     truths = [segment for segment in truths if segment not in crowds]
+    ignored = void.copy()
+    for crowd in crowds if rules.excused_by != "own-crowd" else ():
+        ignored |= crowd.mask
     counts, matched = defaultdict(Counts), []
     for guess in preds:
-        mask = guess.mask if rules.void_in_union else guess.mask & ~void
+        if _is_dropped(guess, void, crowds, rules):
+            continue
+        mask = guess.mask if rules.void_in_union else guess.mask & ~ignored
         for real in truths:
             if real.name != guess.name or real in matched:
                 continue
-            iou = np.count_nonzero(mask & real.mask) / np.count_nonzero(mask | real.mask)
-            if iou > 0.5 or (iou == 0.5 and rules.half_matches):
+            iou = _iou(mask, real.mask)
+            if iou > 0.5 or (iou == 0.5 and rules.match == "at-least"):
                 counts[real.name] += Counts(tp=1, iou_sum=iou)
                 matched.append(real)
                 break
         else:
-            is_large = np.count_nonzero(mask) >= rules.fewest_pixels
-            if is_large and not _is_excused(guess, void, crowds, rules):
+            is_large = np.count_nonzero(mask) >= rules.min_points
+            if is_large and not _is_excused(guess, ignored, crowds, rules):
                 counts[guess.name] += Counts(fp=1)
     for real in truths:
-        if real not in matched and real.area >= rules.fewest_pixels:
+        if real not in matched and real.area >= rules.min_points:
             counts[real.name] += Counts(fn=1)
-    if protocol == "pannuke":  # predictions are free in a class that the image lacks
+    if rules.absent_class == "no-truth" and rules.averaging != "pooled":
         return {name: own for name, own in counts.items() if own.tp or own.fn}
     return dict(counts)
 
 
-def _scored(image, rules):
+def _iou(first, second):
+    return np.count_nonzero(first & second) / np.count_nonzero(first | second)
+
+
+def _is_mostly_on(segment, mask):
+    return np.count_nonzero(segment.mask & mask) > segment.area / 2
+
+
+def _scored(image, rules, joins_stuff):
+    if joins_stuff:
+        image = joined(image, {segment.name for segment in image.segments if not segment.isthing})
     segments = [s for s in image.segments if s.name not in (IGNORED, BACKGROUND)]
-    if rules.has_classes:
-        return segments
-    return [replace(segment, name=OBJECT) for segment in segments if segment.isthing]
+    if rules.classless:
+        return [replace(segment, name=OBJECT) for segment in segments if segment.isthing]
+    return segments
 
 
-def _is_excused(guess, void, crowds, rules):
-    if rules.excused_by is None:
+def _is_dropped(guess, void, crowds, rules):
+    """Before matching."""
+    match rules.excused_by:
+        case "void-first":
+            return _is_mostly_on(guess, void)
+        case "one-crowd-first":
+            return any(_is_mostly_on(guess, crowd.mask) for crowd in crowds)
+        case "crowd-match-first":
+            return any(_iou(guess.mask, crowd.mask) > 0.5 for crowd in crowds)
+    return False
+
+
+def _is_excused(guess, ignored, crowds, rules):
+    """After matching."""
+    if rules.excused_by not in ("own-crowd", "any-crowd"):
         return False
-    excusing = void.copy()
+    excusing = ignored.copy()
     for crowd in crowds:
-        if rules.excused_by == "any" or crowd.name == guess.name:
+        if crowd.name == guess.name:
             excusing |= crowd.mask
-    return np.count_nonzero(guess.mask & excusing) > guess.area / 2
+    return _is_mostly_on(guess, excusing)
 
 
-def count(truth, pred, protocol):
+def count(truth, pred, rules):
     """{image number: {class: Counts}}"""
     pairs = zip(truth, pred, strict=True)
-    return {real.number: count_image(real, guess, protocol) for real, guess in pairs}
+    return {real.number: count_image(real, guess, rules) for real, guess in pairs}
 
 
 def pooled(by_image):
@@ -185,15 +227,24 @@ def tissue_of(number):
     return ("Breast", "Colon", "Colon")[number % 3]
 
 
-def headline(by_image, protocol, classes):
-    """The protocol's PQ. `classes` is their number, the absent ones included."""
-    if protocol in ("hovernet", "pannuke"):
-        groups = defaultdict(list)
-        for number, counts in by_image.items():
-            if counts:
-                group = tissue_of(number) if protocol == "pannuke" else "all"
-                groups[group].append(mean(own.pq(EPSILON) for own in counts.values()))
-        return mean(map(mean, groups.values()))
-    epsilon = EPSILON if protocol == "conic" else 0.0
-    scores = [own.pq(epsilon, epsilon) for own in pooled(by_image).values()]
-    return sum(scores) / (classes if RULES[protocol].absent_class_is_zero else len(scores))
+def headline(by_image, rules, classes):
+    """PQ. `classes` are the names of them all, the absent ones included."""
+
+    def scores(counts):
+        if rules.absent_class == "zero":
+            counts = {name: counts.get(name, Counts()) for name in classes}
+        if rules.absent_class == "no-truth":
+            counts = {name: own for name, own in counts.items() if own.tp or own.fn}
+        return {name: own.pq(rules.epsilon) for name, own in counts.items()}
+
+    if rules.averaging == "pooled":
+        return mean(scores(pooled(by_image)).values())
+    parts = defaultdict(list)
+    for number, counts in by_image.items():
+        own = scores(counts)
+        if rules.averaging == "per-class":
+            for name, pq in own.items():
+                parts[name].append(pq)
+        elif own:
+            parts[rules.average_by and tissue_of(number)].append(mean(own.values()))
+    return mean(map(mean, parts.values()))

@@ -105,7 +105,7 @@ def streaming(stage, folder):
                 entries.append({"id": entry["id"], "category_id": ids[name]})
         guesses[_number(item)] = pe.Panoptic(id_map, entries)
     # A metric reads the truth itself, unless the benchmark needs more than a dataset holds.
-    reads_truth = stage.cell.protocol not in ("bdd100k", "pannuke", "conic")
+    reads_truth = stage.cell.protocol not in ("bdd100k", "pannuke", "conic", "pastis")
     metric = _metric(truth if reads_truth else truth.categories, stage)
     for item in truth:
         gt = None if reads_truth else item.panoptic
@@ -119,7 +119,7 @@ def _number(item):
 
 
 def _metric(categories, stage):
-    options = {"protocol": stage.cell.protocol}
+    options = {"protocol": stage.cell.protocol, **stage.rule_keywords}
     if stage.cell.protocol == "pannuke":
         options["attributes"] = {number: {"tissue": tissue_of(number)} for number in stage.kept}
     return pe.PanopticQuality(categories, **options)
@@ -219,6 +219,10 @@ BENCHMARK_ARRAYS = {
     "nuscenes": writers.nuscenes_scan,
     "pannuke": writers.pannuke_channels,
     "conic": writers.conic_channels,
+    "scannet": writers.room_maps,
+    "s3dis": writers.room_maps,
+    "phenobench": writers.phenobench_maps,
+    "pastis": writers.pastis_maps,
     "hovernet": writers.object_map,
     "stardist": lambda image, side: _typed(writers.object_map(image, side), side),
 }

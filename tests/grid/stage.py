@@ -89,7 +89,7 @@ def _renumbered(categories):
 
 
 class Stage:
-    def __init__(self, cell, scene, mapping=None):
+    def __init__(self, cell, scene, mapping=None, changed_rules=None):
         self.cell, self.scene, self.chosen = cell, scene, cell.chosen
         self.writers = WRITERS[cell.truth], WRITERS[cell.pred]
         self.classes = shared_classes(*self.writers)
@@ -101,6 +101,11 @@ class Stage:
         self.kept = [image.number for image in scene.truth]
         if "keep_images" in self.chosen:
             self.kept = [number for number in self.kept if number % 4 != 1]
+        self.rules = plain.RULES[cell.protocol]._replace(**changed_rules or {})
+        self.rule_keywords = dict(changed_rules or {})
+        if "average_by" in self.rule_keywords:
+            tissues = {number: {"tissue": plain.tissue_of(number)} for number in self.kept}
+            self.rule_keywords["attributes"] = tissues
         self.truth = self._truth()
         self.pred = self._pred()
 
@@ -331,7 +336,7 @@ class Stage:
 
     def count(self):
         pred = self.swapped().truth if self.cell.route == "streaming" else self.pred
-        return plain.count(self.meaning(self.truth), self.meaning(pred), self.cell.protocol)
+        return plain.count(self.meaning(self.truth), self.meaning(pred), self.rules)
 
     # Writing
 
@@ -379,7 +384,7 @@ class Stage:
             keywords["pred_ids"] = "raw"  # no result is of class 0, so they may count from 1
         if self.cell.protocol != "default":
             keywords["protocol"] = self.cell.protocol
-        return truth, pred, keywords | own
+        return truth, pred, keywords | own | self.rule_keywords
 
     def _write(self, side, folder):
         if "split" in side.keywords and (side.is_dataset or side.writer.classes):

@@ -56,8 +56,8 @@ def test_results_for_a_video_may_list_things_before_stuff(protocol, tmp_path):
     check(cells.plainest("step", "instances", protocol=protocol), scene, tmp_path)
 
 
-def check(cell, scene, folder):
-    stage, score = Stage(cell, scene), ROUTES[cell.route]
+def check(cell, scene, folder, changed_rules=None):
+    stage, score = Stage(cell, scene, changed_rules=changed_rules), ROUTES[cell.route]
     refusal = cells.refusal(cell)
     if refusal is not None:
         with pytest.raises(pe.PanopticEvalError) as error:
@@ -69,8 +69,8 @@ def check(cell, scene, folder):
     expected = {name: pytest.approx(own.row) for name, own in plain.pooled(by_image).items()}
     assert counts_in(result) == expected
     assert result["images"] == len(by_image)
-    classes = sum(row["name"] != plain.BACKGROUND for row in result["per_class"])
-    pq = plain.headline(by_image, cell.protocol, classes)
+    classes = [row["name"] for row in result["per_class"] if row["name"] != plain.BACKGROUND]
+    pq = plain.headline(by_image, stage.rules, classes)
     assert result["metrics"]["metrics/PQ"] == pytest.approx(pq, abs=1e-9)
 
 

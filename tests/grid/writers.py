@@ -374,6 +374,109 @@ def nuscenes(folder, side):
     return folder
 
 
+# Rooms
+
+SCANNET = numbered(
+    "wall,floor",
+    "cabinet,bed,chair,sofa,table,door,window,bookshelf,picture,counter,desk,curtain,refrigerator,"
+    "showercurtrain,toilet,sink,bathtub,otherfurniture",
+    ids=range(20),
+)
+_S3DIS = "ceiling,floor,wall,beam,column,window,door,table,chair,sofa,bookcase,board,clutter"
+S3DIS = [Category(at, name, 7 <= at <= 11) for at, name in enumerate(_S3DIS.split(","))]
+_IN_A_ROOM = {"car": "chair", "person": "table", "truck": "sofa"}
+_IN_A_ROOM |= {"road": "floor", "vegetation": "wall"}
+
+
+def room_maps(image, side):
+    """ScanNet's truth has NYU40 ids."""
+    classes, void = side.numbers, len(side.writer.classes)
+    if side.is_truth and side.key == "scannet":
+        classes, void = {"wall": 1, "floor": 2, "chair": 5, "sofa": 6, "table": 7}, 40
+    return {
+        "semantic_mask": image.fill(lambda segment: classes[segment.name], void).ravel(),
+        "instance_mask": image.fill(lambda segment: segment.id - 1).ravel(),
+    }
+
+
+def rooms(folder, side):
+    for image in side.images:
+        for name, values in room_maps(image, side).items():
+            values.astype("<i8").tofile(files.made(folder / name / f"{image.name}.bin"))
+    return folder
+
+
+# Fields
+
+PHENOBENCH = numbered("", "crop,weed,partial crop,partial weed")
+PASTIS = numbered(
+    "",
+    "meadow,soft winter wheat,corn,winter barley,winter rapeseed,spring barley,sunflower,grapevine,"
+    "beet,winter triticale,winter durum wheat,fruits and vegetables and flowers,potatoes,"
+    "leguminous fodder,soybeans,orchard,mixed cereal,sorghum",
+)
+
+
+def phenobench_maps(image, side):
+    maps = {
+        "semantics": image.fill(lambda segment: side.numbers[segment.name]).astype(np.uint16),
+        "plant_instances": image.fill(lambda segment: segment.id * 601).astype(np.uint16),
+    }
+    if side.is_truth:
+        maps["plant_visibility"] = image.fill(lambda s: 127 if s.crowd else 128).astype(np.uint8)
+    return maps
+
+
+def phenobench(folder, side):
+    for image in side.images:
+        for name, values in phenobench_maps(image, side).items():
+            stem = folder / (side.split if side.is_truth else "") / name / image.name
+            files.save_map(stem, values, "8-bit" if values.dtype == np.uint8 else "16-bit")
+    return folder
+
+
+def pastis_maps(image, side):
+    classes = image.fill(lambda s: 19 if s.name == IGNORED else side.numbers[s.name])
+    return {"target": classes, "instances": image.fill(lambda s: s.id * (s.name != IGNORED))}
+
+
+def pastis(folder, side):
+    for image in side.images:
+        classes, parcels = pastis_maps(image, side).values()
+        target = np.stack([classes, parcels, parcels]).astype("u1") if side.is_truth else classes
+        np.save(files.made(folder / f"ANNOTATIONS/TARGET_{image.name}.npy"), target)
+        np.save(
+            files.made(folder / f"INSTANCE_ANNOTATIONS/INSTANCES_{image.name}.npy"), 1.0 * parcels
+        )
+    if side.is_truth:
+        rows = [{"properties": {"ID_PATCH": i.name, "Fold": 1 + i.number % 5}} for i in side.images]
+        files.save_json(folder / "metadata.geojson", {"features": rows})
+    return folder
+
+
+# Videos
+
+
+def vipseg(folder, side):
+    """An id keeps its class through the video."""
+    video, masks = step_video(side.split), "panomasksRGB" if side.is_truth else "pan_pred"
+    frames = []
+    for image in side.images:
+        id_of = {s: 70001 * s.id + side.numbers[s.name] for s in image.segments}
+        ids, name = image.fill(id_of.get), f"{image.name}.png"
+        files.save_channels(folder / masks / video / name, ids & 255, ids >> 8 & 255, ids >> 16)
+        entries = [{"id": id_of[s], **_coco_fields(s, side)} for s in image.segments]
+        frames.append({"image_id": image.name, "file_name": name, "segments_info": entries})
+    document = {"annotations": [{"video_id": video, "annotations": frames}]}
+    if side.is_dataset:
+        images = [{"id": f["image_id"], "file_name": f["file_name"]} for f in frames]
+        document["videos"] = [{"video_id": video, "images": images}]
+        document["categories"] = side.category_records()
+    name = f"panoptic_gt_VIPSeg_{side.split}.json" if side.is_truth else "pred.json"
+    files.save_json(folder / name, document)
+    return folder
+
+
 # Nuclei
 
 PANNUKE = numbered("", "neoplastic,inflammatory,connective,dead,epithelial")
@@ -418,6 +521,7 @@ _SHAPES = {"overlaps": True, "unlabelled": "background", "says_isthing": False}
 _CLASS_MAPS = {"crowds": True, "unlabelled": "background", "names_classes": "never"}
 _NUCLEI = {"stuff": False, "unlabelled": "background"}
 _STACK = _NUCLEI | {"one_size": True, "image_name": "{}"}
+_ROOMS = {"stuff_apart": True, "points": True, "plays": _IN_A_ROOM}
 _OBJECTS = _NUCLEI | {"classes": [Category(1, OBJECT, True)], "one_class": True}
 
 # A key is a format's name, and after a colon its layout where it has several.
@@ -528,6 +632,32 @@ WRITERS = {
         **_STACK,
         classes=CONIC,
         plays={"car": "neutrophil", "person": "connective", "truck": "epithelial"},
+    ),
+    "scannet": Writer(rooms, **_ROOMS, classes=SCANNET, image_name="scene0000_{:02}"),
+    "s3dis": Writer(rooms, **_ROOMS, classes=S3DIS, image_name="Area_5_office_{}"),
+    "phenobench": Writer(
+        phenobench,
+        **_NUCLEI,
+        crowds=True,
+        classes=PHENOBENCH,
+        plays={"car": "crop", "person": "weed", "truck": "partial weed"},
+    ),
+    "pastis": Writer(
+        pastis,
+        **_NUCLEI,
+        marks_void=True,
+        classes=PASTIS,
+        plays={"car": "meadow", "person": "corn", "truck": "sorghum"},
+        image_name="{}",
+    ),
+    "vipseg": Writer(
+        vipseg,
+        crowds=True,
+        stuff_apart=True,
+        scores=True,
+        names_classes="in truth",
+        image_name="{:06}",
+        video_of=step_video,
     ),
     "hovernet": Writer(hovernet, "suffix", **_OBJECTS, plays=dict.fromkeys(THINGS, OBJECT)),
     "stardist": Writer(

@@ -18,6 +18,8 @@ from panopticeval.io.files import is_file, is_folder
 from panopticeval.io.png.decoding import read_masks
 from panopticeval.schema.categories import Categories
 
+VIPSEG_MASKS = {"gt": "panomasksRGB", "pred": "pan_pred"}
+
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     file = read_panoptic_json(path, reading, report)
@@ -70,5 +72,5 @@ def _other_folders(file: PanopticFile, given: Path | None, report: Reporter) -> 
         return [given, given / given.stem] if given.suffix.lower() == ".zip" else [given]
     beside = file.path.parent
     zipped = file.path.with_suffix(".zip")  # as COCO ships its masks
-    of_vipseg = [beside / "pan_pred"] if file.videos and report.side == "pred" else []
+    of_vipseg = [beside / VIPSEG_MASKS[report.side]] if file.videos else []
     return [*of_vipseg, beside, zipped, zipped / zipped.stem]

@@ -6,7 +6,6 @@ from typing import Any
 
 from panopticeval.calls import public
 from panopticeval.formats.panoptic import as_panoptic
-from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.scoring.streaming.metric import StreamingMetric, as_batch, as_ids, one_each
 
 
@@ -29,12 +28,7 @@ class PanopticQuality(StreamingMetric):
         An `image_id` that was seen before counts once; without ids every update counts. A metric
         built from a dataset reads `gt` by `image_id` where it is left out.
         """
-        categories, protocol = self._recorder.categories, self._recorder.options.protocol
-        if protocol in BENCHMARKS:
-            from panopticeval.protocols.metric_inputs import as_images
-
-            pred = as_images(pred, "pred", protocol, categories)
-            gt = None if gt is None else as_images(gt, "gt", protocol, categories)
+        pred, gt = self._as_images(pred, "pred"), self._as_images(gt, "gt")
         preds = list(map(as_panoptic, as_batch(pred)))
         gts = one_each(gt, len(preds), "gt")
         if image_id is None:

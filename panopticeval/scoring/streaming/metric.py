@@ -13,7 +13,7 @@ from typing_extensions import Self, Unpack
 
 from panopticeval.calls import public
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
+from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, Side
 from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.data.pairing import report_missing
 from panopticeval.data.panoptic_dataset import PanopticDataset
@@ -48,11 +48,10 @@ class StreamingMetric:
         chosen = Options.parse(**options)
         if chosen.protocol not in BENCHMARKS:
             known = Categories.of(() if categories is None else categories)
-        elif self._kind == "video":
-            raise PanopticEvalError(f"The protocol {chosen.protocol} scores no videos.")
         else:
-            from panopticeval.protocols.metric_inputs import metric_categories
+            from panopticeval.protocols.metric_inputs import check_kind, metric_categories
 
+            check_kind(chosen, is_video=self._kind == "video")
             known = metric_categories(chosen.protocol, categories)
         if not len(known):
             raise PanopticEvalError("A metric needs at least one category.")
@@ -136,6 +135,15 @@ class StreamingMetric:
     def __repr__(self) -> str:
         sizes = f"categories={len(self._recorder.categories)}, images={len(self._ledger)}"
         return f"{type(self).__name__}({sizes})"
+
+    def _as_images(self, values: Any, side: Side) -> Any:
+        """Under a benchmark's protocol, an argument of `update` may be its own arrays."""
+        options = self._recorder.options
+        if values is None or options.protocol not in BENCHMARKS:
+            return values
+        from panopticeval.protocols.metric_inputs import as_images
+
+        return as_images(values, side, options, self._recorder.categories)
 
     def _named(self, pred: Panoptic, gt: Any, image_id: ImageId, video: str | None = None) -> Named:
         dataset = self._recorder.dataset

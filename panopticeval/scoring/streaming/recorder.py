@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from panopticeval.checks.findings import Finding, Refused, Reporter, refuse
+from panopticeval.checks.findings import LENIENT_PROTOCOLS, Finding, Refused, Reporter, refuse
 from panopticeval.core.tables import SEGMENT, Ragged, offsets_of
 from panopticeval.data.panoptic_dataset import PanopticDataset
 from panopticeval.formats.panoptic import Panoptic
@@ -51,7 +51,7 @@ class Recorder:
     ) -> None:
         self.categories, self.options, self.dataset = categories, options, dataset
         self._position_of = positions(categories.memory_ids)
-        self._trusts_areas = options.protocol == "panopticapi"
+        self._trusts_areas = options.protocol in LENIENT_PROTOCOLS
         self._needs_scores = "ap" in options.metrics or options.min_score is not None
 
     def reporters(self, findings: list[Finding]) -> tuple[Reporter, Reporter]:

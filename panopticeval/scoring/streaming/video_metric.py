@@ -25,6 +25,7 @@ class VideoPanopticQuality(StreamingMetric):
 
         Frame ids need be unique only within their video.
         """
+        pred, gt = self._as_images(pred, "pred"), self._as_images(gt, "gt")
         preds = list(map(as_panoptic, as_batch(pred)))
         gts = one_each(gt, len(preds), "gt")
         frames = one_each(as_ids(frame_id, "frame_id"), len(preds), "frame_id")

@@ -2,6 +2,10 @@
 
 Their packages import frameworks that the evaluators never call. So each module is imported
 without its package's `__init__`, and with placeholders for the names that it imports in vain.
+
+Three evaluators exist only as repositories. To time them, clone VSainteuf/utae-paps,
+MehmetAygun/4D-PLS and VIPSeg-Dataset/VIPSeg-Dataset into one folder, and name it in
+OFFICIAL_SOURCES.
 """
 
 from __future__ import annotations
@@ -9,6 +13,7 @@ from __future__ import annotations
 import functools
 import importlib
 import importlib.util
+import os
 import sys
 from collections import defaultdict
 from pathlib import Path
@@ -47,6 +52,40 @@ def _imported(name: str, *unused: str) -> ModuleType:
 def lidar() -> Any:
     """The class PanopticEval, which nuScenes took from SemanticKITTI."""
     return _imported("nuscenes.eval.panoptic.panoptic_seg_evaluator").PanopticEval
+
+
+@functools.cache
+def lidar_tracking() -> Any:
+    return _imported("nuscenes.eval.panoptic.panoptic_track_evaluator").PanopticTrackingEval
+
+
+@functools.cache
+def mmdet3d() -> Any:
+    return _imported("mmdet3d.evaluation.functional.panoptic_seg_eval").panoptic_seg_eval
+
+
+@functools.cache
+def phenobench() -> tuple[Any, Any]:
+    """Its filter of partly visible objects, and its evaluator."""
+    package = "phenobench.evaluation.auxiliary"
+    evaluator = _imported(f"{package}.panoptic_eval").PanopticEvaluator
+    return _imported(f"{package}.filter").filter_partial_masks, evaluator
+
+
+SOURCES = {
+    "pastis": "utae-paps/src/panoptic/metrics.py",
+    "semantickitti_tracking": "4D-PLS/utils/eval_np.py",
+    "vipseg": "VIPSeg-Dataset/ClipPanoFCN/eval_vpq_vspw.py",
+}
+
+
+def source(name: str) -> Path:
+    return Path(os.environ.get("OFFICIAL_SOURCES", ""), SOURCES[name])
+
+
+def cloned(name: str) -> ModuleType:
+    sys.path.insert(0, str(source(name).parent))
+    return importlib.import_module(source(name).stem)
 
 
 def nuscenes_classes(index_of: dict[str, int]) -> Any:

@@ -75,9 +75,8 @@ def _read(
     if BACKGROUND not in remap.targets or mask.runs.ids.all():
         return mask
     spare = int(mask.runs.ids.max()) + 1
-    ids = np.append(mask.segments["id"], spare)
-    classes = np.append(mask.segments["category"], BACKGROUND)
-    return Segmentation(mask.runs.remap({0: spare}), segment_rows(ids, classes))
+    rows = np.append(mask.segments, segment_rows(np.array([spare]), BACKGROUND)).astype(SEGMENT)
+    return Segmentation(mask.runs.remap({0: spare}), rows)
 
 
 def label_points(

@@ -80,11 +80,8 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
         files = _predicted_scans(path, reading.split)
     records = [scenes.get(token, {}) for token in files]
     images = Images([*files], [f"{token}.png" for token in files], records)
-    masks = Masks(
-        each_image(reader(_load, label if reading.for_benchmark else _label_classed)),
-        [*files.values()],
-        path,
-    )
+    read = reader(_load, label if reading.for_benchmark else _label_classed)
+    masks = Masks(each_image(read), [*files.values()], path)
     return Dataset(path, images, masks, Classes(CATEGORIES, joins_stuff=False))
 
 

@@ -51,7 +51,8 @@ _MOST_OF_PARTIAL = 127  # visibility, out of 255
 
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
-    folder = mask_folders.split_folder(path, reading.split or _usual_split(path))
+    usual = "val" if reading.for_benchmark and is_folder(path / "val") else None
+    folder = mask_folders.split_folder(path, reading.split or usual)
     if reading.for_benchmark:
         names = _needed(is_folder(folder / "leaf_instances"), report.side == "gt")
     else:
@@ -72,10 +73,6 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     )
 
 
-def _usual_split(path: Path) -> str | None:
-    return "val" if is_folder(path / "val") else None
-
-
 def _needed(has_leaves: bool, has_visibility: bool) -> list[str]:
     names = MAPS if has_leaves else MAPS[:3]
     return [name for name in names if has_visibility or not name.endswith("visibility")]
@@ -93,7 +90,7 @@ def label(maps: Mapping[str, Array], log: ImageLog) -> Segmentation:
         values = maps[name]
         if values.ndim != AXES:
             raise wrong(log, f"has {name} of shape {values.shape}, and not H×W.")
-        # PhenoBench's own loader gives visibility as a fraction.
+        # PhenoBench's own evaluator holds visibility as a fraction.
         if name.endswith("visibility") and values.dtype.kind == "f" and values.max(initial=0) <= 1:
             values = np.rint(255 * values)
         runs[name] = label_runs(values, log)

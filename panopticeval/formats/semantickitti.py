@@ -65,11 +65,8 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     chosen = {posixpath.join(*key): name for key, name in names.items() if key[0] in wanted}
     records = [{"sequence": posixpath.dirname(scan)} for scan in chosen]
     images = Images([*chosen], [f"{scan}.png" for scan in chosen], records)
-    masks = Masks(
-        each_image(reader(_load, label if reading.for_benchmark else _label_classed)),
-        [*chosen.values()],
-        path,
-    )
+    read = reader(_load, label if reading.for_benchmark else _label_classed)
+    masks = Masks(each_image(read), [*chosen.values()], path)
     return Dataset(path, images, masks, Classes(CATEGORIES, joins_stuff=False))
 
 

@@ -128,7 +128,7 @@ def image_means(evaluation: Evaluation, scores: Terms) -> Terms:
     sums = scores._replace(part=scores.image, part_count=count).by_part()
     images = np.flatnonzero(sums[:, -1])
     field, parts = evaluation.options.rules.average_by, np.zeros(count, np.int64)
-    if field is not None:
+    if field is not None and field in evaluation.attributes:  # not while a metric checks one image
         for part, own in enumerate(slices_of(evaluation.attributes[field]).values()):
             parts[own] = part
     means = sums[images] / sums[images, -1:]

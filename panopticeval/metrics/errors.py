@@ -169,7 +169,7 @@ class Errors:
     @cached_property
     def partners(self) -> tuple[Array, Array]:
         """Each segment's partner as a row of `describe`, and their IoU; or -1 and NaN."""
-        overlaps, (gt, pred, links, _) = self.evaluation.overlaps, self.blame
+        overlaps, (gt, pred, links, *_) = self.evaluation.overlaps, self.blame
         of_gt = partners(links.gt, overlaps.pred.rows["id"][links.pred], links, gt.cause)
         of_pred = partners(links.pred, overlaps.gt.rows["id"][links.gt], links, pred.cause)
         rows = [np.append(links.pred + len(of_gt), -1)[of_gt], np.append(links.gt, -1)[of_pred]]

@@ -35,8 +35,10 @@ class VipSeg(Official):
     def add_official(self, figures: Figures) -> None:
         """The script never reads `iscrowd`. It numbers each video's ids from 0 as they are
         listed, and instance 0 of a thing is a crowd to STQ."""
+        if self.videos is None:  # a metric is checking one frame
+            return
         gt, pred = self.overlaps.gt.copy(), self.overlaps.pred.copy()
-        videos = id_ranks(self.videos or [])
+        videos = id_ranks(self.videos)
         _, first, video = np.unique(videos[gt.images], return_index=True, return_inverse=True)
         gt.rows["crowd"] = gt.rows["id"] == gt.rows["id"][first][video]
         pred.rows["crowd"] = False

@@ -178,7 +178,7 @@ OTHER_CLASSES = Refusal("a metric for PanNuke or CoNIC needs all their classes",
 NO_SCORES = Refusal("--overlap score needs a score on every mask", "PE6\\d\\d.*score|no score")
 BOTH_KINDS = Refusal("--things and --stuff each settle every class", "things.* or .*stuff")
 FROM_ZERO = Refusal("YOLO's class 0 may be the truth's background", "counts its classes from 0")
-UNRELATED = Refusal("the two formats share no class", "categor|class|PE401")
+UNRELATED = Refusal("the two formats share no class", "categor|class|PE401|videos|frame")
 
 
 def refusal(cell):

@@ -298,8 +298,11 @@ class Stage:
         name = (pattern or "img_{:03}").format(image.number)
         if truth.video_of and self.cell.pred == "instances":  # a results list has only ids
             return replace(image, name=name, id=f"{truth.video_of(self._split())}/{name}")
+        if "vipseg" in (self.cell.truth, self.cell.pred):  # as a panoptic JSON, it pairs by id
+            video = (truth.video_of or pred.video_of)(self._split())
+            return replace(image, name=name, id=f"{video}/{name}")
         if pattern:
-            return replace(image, name=name, id=image.number)
+            return replace(image, name=name, id=image.number if name.isdecimal() else name)
         has_ids = truth.numbers_images or "images" in self.chosen
         return replace(image, name=name, id=900 - image.number if has_ids else name)
 

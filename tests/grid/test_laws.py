@@ -176,6 +176,7 @@ def test_a_prediction_that_differs_never_scores_100(key, for_any_scene):
         pred = with_one_error(truth, shared_classes(WRITERS[key]), rng)
         cell = any_cell(key, rng, options=["zero=void"], protocols=("default", "stardist", key))
         best = pq_of(scored(Stage(cell, Scene(truth, truth))))
-        if not plain.RULES[cell.protocol].absent_class_is_zero:
+        rules = plain.RULES[cell.protocol]
+        if rules.absent_class != "zero" or rules.classless:
             assert best == pytest.approx(1, abs=1e-5)  # some protocols add an epsilon
         assert pq_of(scored(Stage(cell, Scene(truth, pred)))) < best - 1e-9

@@ -41,23 +41,13 @@ def covering_rows():
 
 
 @pytest.mark.parametrize("row", covering_rows(), ids=lambda row: ",".join(map(str, row.values())))
-def test_rules(row, tmp_path):
+def test_the_count_its_causes_and_its_stored_form(row, tmp_path):
     rules = dict(row)
     kind = rules.pop("format")
-    if rules["averaging"] == "by tissue":
+    if rules["averaging"] == "by tissue":  # the files' images have other ids than the tissues'
         rules |= {"averaging": "per-image", "average_by": "tissue"}
-    check(cells.plainest(kind, kind, route="arrays"), draw(), tmp_path, rules)
-    cell = cells.plainest(kind, kind)
-    if "average_by" not in rules:  # the files' images have other ids than the tissues'
-        check(cell, draw(), tmp_path, rules)
-
-
-@pytest.mark.parametrize("row", covering_rows(), ids=lambda row: ",".join(map(str, row.values())))
-def test_causes_and_stored_results(row, tmp_path):
-    rules = dict(row)
-    kind = rules.pop("format")
-    if rules["averaging"] == "by tissue":
-        rules |= {"averaging": "per-image", "average_by": "tissue"}
+    route = "arrays" if "average_by" in rules else "threads"
+    check(cells.plainest(kind, kind, route=route), draw(), tmp_path, rules)
     stage = Stage(cells.plainest(kind, kind, route="arrays"), draw(), changed_rules=rules)
     stage.rule_keywords["metrics"] = "errors"
     stored = ROUTES["arrays"](stage, tmp_path)

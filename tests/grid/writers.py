@@ -459,7 +459,8 @@ def pastis(folder, side):
 
 def vipseg(folder, side):
     """An id keeps its class through the video."""
-    video, masks = step_video(side.split), "panomasksRGB" if side.is_truth else "pan_pred"
+    video = side.images[0].id.partition("/")[0]
+    masks = "panomasksRGB" if side.is_truth else "pan_pred"
     frames = []
     for image in side.images:
         id_of = {s: 70001 * s.id + side.numbers[s.name] for s in image.segments}
@@ -652,11 +653,12 @@ WRITERS = {
     ),
     "vipseg": Writer(
         vipseg,
+        "split",
         crowds=True,
         stuff_apart=True,
         scores=True,
         names_classes="in truth",
-        image_name="{:06}",
+        image_name="{}",
         video_of=step_video,
     ),
     "hovernet": Writer(hovernet, "suffix", **_OBJECTS, plays=dict.fromkeys(THINGS, OBJECT)),

@@ -9,6 +9,7 @@ from PIL import Image
 from scipy.io import savemat
 
 import panopticeval as pe
+from benchmarks import official
 
 PROTOCOLS = ["semantickitti", "nuscenes", "bdd100k", "pannuke", "conic", "hovernet", "stardist"]
 TISSUES = ["Breast", "Colon", "Skin"]
@@ -146,6 +147,13 @@ def _save_tables(folder, tokens, scene_length):
 
 def saved(protocol, folder, gts, preds):
     return save(protocol, folder / "gt", gts, "gt"), save(protocol, folder / "pred", preds, "pred")
+
+
+def peer(name):
+    try:
+        return getattr(official, name)()
+    except ModuleNotFoundError as error:
+        pytest.skip(str(error))
 
 
 def near(expected, tolerance=1e-12):

@@ -95,7 +95,9 @@ def test_nuscenes_scores_whole_predicted_scenes_and_counts_them(tmp_path, monkey
     assert (result.details["scenes"], [n.code for n in result.notices]) == (3, ["PE803"])
     assert "12 images in 3 scenes" in str(result)
     (pred / "panoptic/mini_val/5_panoptic.npz").unlink()
-    assert "scene-1 is incomplete: it lacks 1 of its 4 scans ('5')" in refusal("nuscenes", gt, pred)
+    assert "scene-1 is incomplete: it lacks 1 of its 4 images ('5')" in refusal(
+        "nuscenes", gt, pred
+    )
     assert pe.score(gt, pred, protocol="nuscenes", missing="empty").images == 12
 
 

@@ -12,18 +12,11 @@ from PIL import Image
 import panopticeval as pe
 from benchmarks import official, plain_nuclei
 from panopticeval import adapters
-from tests.protocols.support import KITTI, NUSCENES, near, sample, scored, scribbled, tissues
+from tests.protocols.support import KITTI, NUSCENES, near, peer, sample, scored, scribbled, tissues
 from tests.support import CAT, CATEGORIES, image_pairs
 
 seeds = st.integers(0, 2**32)
 quickly = settings(max_examples=40)
-
-
-def peer(name):
-    try:
-        return getattr(official, name)()
-    except ModuleNotFoundError as error:
-        pytest.skip(str(error))
 
 
 def columns(result, *names):

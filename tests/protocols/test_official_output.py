@@ -2,10 +2,12 @@
 
 import json
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import panopticeval as pe
-from tests.protocols.support import near
+from tests.protocols.support import figures, near
 
 HEADLINES = {
     "semantickitti": "pq_mean",
@@ -15,6 +17,8 @@ HEADLINES = {
     "pannuke/float64": "mPQ",
     "conic": "multi_pq+",
     "hovernet": "pq",
+    "scannet": "pq",
+    "s3dis": "pq",
 }
 
 
@@ -34,7 +38,9 @@ def test_scores(shared, name):
     assert result.pq == pytest.approx(headline, abs=1e-12)
 
 
-@pytest.mark.parametrize("name", ["semantickitti", "nuscenes", "bdd100k", "conic"])
+@pytest.mark.parametrize(
+    "name", ["semantickitti", "nuscenes", "bdd100k", "conic", "scannet", "s3dis"]
+)
 def test_each_class(shared, name):
     result, expected = official(shared, name)
     for key, row in expected["per_class"].items():
@@ -72,6 +78,102 @@ def test_stardist_at_every_threshold(shared):
         assert result.official[threshold] == near(scores, 1e-6)
         key = "metrics/PQ" if threshold == "0.5" else f"metrics/PQ@{threshold}"
         assert result.metrics[key] == pytest.approx(scores["panoptic_quality"], abs=1e-6)
+
+
+@pytest.mark.parametrize(("name", "fewest"), [("semantickitti", 1), ("scannet", 20), ("s3dis", 20)])
+def test_another_minimum(shared, name, fewest):
+    result, expected = official(shared, name, min_points=fewest)
+    assert result.official == near(expected[f"scores_minimum_{fewest}"])
+    assert f"|min_points:{fewest}|" in result.signature
+
+
+def test_pastis_and_its_folds(shared):
+    result, expected = official(shared, "pastis", by="fold")
+    assert result.official == near(expected["scores"], 1e-6)
+    for key, row in expected["per_class"].items():
+        ours = result.per_class[int(key)].to_dict()
+        assert [ours[k] for k in ("tp", "fp", "fn")] == [row[k] for k in ("tp", "fp", "fn")]
+    for fold, scores in expected["per_fold"].items():
+        assert result.details["slices"]["fold"][fold]["official"] == near(scores, 1e-6)
+
+
+def test_phenobench_and_its_tasks(shared):
+    result, expected = official(shared, "phenobench")
+    ours, unrounded = dict(result.official), expected["unrounded"]
+    assert {task: ours.pop(task) for task in expected["scores"]} == expected["scores"]
+    classes = {key: near(row, 1e-4) for key, row in unrounded.pop("plants_cls").items()}
+    assert ours.pop("plants_cls") == classes
+    assert ours == near(unrounded, 1e-4)
+
+
+def test_vipseg_from_its_folders_and_its_jsons(shared):
+    result, expected = official(shared, "vipseg")
+    assert result.official == near(expected["scores"])
+    for window, scores in expected["vpq"]["by_window"].items():
+        groups = {"All": "", "Things": "_things", "Stuff": "_stuff"}
+        ours = {k: 100 * result.metrics[f"metrics/VPQ{v}@{window}"] for k, v in groups.items()}
+        assert ours == near(scores, 1e-10)
+    folder = shared / "benchmarks" / "vipseg"
+    files = folder / "gt/panoptic_gt_VIPSeg_val.json", folder / "pred/pred.json"
+    assert pe.score(*files, protocol="vipseg") == result
+
+
+@pytest.mark.parametrize(("name", "key"), [("semantickitti", "lstq"), ("nuscenes", "tracking")])
+def test_tracking(shared, name, key):
+    result, expected = official(shared, name, metrics="tracking")
+    expected[key].pop("source", None)
+    assert result.official == near(expected["scores"] | expected[key], 1e-9)
+
+
+def loaded(file):
+    if file.suffix == ".png":
+        return np.array(Image.open(file))
+    return np.load(file) if file.suffix == ".npy" else np.fromfile(file, "<i8")
+
+
+@pytest.mark.parametrize("name", ["scannet", "s3dis", "phenobench", "pastis"])
+def test_maps_in_a_training_loop(shared, name):
+    keys = {"ANNOTATIONS": "target", "INSTANCE_ANNOTATIONS": "instances"}
+    images, metric = {}, pe.PanopticQuality(protocol=name)
+    for side in ("gt", "pred"):
+        for file in (shared / "benchmarks" / name / side).rglob("*/*.*"):
+            image = file.stem.rpartition("_")[2] if name == "pastis" else file.stem
+            maps = images.setdefault(image, {}).setdefault(side, {})
+            maps[keys.get(file.parent.name, file.parent.name)] = loaded(file)
+    for image, sides in images.items():
+        metric.update(**sides, image_id=image)
+    restored = pe.PanopticQuality(protocol=name)
+    restored.load_state_dict(json.loads(json.dumps(metric.state_dict())))
+    assert figures(restored.compute()) == figures(official(shared, name)[0])
+
+
+def test_vipseg_in_a_training_loop(shared):
+    folder = shared / "benchmarks" / "vipseg"
+    truth = json.loads((folder / "gt/panoptic_gt_VIPSeg_val.json").read_text())
+    pred = json.loads((folder / "pred/pred.json").read_text())
+    metric = pe.VideoPanopticQuality(truth["categories"], protocol="vipseg")
+    for real, guess in zip(truth["annotations"], pred["annotations"], strict=True):
+        video = real["video_id"]
+        for at, frames in enumerate(zip(real["annotations"], guess["annotations"], strict=True)):
+            sides = {}
+            for masks, frame in zip(("gt/panomasksRGB", "pred/pan_pred"), frames, strict=True):
+                ids = loaded(folder / masks / video / frames[0]["file_name"]) @ [1, 256, 65536]
+                unlisted = ~np.isin(ids, [entry["id"] for entry in frame["segments_info"]])
+                panoptic = pe.Panoptic(np.where(unlisted, 0, ids), frame["segments_info"])
+                sides[masks.partition("/")[0]] = panoptic
+            metric.update(**sides, video_id=video, frame_id=at)
+    assert metric.compute().metrics == official(shared, "vipseg")[0].metrics
+
+
+def test_lstq_in_a_training_loop(shared):
+    folder = shared / "benchmarks" / "semantickitti"
+    metric = pe.VideoPanopticQuality(protocol="semantickitti", metrics="tracking")
+    for file in (folder / "gt").rglob("*.label"):
+        pred = np.fromfile(folder / "pred/sequences/08/predictions" / file.name, "<u4")
+        metric.update(pred=pred, gt=np.fromfile(file, "<u4"), video_id="08", frame_id=file.stem)
+    assert figures(metric.compute()) == figures(
+        official(shared, "semantickitti", metrics="tracking")[0]
+    )
 
 
 def test_parsing_covering(shared):

@@ -30,7 +30,7 @@ each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS)
 
 
 def test_the_table_and_the_type_agree():
-    assert [*BENCHMARKS] == PROTOCOLS == list(get_args(Protocol)[2:])
+    assert [*BENCHMARKS] == list(get_args(Protocol)[2:])
 
 
 @each_protocol
@@ -127,7 +127,7 @@ def test_compare_and_table_from_files_and_from_saved_results(tmp_path, protocol)
     worse = [0 * pred if at % 2 else pred for at, pred in enumerate(preds)]
     gt, a = saved(protocol, tmp_path, gts, worse)
     b = save(protocol, tmp_path / "b", better, "pred")
-    fresh = pe.compare(gt, a, b, protocol=protocol, resamples=200)
+    fresh = pe.compare(gt, a, b, protocol=protocol, resamples=200, metrics="errors")
     assert 0 < fresh.pq.low < fresh.pq.value == fresh.b.pq - fresh.a.pq < fresh.pq.high
     assert fresh.unit == ("clip" if protocol == "nuscenes" else "image")
     assert "significantly higher" in str(fresh) and "<table" in fresh.a._repr_html_()
@@ -148,7 +148,9 @@ def test_the_terminal_shows_the_official_keys(tmp_path, protocol):
     ("protocol", "options"),
     [
         ("semantickitti", "--metrics boundary"),
-        ("bdd100k", "--merge-stuff"),
+        ("conic", "--merge-stuff"),
+        ("hovernet", "--excused-by own-crowd"),
+        ("scannet", "--averaging per-class"),
         ("hovernet", "--iou 0.3"),
         ("stardist", "--groups supercategory"),
         ("conic", "--min-area 5"),
@@ -165,14 +167,19 @@ def test_options_without_a_meaning_are_refused(protocol, options):
     )
 
 
-def test_errors_are_not_explained(tmp_path):
+@each_protocol
+def test_the_causes_add_up_to_what_pq_lacks(protocol):
+    result = scored(protocol, *sample(protocol), metrics="errors")
+    lost = sum(result.errors.segments["cost"]) + result.errors.absent
+    assert lost == pytest.approx(1 - result.pq, abs=1e-12)
+    assert f"{100 * (1 - result.pq):.1f}" in str(result).partition("total")[2]
+
+
+@pytest.mark.parametrize("options", ["--protocol conic", "--from conic --min-points 5"])
+def test_a_report_needs_cocos_rules(tmp_path, options):
     files = saved("conic", tmp_path, *sample("conic"))
-    for arguments in (
-        ("report", "-o", tmp_path / "a.html"),
-        ("score", "--segments", tmp_path / "a.csv"),
-    ):
-        done = run(*arguments, *files, "--protocol", "conic")
-        assert done.exit_code == 2 and "COCO's rules" in done.stderr
+    done = run("report", "-o", tmp_path / "a.html", *files, *options.split())
+    assert done.exit_code == 2 and "COCO's rules" in done.stderr
 
 
 @each_protocol

@@ -71,10 +71,9 @@ def scores_of(counts: Tally, rules: Rules) -> dict[str, Array]:
     """PQ, SQ and RQ. They are NaN for a class that is left out of the mean."""
     scores = {"PQ": counts.pq, "SQ": counts.sq, "RQ": counts.rq}
     if rules.epsilon != "none":
-        sq = scores["SQ"] * ratio(counts.tp, counts.tp + EPSILON)
-        rq = scores["RQ"]
-        if rules.epsilon == "sq-rq":
-            rq = rq * ratio(counts.weight, counts.weight + EPSILON)
+        rq_epsilon = EPSILON if rules.epsilon == "sq-rq" else 0.0
+        sq = np.where(counts.weight > 0, counts.iou_sum / (counts.tp + EPSILON), np.nan)
+        rq = ratio(counts.tp, (counts.weight + rq_epsilon) * (counts.weight > 0))
         scores = {"PQ": sq * rq, "SQ": sq, "RQ": rq}
     if rules.absent_class == "zero":
         return {key: np.nan_to_num(values) for key, values in scores.items()}

@@ -30,7 +30,7 @@ class PhenoBench(Official):
 
     @classmethod
     def of(cls, evaluation: Evaluation, report: Reporter) -> Self:
-        def plane(number: int) -> Self:
+        def plane(number: int) -> Any:
             overlaps = evaluation.overlaps
             gt, pred = (s.rows["id"] >> PLANE_SHIFT == number for s in (overlaps.gt, overlaps.pred))
             own = only(overlaps, gt, pred)

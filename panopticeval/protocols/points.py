@@ -23,7 +23,7 @@ def add_semantic(evaluation: Evaluation, figures: Figures) -> None:
 
 
 def kitti_keys(metrics: Mapping[str, float]) -> dict[str, float]:
-    keys = {}
+    keys: dict[str, float] = {}
     for own, ours in {"_mean": "", "_things": "_things", "_stuff": "_stuff"}.items():
         keys |= {key.lower() + own: metrics[key + ours] for key in QUALITIES}
     return keys | {"iou_mean": metrics["mIoU"], "pq_dagger": metrics["PQ_dagger"]}

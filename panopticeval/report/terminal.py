@@ -131,7 +131,7 @@ def _official(scores: dict[str, Any]) -> str:
 
 
 def _flattened(scores: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in scores.items():
         is_nested = isinstance(value, dict)
         flat |= _flattened(value, f"{prefix}{key} ") if is_nested else {prefix + key: value}

@@ -223,6 +223,19 @@ def test_compare_slices_and_causes(shared, tmp_path, name):
     assert stored.exit_code == 0 and "PQ" in stored.stdout
 
 
+@pytest.mark.parametrize("name", ["scannet", "s3dis", "phenobench", "pastis"])
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[:-11], lambda data: data[::-1]]
+)
+def test_a_damaged_map_is_refused(shared, tmp_path, name, damage):
+    folder = shared / "benchmarks" / name
+    pred = shutil.copytree(folder / "pred", tmp_path / "pred", copy_function=shutil.copyfile)
+    file = max(pred.glob("*/*"))
+    file.write_bytes(damage(file.read_bytes()))
+    with pytest.raises(pe.PanopticEvalError, match=file.stem.rpartition("_")[2]):
+        pe.score(folder / "gt", pred, protocol=name)
+
+
 def test_whole_folds_are_scored_and_part_of_one_is_refused(shared, tmp_path):
     folder = shared / "benchmarks" / "pastis"
     pred = shutil.copytree(folder / "pred", tmp_path / "pred", copy_function=shutil.copyfile)

@@ -12,10 +12,11 @@ import typing
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from panopticeval.checks.findings import PanopticEvalError, describe, word_error, worded
 from panopticeval.checks.remedies import ANY_COMMAND, PythonWording, Wording
+from panopticeval.text import printable
 
 if TYPE_CHECKING:
     from panopticeval.typedefs import StrPath
@@ -26,12 +27,35 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Inputs = Callable[[], Iterable["StrPath"]]  # asked only when something would be replaced
 
 
+class ReadInput(NamedTuple):
+    """What an input was read as. It has names but no paths, since results are shared."""
+
+    side: str
+    name: str
+    annotations: str | None  # where they were found, if that is not the input itself
+    format: str
+    splits: list[str]
+    classes: int | None
+    assumed: list[str]
+
+    def __str__(self) -> str:
+        facts = [self.annotations] if self.annotations else []
+        facts += (
+            [f"split{'s' * (len(self.splits) > 1)} {', '.join(self.splits)}"] if self.splits else []
+        )
+        facts += [f"{self.classes:,} class{'es' * (self.classes != 1)}"] if self.classes else []
+        known = f" ({'; '.join(facts)})" if facts else ""
+        assumed = f", assuming that {'; '.join(self.assumed)}" if self.assumed else ""
+        return printable(f"Read {self.name} as {self.format}{known}{assumed}.")
+
+
 @dataclass(frozen=True)
 class Call:
     shell: Callable[[], Wording] | None = None  # of a command; None in Python
     functions: tuple[Any, ...] = ()  # whose keywords a Python caller can use
     inputs: list[Inputs] = field(default_factory=list)
     documents: list[str] = field(default_factory=list)  # the files read whole, such as JSON
+    read: list[ReadInput] = field(default_factory=list)
     outputs: Any = None  # those that are to appear together; `io.outputs` owns this
 
 
@@ -85,9 +109,13 @@ def public(function: Function) -> Function:
             if hasattr(shown, "documents_read"):
                 call.documents.extend(_documents_behind([*arguments, *keywords.values()]))
                 vars(shown)["documents_read"] = call.documents
+                if call.read:
+                    vars(shown)["read"] = call.read
             if shown is not None:
                 _word_findings(shown)
             if shown is not None and call.shell is None:
+                for read in call.read:
+                    log.info("%s", read)
                 _log_notices(shown, vars(arguments[0]) if is_method else {})
             return result
         except PanopticEvalError as error:
@@ -113,6 +141,18 @@ def note_document(path: StrPath) -> None:
     call = _current.get()
     if call is not None:
         call.documents.append(os.path.abspath(path))
+
+
+def note_read(read: ReadInput) -> None:
+    """The splits of one input share an entry."""
+    noted = current().read
+    for at, earlier in enumerate(noted):
+        if earlier[:4] == read[:4] and earlier.assumed == read.assumed:
+            splits = list(dict.fromkeys(earlier.splits + read.splits))
+            classes = max(earlier.classes or 0, read.classes or 0) or None
+            noted[at] = read._replace(splits=splits, classes=classes)
+            return
+    noted.append(read)
 
 
 def noted_documents() -> list[str]:

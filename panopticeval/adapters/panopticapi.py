@@ -98,6 +98,7 @@ def pq_compute(
     ):
         print(f"{side}:\n\tSegmentation folder: {folder}\n\tJSON file: {path}")
     reading = Reading.parse({"gt_dir": gt_folder, "pred_dir": pred_folder, "pred_ids": "raw"})
+    reading = reading.with_options(from_format="panoptic", pred_from="panoptic")
     run = Run()
     truth = open_truth(gt_json_file, reading, run, with_predictions=True)
     pairing = open_predictions(pred_json_file, truth, reading, run)

@@ -10,7 +10,16 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
-from panopticeval.checks.remedies import ANY_COMMAND, Option, Phrase, Text, Wording, renamed
+from panopticeval.checks.remedies import (
+    ANY_COMMAND,
+    Answer,
+    Option,
+    Phrase,
+    Text,
+    Wording,
+    answers_in,
+    renamed,
+)
 from panopticeval.text import natural_order, printable
 
 Severity = Literal["error", "warning", "info"]
@@ -57,6 +66,7 @@ class Rule:
     pred: Action = "ignore"
     # The sides on which --protocol panopticapi scores the defect its own way, with a notice.
     panopticapi: tuple[Side, ...] = ()
+    is_question: bool = False  # the files are sound, and an option says how to read them
 
     def __post_init__(self) -> None:
         if RULES.setdefault(self.code, self) is not self:
@@ -153,8 +163,21 @@ class PanopticEvalError(ValueError):
         super().__init__(_message(self, ANY_COMMAND))
 
 
+class Questions(PanopticEvalError):
+    """All that the files leave open, and each complete way to answer."""
+
+    def __init__(self, asked: Sequence[PanopticEvalError], answers: Sequence[Answer]) -> None:
+        self.asked, self.answers = asked, answers
+        super().__init__(asked[0].cause, *asked[0].remedies)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PanopticEvalError, self.args
+
+
 class Refused(PanopticEvalError):
     """The input has defects that would make a result wrong. `findings` holds them all."""
+
+    ending = ""  # where they are only questions: the caller's own call, completed
 
     def __init__(self, findings: Sequence[Finding]) -> None:
         self.args = (findings,)
@@ -162,10 +185,27 @@ class Refused(PanopticEvalError):
         self.findings = list(findings)
 
     def __str__(self) -> str:
-        return describe(self.findings, examples=20)
+        return describe(self.findings, examples=20) + self.ending
+
+
+def question_in(finding: Finding) -> PanopticEvalError:
+    return PanopticEvalError(finding.located_message, *finding.remedies)
+
+
+def _answers_to(findings: Sequence[Finding]) -> list[Answer]:
+    if not all(RULES[finding.code].is_question for finding in findings):
+        return []
+    each = [answers_in(remedies) for remedies in dict.fromkeys(f.remedies for f in findings)]
+    return [sum(answers, ()) for answers in itertools.islice(itertools.product(*each), 16)]
 
 
 def _message(error: PanopticEvalError, wording: Wording) -> str:
+    if isinstance(error, Questions):
+        asked = [_message(question, wording) for question in error.asked]
+        if asked[1:]:
+            numbered = [f"{number}. {text}" for number, text in enumerate(asked, 1)]
+            asked = [f"The files leave {len(asked)} questions open.", *numbered]
+        return "\n".join(asked) + wording.ending(error.answers)
     sentences = wording.words(error.cause), wording.advice(error.remedies)
     return " ".join(filter(None, sentences))
 
@@ -180,6 +220,7 @@ def worded(finding: Finding, wording: Wording) -> Finding:
 def word_error(error: PanopticEvalError, wording: Wording) -> None:
     if isinstance(error, Refused):
         error.findings = [worded(finding, wording) for finding in error.findings]
+        error.ending = wording.ending(filter(None, _answers_to(error.findings)))
     else:
         error.args = (_message(error, wording),)
 
@@ -194,6 +235,10 @@ def error_with_options_renamed(
 ) -> PanopticEvalError:
     if isinstance(error, Refused):
         return Refused([with_options_renamed(finding, keywords) for finding in error.findings])
+    if isinstance(error, Questions):
+        asked = [error_with_options_renamed(question, keywords) for question in error.asked]
+        answers = [renamed(Phrase(*answer), keywords) for answer in error.answers]
+        return Questions(asked, answers_in(answers))
     return PanopticEvalError(*(renamed(text, keywords) for text in (error.cause, *error.remedies)))
 
 

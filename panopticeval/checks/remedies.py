@@ -8,9 +8,13 @@ where the command or function lacks its option, so give each option a remedy of 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import itertools
+import os
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 _IRREGULAR_FLAGS = {
     "overwrite": "--force",
@@ -40,13 +44,24 @@ class Option(NamedTuple):
         return f"--no-{usual[2:]}" if self.value is False else usual
 
 
+class OtherPath(NamedTuple):
+    """A path to give in place of the one that was given."""
+
+    side: Literal["gt", "pred"]
+    given: Path
+    path: Path
+
+
+Answer = tuple[Option | OtherPath, ...]  # all that one way of answering changes in a call
+
+
 @dataclass(frozen=True, init=False)
 class Phrase:
     """Words, with options among them. The words are never searched or changed."""
 
-    parts: tuple[str | Option, ...]
+    parts: tuple[str | Option | OtherPath, ...]
 
-    def __init__(self, *parts: str | Option) -> None:
+    def __init__(self, *parts: str | Option | OtherPath) -> None:
         object.__setattr__(self, "parts", parts)
 
     @property
@@ -68,8 +83,29 @@ def renamed(text: Text, keywords: Mapping[str, str]) -> Text:
     return Phrase(*parts)
 
 
+def answers_in(remedies: Iterable[Text]) -> list[Answer]:
+    """Each remedy is one answer. Within it, paths and the values of one option are alternatives."""
+    answers: list[Answer] = []
+    for remedy in remedies:
+        choices: dict[str, list[Option | OtherPath]] = {}
+        for part in () if isinstance(remedy, str) else remedy.parts:
+            if not isinstance(part, str):
+                choices.setdefault(part.keyword if isinstance(part, Option) else "", []).append(
+                    part
+                )
+        if (
+            choices
+            and isinstance(remedy, Phrase)
+            and all(o.value is not None for o in remedy.options)
+        ):
+            answers += itertools.product(*choices.values())
+    return answers
+
+
 class Wording:
     """How a caller names options. This one is a command that has every option."""
+
+    leads = ("If that fits, add:", "Add the line that fits:")  # before one answer, and several
 
     def offers(self, option: Option) -> bool:
         return True
@@ -83,7 +119,27 @@ class Wording:
     def words(self, text: Text) -> str:
         if isinstance(text, str):
             return text
-        return "".join(part if isinstance(part, str) else self.spell(part) for part in text.parts)
+        return "".join(map(self._word, text.parts))
+
+    def _word(self, part: str | Option | OtherPath) -> str:
+        if isinstance(part, OtherPath):
+            return str(part.path)
+        return part if isinstance(part, str) else self.spell(part)
+
+    def completed(self, answer: Answer) -> str:
+        """The call with this answer, as far as this caller's own is known."""
+        return " ".join(map(self._word, answer))
+
+    def ending(self, answers: Iterable[Answer]) -> str:
+        """Lines that end a refusal: the call, completed in each way that this caller can."""
+        calls = []
+        for answer in answers:
+            if all(self.offers(part) for part in answer if isinstance(part, Option)):
+                calls.append(self.completed(answer))
+        if not calls:
+            return ""
+        lead = self.leads[len(set(calls)) > 1]
+        return "\n  ".join([f"\n{lead}", *dict.fromkeys(calls)])
 
     def advice(self, remedies: Iterable[Text]) -> str:
         """The remedies that this caller can follow."""
@@ -98,6 +154,30 @@ class Wording:
 class ShellWording(Wording):
     flags: frozenset[str]
     counts: frozenset[str] = frozenset()  # those that take a number
+    command: Sequence[str] = ()  # as it was typed
+
+    leads = ("If that fits, run:", "Run the one that fits:")
+
+    def completed(self, answer: Answer) -> str:
+        words = list(self.command)
+        for part in answer:
+            if isinstance(part, OtherPath):
+                # The same folder may be given twice: the truth comes first.
+                places = [
+                    at for at, word in enumerate(words) if at > 1 and Path(word) == part.given
+                ]
+                if places:
+                    words[places[0 if part.side == "gt" else -1]] = str(part.path)
+            elif isinstance(part.value, bool):
+                words.append(part.flag)
+            else:
+                value = part.value.word if isinstance(part.value, Placeholder) else str(part.value)
+                words += [f"{part.flag}={value}"] if value.startswith("-") else [part.flag, value]
+        if os.name == "nt":
+            import subprocess
+
+            return subprocess.list2cmdline(words)
+        return shlex.join(words)
 
     def offers(self, option: Option) -> bool:
         # `report` has an --images N of its own, which is not the --images FILE that is meant.
@@ -109,6 +189,14 @@ class ShellWording(Wording):
 class PythonWording(Wording):
     keywords: frozenset[str]
     counts: frozenset[str] = frozenset()  # those that take a number
+
+    leads = ("If that fits, call it again with:", "Call it again with the line that fits:")
+
+    def completed(self, answer: Answer) -> str:
+        return ", ".join(
+            self.spell(part) if isinstance(part, Option) else repr(str(part.path))
+            for part in answer
+        )
 
     def offers(self, option: Option) -> bool:
         is_another = option.value == FILE and option.keyword in self.counts

@@ -11,6 +11,7 @@ import json
 import os
 import pkgutil
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -34,6 +35,7 @@ class _Commands(click.Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
         ctx.obj = command
+        ctx.meta["typed"] = ["panopticeval", *args]
         return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -43,14 +45,15 @@ class _Commands(click.Group):
 
         as_json, findings = "--json" in ctx.args, []
         try:
-            with in_shell(lambda: _wording_of(ctx.obj)):
+            with in_shell(lambda: _wording_of(ctx.obj, ctx.meta.get("typed", ()))):
                 return super().invoke(ctx)
         except KeyboardInterrupt:
             click.echo("\nInterrupted.", err=True)
             raise click.exceptions.Exit(INTERRUPTED) from None
         except Refused as error:
             findings = [finding.to_dict() for finding in error.findings]
-            message = f"the input has {counted(len(error.findings), 'defect')}.\n{error}"
+            lead = f"the input has {counted(len(error.findings), 'defect')}."
+            message = f"{'the files can be read in two ways.' if error.ending else lead}\n{error}"
         except PanopticEvalError as error:
             message = "\n".join(map(printable, str(error).split("\n")))
         except OSError as error:
@@ -66,11 +69,11 @@ class _Commands(click.Group):
         raise click.exceptions.Exit(COULD_NOT_RUN)
 
 
-def _wording_of(command: click.Command | None) -> ShellWording:
+def _wording_of(command: click.Command | None, typed: Sequence[str]) -> ShellWording:
     parameters = [] if command is None else command.params
     flags = [flag for own in parameters for flag in (*own.opts, *own.secondary_opts)]
     counts = [own.opts[0] for own in parameters if own.type is click.INT]
-    return ShellWording(frozenset(flags), frozenset(counts))
+    return ShellWording(frozenset(flags), frozenset(counts), tuple(typed))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

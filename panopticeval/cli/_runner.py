@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import click
 
+from panopticeval.calls import current
 from panopticeval.checks.findings import describe
 from panopticeval.cli import FAILED
 
@@ -50,6 +51,8 @@ def run(
         with _progress_bar(label) as progress:
             result = work(progress=progress)
     _save_outputs(result, outputs, force)
+    for read in current().read:
+        click.echo(str(read), err=True)
     _print_notices(result)
     remark = None if remark_on is None else remark_on(result)
     if remark is not None:

@@ -39,7 +39,7 @@ def command(dataset: str, as_json: bool, output: str | None, force: bool, **keyw
         write_text(path, result.to_html(Path(dataset).name), overwrite=overwrite)
 
     def remark_on(result: Stats) -> str | None:
-        if not has_unchosen_splits():
+        if result.split in (None, ALL) or not has_unchosen_splits():
             return None
         return f"This is {printable(str(result.split))} alone; --split all counts all.\n"
 

@@ -199,7 +199,9 @@ class CategoryChanges:
                 record |= {"isthing": 0, BACKGROUND_KEY: 1}
         self._keep(records)
 
-    def find_things(self, reading: Reading, *, is_needed: bool, things_only: bool) -> None:
+    def find_things(
+        self, reading: Reading, default: bool | None, *, is_needed: bool, things_only: bool
+    ) -> None:
         if reading.things is not None and reading.stuff is not None:
             either = Option("things"), " or ", Option("stuff")
             raise PanopticEvalError(Phrase("Give ", *either, ": the rest are the other kind."))
@@ -209,15 +211,17 @@ class CategoryChanges:
             for record in records:
                 if record["id"] not in self.categories.backgrounds:
                     record["isthing"] = int((record["id"] in chosen) == (keyword == "things"))
-        undecided = [record["name"] for record in records if "isthing" not in record]
+        undecided = [record for record in records if "isthing" not in record]
         if undecided and (is_needed or things_only):
-            raise PanopticEvalError(
-                f"Nothing says whether these are things or stuff: {some(undecided)}.",
-                Phrase(
-                    *("Name the things with ", Option("things", LIST), ", which may be all, "),
-                    *("or the stuff with ", Option("stuff", LIST), "."),
-                ),
-            )
+            if default is None:
+                listed = some([record["name"] for record in undecided])
+                raise PanopticEvalError(
+                    f"Nothing says whether these are things or stuff: {listed}.",
+                    Phrase("If all are things, pass ", Option("things", "all"), "."),
+                    Phrase("Or name the stuff with ", Option("stuff", LIST), "."),
+                )
+            for record in undecided:
+                record["isthing"] = int(default)
         if things_only:
             records = [record for record in records if record["isthing"]]
             self._then(dict.fromkeys(names) | {record["id"]: record["id"] for record in records})

@@ -3,49 +3,113 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from panopticeval.calls import note_inputs
-from panopticeval.checks.findings import PanopticEvalError, Reporter
-from panopticeval.checks.remedies import Option, Phrase
+from panopticeval.checks.findings import PanopticEvalError, Reporter, Side
+from panopticeval.checks.remedies import DIR, Option, Phrase
 from panopticeval.data import remapping
+from panopticeval.data.asking import asking_once
 from panopticeval.data.batches import read_image
+from panopticeval.data.describing import describe
 from panopticeval.data.own_files import check_own_files, without_the_truths_masks
 from panopticeval.data.pairing import Pairing, pair_predictions
 from panopticeval.data.run import Run
 from panopticeval.data.selection import select_images
-from panopticeval.formats import FORMATS
+from panopticeval.formats import FORMATS, Format
 from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.photographs import usual_folders
-from panopticeval.formats.reading import Reading
+from panopticeval.formats.reading import Found, Reading
+from panopticeval.formats.recognition import recognise
+from panopticeval.formats.recognition.survey import is_split_folder, split_in
 from panopticeval.io.archives import in_archive
-from panopticeval.io.files import files_in, is_folder, is_yaml, naming_if_out_of_memory
+from panopticeval.io.files import files_in, is_file, is_folder, is_yaml, naming_if_out_of_memory
 from panopticeval.schema.options import Missing
+from panopticeval.text import some
 from panopticeval.typedefs import StrPath
 
 _PARTICULAR = {option for kind in FORMATS.values() for option in kind.options} - {"split"}
 
 
 def open_truth(
-    path: StrPath, reading: Reading, run: Run, *, with_predictions: bool = False
+    path: StrPath,
+    reading: Reading,
+    run: Run,
+    *,
+    with_predictions: bool = False,
+    pred: StrPath | None = None,
 ) -> Dataset:
-    """Open a dataset, or one split of a data.yaml, and add its defects to the run's findings.
+    """Open a dataset, or one of its splits, and add its defects to the run's findings.
 
-    Raises Refused only where nothing can be read; that finding is added too.
+    Raises Refused only where nothing can be read; that finding is added too. A question about it
+    comes with those about `pred`, the predictions that are to be opened next.
     """
-    path = as_path(path)
-    report = Reporter(run.findings, "gt", path)
-    reading = replace(reading.for_path(path), workers=run.workers)
-    _check_options(path, reading, with_predictions)
-    if reading.format.is_folder:
-        dataset = open_files(path, reading, report)
-    elif is_yaml(path):
-        dataset = _open_split(path, reading, report)
+    paths: dict[Side, Path] = {"gt": as_path(path)}
+    if pred is not None:
+        paths["pred"] = as_path(pred)
+    with asking_once(partial(_open_again, with_predictions), paths, reading):
+        truth, own = _open_truth(paths["gt"], reading, run, with_predictions)
+    describe(truth, own)
+    return truth
+
+
+def recognised(path: StrPath, reading: Reading, *, is_second: bool = False) -> Reading:
+    """The reading, once it knows what the path holds. A second input is in the format that was
+    named for the first only where it fits that."""
+    paths: dict[Side, Path] = {"gt": as_path(path)}
+    with asking_once(partial(_open_again, True), paths, reading):
+        found = recognise(paths["gt"], reading, Reporter([], "gt", path), is_second=is_second)
+    return replace(reading, found=found)
+
+
+def _open_again(
+    with_predictions: bool, paths: Mapping[Side, Path], reading: Reading, run: Run
+) -> list[Dataset]:
+    truth, _ = _open_truth(paths["gt"], reading, run, with_predictions)
+    if "pred" not in paths:
+        return [truth]
+    return [truth, _open_predictions(paths["pred"], truth, reading, run, "skip")[0].pred]
+
+
+def _open_truth(
+    path: Path, reading: Reading, run: Run, with_predictions: bool
+) -> tuple[Dataset, Reading]:
+    found = recognise(path, reading, Reporter(run.findings, "gt", path))
+    reading = replace(reading, found=found, workers=run.workers)
+    _check_options(found, reading, with_predictions)
+    reading = reading.with_options(**found.options)
+    split, place = _split_of(found, reading.split)
+    report = Reporter(run.findings, "gt", place)
+    if is_yaml(place) and not reading.format.is_folder:
+        dataset = _open_split(place, reading, report)
+    elif split is None:
+        dataset = open_files(place, reading, report)
     else:
-        dataset = open_files(path, reading, report)
-        dataset = replace(dataset, image_folders=usual_folders(dataset.path, dataset.images))
-    return prepare(replace(dataset, named=path), reading, run)
+        dataset = open_files(place, reading.with_options(split=None), report)
+        reading = reading.with_options(split=split)
+    if not dataset.image_folders and not is_yaml(place) and not reading.for_benchmark:
+        folders = usual_folders(dataset.path, dataset.images, dataset.masks.path)
+        dataset = replace(dataset, image_folders=folders)
+    return prepare(replace(dataset, named=found.given, found=found), reading, run), reading
+
+
+def _split_of(found: Found, asked: str | None) -> tuple[str | None, Path]:
+    """Of splits that lie apart: the one that was asked for, or the only one, or val."""
+    names = list(found.splits)
+    if not names:
+        return None, found.path
+    if asked is None:
+        chosen = names[0] if len(names) == 1 else "val"
+    else:
+        chosen = asked if not is_split_folder(asked) else split_in(asked) or asked
+    if chosen in names:
+        return chosen, found.splits[chosen]
+    remedies = [Phrase(f"For {name}, pass ", Option("split", name), ".") for name in names]
+    problem = f"has no split {asked!r}; it has" if asked else "holds the splits"
+    raise PanopticEvalError(f"{found.given} {problem} {some(names)}.", *remedies)
 
 
 def prepare(dataset: Dataset, reading: Reading, run: Run) -> Dataset:
@@ -75,36 +139,68 @@ def open_predictions(
     path: StrPath, truth: Dataset, reading: Reading, run: Run, missing: Missing = "error"
 ) -> Pairing:
     """As `open_truth`. `reading` is the truth's."""
-    path = as_path(path)
-    own = replace(reading.for_predictions().for_path(path), workers=run.workers)
+    paths: dict[Side, Path] = {"gt": truth.named or truth.path, "pred": as_path(path)}
+    with asking_once(partial(_open_again, True), paths, reading):
+        pairing, own = _open_predictions(paths["pred"], truth, reading, run, missing)
+    describe(pairing.pred, own)
+    return pairing
+
+
+def _open_predictions(
+    path: Path, truth: Dataset, reading: Reading, run: Run, missing: Missing
+) -> tuple[Pairing, Reading]:
+    own = replace(reading.for_predictions(), workers=run.workers)
+    found = recognise(path, own, Reporter(run.findings, "pred", path), truth)
+    own = replace(own, found=found).with_options(**found.options)
+    truths = truth.found.format_name if truth.found else found.format_name
+    _check_offered(reading, [FORMATS[truths], own.format])
+    if truths != found.format_name:
+        own = own.with_options(from_ids=None)
     if reading.class_dir and not own.class_dir and "class_dir" in own.format.options:
         raise PanopticEvalError(
             Phrase(Option("class_dir"), " holds the truth's classes."),
-            Phrase("Name the predicted ones with ", Option("pred_class_dir"), "."),
+            Phrase("Name the predicted ones with ", Option("pred_class_dir", DIR), "."),
         )
-    pred = open_files(path, own, Reporter(run.findings, "pred", path))
+    pred = _open_like(truth, found, own, run)
     note_inputs(pred.files_later())
-    pred = replace(pred, side="pred", image_folders=())  # the photographs are the truth's
+    # The photographs are the truth's.
+    pred = replace(pred, side="pred", image_folders=(), found=found)
     report = pred.reporter(run.findings)
     pred = without_the_truths_masks(pred, truth, own, report)
+    if _is_one_mask(pred) and _is_one_mask(truth):  # they are a pair, whatever their names
+        names = {"ids": truth.images.ids, "mask_names": truth.images.mask_names}
+        pred = replace(pred, images=replace(pred.images, **names))
     pred, positions = pair_predictions(pred, truth, missing, report)
     check_own_files(path, pred, truth, own)
     pred, id_reading = remapping.remapped_predictions(pred, truth, own, report)
-    return Pairing(truth, _with_sizes(pred, truth), positions, id_reading)
+    return Pairing(truth, _with_sizes(pred, truth), positions, id_reading), own
+
+
+def _open_like(truth: Dataset, found: Found, reading: Reading, run: Run) -> Dataset:
+    """Of predictions that have splits, those of the truth's."""
+    split, place = _split_of(found, truth.split if len(found.splits) > 1 else None)
+    report = Reporter(run.findings, "pred", place)
+    if is_yaml(place) and place != found.given and not reading.format.is_folder:
+        return _open_split(place, reading.with_options(split=truth.split), report)
+    if split is not None:
+        reading = reading.with_options(split=None)
+    return open_files(place, reading, report)
+
+
+def _is_one_mask(dataset: Dataset) -> bool:
+    is_of_folders = dataset.found is not None and FORMATS[dataset.found.format_name].is_folder
+    if not is_of_folders or dataset.found is None or len(dataset) != 1:
+        return False
+    return is_file(dataset.found.given) and not is_yaml(dataset.found.given)
 
 
 def open_files(path: Path, reading: Reading, report: Reporter) -> Dataset:
     """What a format makes of a file, a folder or a ZIP, before any option is applied."""
-    kind, place = reading.format, in_archive(path)
+    place = in_archive(path)
     if place is not None and not place.name:
-        path = _within_archive(path, is_json=not kind.is_folder)
-    if not kind.is_folder and is_folder(path):
-        from panopticeval.formats.recognition import advice_for_folder
-
-        what = "is a folder" if place is None else "is not one JSON with its masks"
-        raise PanopticEvalError(f"{path} {what}.", *advice_for_folder(path, report))
+        path = _zipped_folder(path)
     with naming_if_out_of_memory(path):
-        return kind.module.open_dataset(path, reading, report.about(path))
+        return reading.format.module.open_dataset(path, reading, report.about(path))
 
 
 def as_path(given: object) -> Path:
@@ -132,14 +228,9 @@ def _open_split(path: Path, reading: Reading, report: Reporter) -> Dataset:
     )
 
 
-def _within_archive(archive: Path, *, is_json: bool) -> Path:
-    """Its one JSON; or, for a format that is a folder, the folder that was zipped."""
-    names = files_in(archive)
-    if not is_json:
-        tops = {name.rpartition("/")[0].partition("/")[0] for name in names}
-        return archive / tops.pop() if len(tops) == 1 else archive
-    found = [name for name in names if name.lower().endswith(".json")]
-    return archive / found[0] if len(found) == 1 else archive
+def _zipped_folder(archive: Path) -> Path:
+    tops = {name.rpartition("/")[0].partition("/")[0] for name in files_in(archive)}
+    return archive / tops.pop() if len(tops) == 1 else archive
 
 
 def _with_sizes(pred: Dataset, truth: Dataset) -> Dataset:
@@ -162,13 +253,25 @@ def _with_sizes(pred: Dataset, truth: Dataset) -> Dataset:
     return replace(pred, images=images, masks=replace(masks, contents=contents))
 
 
-def _check_options(path: Path, reading: Reading, with_predictions: bool) -> None:
+def _check_options(found: Found, reading: Reading, with_predictions: bool) -> None:
     """Refuse an option that would do nothing."""
-    offered = {option for kind in reading.formats for option in kind.options}
     for name in sorted(reading.options):
         if name.startswith("pred_") and not with_predictions:
             reason = " describes predictions, but none were given."
             raise PanopticEvalError(Phrase(Option(name), reason))
+    if reading.pred_from or not with_predictions:  # else the predictions' format may take it
+        _check_offered(reading, reading.formats)
+    files = (found.path, reading.categories, reading.images)
+    has_splits = found.splits or any(isinstance(file, Path) and is_yaml(file) for file in files)
+    if reading.split and not has_splits and all("split" not in k.options for k in reading.formats):
+        raise PanopticEvalError(
+            f"A split can be chosen only in a data.yaml or a folder, and {found.given} has none."
+        )
+
+
+def _check_offered(reading: Reading, formats: list[Format]) -> None:
+    offered = {option for kind in formats for option in kind.options}
+    for name in sorted(reading.options):
         option = "gt_dir" if name == "pred_dir" else name.removeprefix("pred_")
         if option in _PARTICULAR and option not in offered:
             parts: list[str | Option] = [Option(name), " needs "]
@@ -176,7 +279,3 @@ def _check_options(path: Path, reading: Reading, with_predictions: bool) -> None
                 if option in kind.options:
                     parts += [Option("from_format", format_name), " or "]
             raise PanopticEvalError(Phrase(*parts[:-1], "."))
-    files = (path, reading.categories, reading.images)
-    has_splits = any(isinstance(file, Path) and is_yaml(file) for file in files)
-    if reading.split and not has_splits and "split" not in offered:
-        raise PanopticEvalError(f"A split can be chosen only in a data.yaml, not in {path}.")

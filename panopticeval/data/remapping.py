@@ -20,6 +20,7 @@ from panopticeval.schema.categories import (
     category_ids,
     is_background_name,
     place_categories,
+    positions,
 )
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ _IN_MODELS_ORDER = Phrase("List them in the model's order with ", Option("catego
 def remapped_truth(
     dataset: Dataset, given: References | None, reading: Reading, report: Reporter
 ) -> Dataset:
+    if not dataset.classes.categories and not (given and given.categories):
+        dataset = _with_plain_names(dataset, reading)
     own = dataset.classes.categories
     if not own and not (given and given.categories):
         report = _report_no_categories(dataset, reading, report)
@@ -64,12 +67,21 @@ def remapped_truth(
     return dataset
 
 
+def _with_plain_names(dataset: Dataset, reading: Reading) -> Dataset:
+    """Shapes whose classes have only numbers are named by them."""
+    if dataset.found is None or reading.format.isthing is None or not dataset.classes.used:
+        return dataset
+    records = [{"id": number, "name": str(number)} for number in sorted(dataset.classes.used)]
+    classes = replace(dataset.classes, categories=Categories.from_records(records))
+    return replace(dataset, classes=classes)
+
+
 def _report_no_categories(dataset: Dataset, reading: Reading, report: Reporter) -> Reporter:
     """Returns where the findings about its segments are to go."""
     if dataset.file is None or reading.output_needs is not None:
         raise PanopticEvalError(
             f"{dataset.path} does not list its categories.",
-            Phrase("Pass ", Option("categories"), " with the dataset's JSON or data.yaml."),
+            Phrase("Pass ", Option("categories", FILE), ": its JSON, data.yaml or list of names."),
         )
     if dataset.file.categories is not None:
         return report
@@ -105,7 +117,10 @@ def _altered(
         changes.mark_background(reading, even_stuff=classes.has_background)
     needs = reading.output_needs or OutputNeeds(needs_isthing=dataset.file is None)
     is_needed = needs.needs_isthing or classes.needs_isthing
-    changes.find_things(reading, is_needed=is_needed, things_only=needs.things_only)
+    # A mapping that joins a thing and stuff leaves a question that the format cannot answer.
+    is_silent = dataset.found is not None and None in own.isthing
+    default = reading.format.isthing if is_silent else None
+    changes.find_things(reading, default, is_needed=is_needed, things_only=needs.things_only)
 
     if _has_background(dataset, changes.targets, reading) and not needs.things_only:
         name = reading.background or "background"
@@ -230,6 +245,8 @@ def _by_number(
     counted = truth.remap.unmapped or truth.categories  # indices count the unmapped ones
     if not (has_own or reading.categories or reading.pred_ids):
         _check_countable(pred, truth)
+    if _is_results(pred) or pred.classes.numbering == "indices":
+        counted = _as_a_model_counts(counted)
     asked = _pred_ids(pred, truth, has_own, counted, reading)
     by_index = _are_indices(_used(pred), counted, report) if asked is None else asked != "raw"
     targets = raw
@@ -246,6 +263,14 @@ def _by_number(
     return _Numbers("names", targets, counted.yaml_names) if by_index else _Numbers("raw", targets)
 
 
+def _as_a_model_counts(categories: Categories) -> Categories:
+    """A list of names may give index 0 to the background, but a detector gives it to a class."""
+    if categories.from_names or min(categories.indices, default=0) == 0:
+        return categories
+    indices = positions(sorted(categories.ids, key=categories.index_by_id.__getitem__))
+    return Categories.from_records(categories.records, indices)
+
+
 def _check_countable(pred: Dataset, truth: Dataset) -> None:
     """Refuse bare numbers where the truth does not say what they count."""
     categories = truth.categories
@@ -253,6 +278,7 @@ def _check_countable(pred: Dataset, truth: Dataset) -> None:
     if counts_from_one and pred.classes.numbering == "indices" != truth.classes.numbering:
         raise PanopticEvalError(
             f"{pred.path} counts its classes from 0, which in {truth.path} is the background.",
+            Phrase("If its 0 is the truth's first class, pass ", Option("pred_ids", "names"), "."),
             _IN_MODELS_ORDER,
             Phrase("If the model counts the background too, pass ", Option("pred_ids", "raw"), "."),
         )
@@ -337,7 +363,9 @@ def _advice(reading: Reading, other_ids: Option) -> tuple[Text, ...]:
     advice: list[Text] = ["Check the categories."]
     if "void" in reading.format.options:
         advice.append(Phrase("If that class is unlabelled, pass ", Option("void", N), "."))
-    if "from_ids" in reading.format.options:
+    # Whoever asked for indices may have been told to, and must not be sent back.
+    was_advised = other_ids.value == "raw" and other_ids.keyword in reading.options
+    if "from_ids" in reading.format.options and not was_advised:
         kind = "category ids" if other_ids.value == "raw" else "class indices"
         advice.append(Phrase(f"If these are {kind}, pass ", other_ids, "."))
     return tuple(advice)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
 from panopticeval.checks.remedies import NAME, Option, Phrase
-from panopticeval.data.opening import as_path, open_truth
+from panopticeval.data.opening import open_truth, recognised
 from panopticeval.data.run import Run
 from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.reading import Reading
@@ -38,7 +38,7 @@ class UnlabelledSplit(NamedTuple):
 
 @dataclass(frozen=True)
 class Splits:
-    """What a data.yaml divides a dataset into. Any other dataset has no `names`."""
+    """What a data.yaml, or its folders, divide a dataset into. Any other has no `names`."""
 
     path: Path
     reading: Reading
@@ -48,8 +48,12 @@ class Splits:
 
     @classmethod
     def of(cls, dataset: StrPath, reading: Reading, report: Reporter | None = None) -> Splits:
-        path = as_path(dataset)
-        report = report or Reporter([], "gt", path)
+        reading = recognised(dataset, reading)
+        assert reading.found is not None
+        path = reading.found.path
+        if reading.found.splits:
+            return cls(path, reading, list(reading.found.splits))
+        report = (report or Reporter([])).about(path)
         if reading.format.is_folder:
             find = getattr(reading.format.module, "find_splits", None)
             found = None if find is None else find(path)
@@ -67,7 +71,7 @@ class Splits:
         if self.reading.split != ALL:
             return False
         if not self.names:
-            reason = f" needs a data.yaml with splits, not {self.path}."
+            reason = f" needs a data.yaml or a folder with splits, not {self.path}."
             raise PanopticEvalError(Phrase(Option("split", ALL), reason))
         return ALL not in self.names
 

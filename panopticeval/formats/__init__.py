@@ -11,12 +11,18 @@ from typing import NamedTuple
 
 
 class Format(NamedTuple):
-    """A format that can be read. Its module has `open_dataset(path, reading, report)`."""
+    """A format that can be read. Its module has `open_dataset(path, reading, report)`.
+
+    `sign`, `opening` and `marks` are how it is recognised, without importing that module.
+    """
 
     module_name: str  # in this package; imported on use, which keeps --help quick
     options: tuple[str, ...] = ()  # the reading options that not every format has
     sign: str | None = None  # of a format that is a folder: a pattern that some file's path fits
     opening: bytes = b""  # and a pattern in the first bytes of that file
+    marks: tuple[bytes, ...] = ()  # of a format that is a file: patterns that are all in it
+    by_pixels: bool = False  # its sign fits other formats too, so only the pixels can tell
+    isthing: bool | None = None  # what its classes are, where nothing else says
 
     @property
     def module(self) -> ModuleType:
@@ -54,25 +60,34 @@ _MAPS = ("instance_zero", "zero", "void")
 _CLASSES = ("category", "class_dir", "divisor", "bare_stuff", "binary")
 _SHAPES = (*_NUMBERED, "split", "overlap", "zero")
 _RGB, _RGBA = rb"\A.PNG.{21}\x02", rb"\A.PNG.{21}\x06"
+_ROOT = "(?P<root>)"  # in a sign: the dataset's folder ends here, however deep it lies
+_COCO_MASK = rb'"segmentation"\s*:\s*(\[\s*[\[\d-]|\{)'
+_POLYGON_ROW = rb"(?m)^\d+(\.0*)?([ \t]+-?[01](\.\d*)?(e-?\d+)?|[ \t]+\d\.?\d*e-\d+){6}"
 
-# A folder is taken to look like the first format whose sign it has.
+# Of the formats that fit a path, the first is taken.
 FORMATS = {
-    NATIVE: Format("coco_panoptic.reader", (*_NUMBERED, "gt_dir")),
-    "instances": Format("instances", (*_NUMBERED, "overlap", "zero")),
+    NATIVE: Format("coco_panoptic.reader", (*_NUMBERED, "gt_dir"), marks=(b'"segments_info"',)),
+    "instances": Format(
+        "instances", (*_NUMBERED, "overlap", "zero"), marks=(_COCO_MASK,), isthing=True
+    ),
     "cityscapes": Format("cityscapes", ("split",), r"_instanceIds\.png$"),
     "step": Format("step", ("split", "from_ids"), r"/\d{4}/\d{6}\.png$", _RGB),
-    "voc": Format("voc", (*_NUMBERED, *_MAPS, "split"), r"/SegmentationObject/"),
-    "labelme": Format("labelme", _SHAPES, r"\.json$", rb'"shapes"'),
-    "yolo": Format("yolo", (*_SHAPES, "track_ids"), r"\.txt$", rb"\d+ [01]\.\d+ "),
+    "voc": Format(
+        "voc", (*_NUMBERED, *_MAPS, "split"), _ROOT + "/SegmentationObject/", isthing=True
+    ),
+    "labelme": Format("labelme", _SHAPES, r"\.json$", rb'"shapes"\s*:', isthing=True),
+    "yolo": Format("yolo", (*_SHAPES, "track_ids"), r"\.txt$", _POLYGON_ROW, isthing=True),
     "bdd100k": Format("bdd100k", (*_FILES, "split", "zero"), r"/bitmasks/.*png$", _RGBA),
     "semantickitti": Format("semantickitti", ("split",), r"\.label$"),
     "nuscenes": Format("nuscenes", ("split",), r"_panoptic\.npz$"),
-    "pannuke": Format("pannuke", (), r"/masks\.npy$"),
-    "conic": Format("conic", (), r"/labels\.npy$"),
+    "pannuke": Format("pannuke", (), r"/masks\.npy$", rb"\(\d+, \d+, \d+, 6\)"),
+    "conic": Format("conic", (), r"/labels\.npy$", rb"\(\d+, \d+, \d+, 2\)"),
     "hovernet": Format("object_maps", ("suffix",), r"\.mat$"),
-    "two-channel": Format("two_channel", (*_FILES, "void"), r"png$", _RGB),
-    "label-maps": Format("label_maps", (*_FILES, *_MAPS, *_CLASSES), r"(png|tiff?|np[yz])$"),
-    "stardist": Format("object_maps", ("suffix",), r"tiff?$"),
+    "two-channel": Format("two_channel", (*_FILES, "void"), r"png$", _RGB, by_pixels=True),
+    "label-maps": Format(
+        "label_maps", (*_FILES, *_MAPS, *_CLASSES), r"(png|tiff?|np[yz])$", by_pixels=True
+    ),
+    "stardist": Format("object_maps", ("suffix",), r"(png|tiff?|np[yz])$", by_pixels=True),
 }
 OUTPUT_FORMATS = {
     NATIVE: OutputFormat("coco_panoptic.output", ("data_yaml",), needs_isthing=True),
@@ -82,4 +97,3 @@ OUTPUT_FORMATS = {
 }
 READABLE = list(FORMATS)
 WRITABLE = list(OUTPUT_FORMATS)
-FOLDERS = [name for name, kind in FORMATS.items() if kind.is_folder]

@@ -17,6 +17,7 @@ from panopticeval.formats.coco_panoptic.json_file import PanopticFile
 from panopticeval.formats.image_log import ImageLog
 from panopticeval.formats.images import Images, other_keys, picked
 from panopticeval.formats.photographs import Photographs
+from panopticeval.formats.reading import Found
 from panopticeval.formats.remap import Remap
 from panopticeval.io.files import is_file, out_of_memory
 from panopticeval.schema.categories import NO_CATEGORIES, Categories
@@ -99,6 +100,7 @@ class Dataset:
     remap: Remap = Remap.keeping(NO_CATEGORIES)  # noqa: RUF009  it is frozen
     all_images: Images | None = None  # where `images` are only some of them
     named: Path | None = None  # what the user gave, which led to `path`
+    found: Found | None = None  # and what that was recognised as
 
     def __len__(self) -> int:
         return len(self.images)

@@ -123,6 +123,14 @@ def areas_of(runs: Runs) -> dict[int, int]:
     return dict(sorted(measure(runs).area_by_id().items()))
 
 
+def is_smoothed_foreground(runs: Runs) -> bool:
+    """Black and white, with many greys on the few pixels of the edges."""
+    areas = areas_of(runs)
+    greys = sum(area for value, area in areas.items() if 0 < value < 255)
+    is_black_and_white = min(areas) == 0 and max(areas) == 255 and 2 * greys < areas[255]
+    return is_black_and_white and len(areas) > 16 and sum(v >= 128 for v in areas) > 4
+
+
 def segments_of(runs: Runs, entries: Mapping[int, Record]) -> Segmentation:
     """Each of a map's values is the segment that `entries` gives for it, or else void."""
     ids = {value: entry["id"] for value, entry in entries.items()}

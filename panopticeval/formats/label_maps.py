@@ -15,7 +15,7 @@ import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
-from panopticeval.checks.remedies import DIR, NAME, N, Option, Phrase
+from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.core.linking import pieces
 from panopticeval.core.painting import overlay
 from panopticeval.core.runs import Runs
@@ -63,9 +63,8 @@ def _check_options(reading: Reading, report: Reporter) -> None:
     if len(chosen) != 1:
         raise PanopticEvalError(
             Phrase(
-                *("Say where the classes are, with one of ", Option("category", NAME)),
-                *(" (every object is of that category), ", report.own(Option("class_dir", DIR))),
-                *(" (class maps) or ", Option("divisor", N), " (class × N + instance)."),
+                *("Say where the classes are with only one of ", Option("category"), ", "),
+                *(report.own(Option("class_dir")), " and ", Option("divisor"), "."),
             )
         )
     needless = [name for name in _NOT_WITH[chosen[0]] if name in reading.options]
@@ -77,7 +76,8 @@ def _check_options(reading: Reading, report: Reporter) -> None:
 def _of_one_category(dataset: Dataset, reading: Reading) -> Dataset:
     categories = Categories.of([{"id": 1, "name": reading.category, "isthing": 1}])
     step = -(-len(dataset) // _SAMPLED)
-    sample = [os.path.abspath(dataset.path / name) for name in dataset.masks.contents[::step]]
+    chosen = dataset.masks.take(list(range(0, len(dataset), step)))
+    sample = [os.path.abspath(path) for path in chosen.paths()]
     masks = replace(dataset.masks, read=each_image(_ObjectReader(reading, sample)))
     return replace(dataset, masks=masks, classes=replace(dataset.classes, categories=categories))
 
@@ -90,6 +90,8 @@ class _ObjectReader:
     def __call__(self, file: str, image: Record, remap: Remap, log: ImageLog) -> Segmentation:
         log = log.about(file)
         runs = label_images.read_labels(file, log)
+        if self.reading.binary and label_images.is_smoothed_foreground(runs):
+            runs = runs.relabel((runs.ids >= 128) * 255)
         _check_not_a_picture(runs, log)
         background = BACKGROUND if BACKGROUND in remap.targets else None
         void, binary = self.reading.void, self.reading.binary

@@ -13,16 +13,16 @@ from panopticeval.formats.dataset import Classes, Dataset, ImageReader, Masks, e
 from panopticeval.formats.images import PHOTOGRAPH_SUFFIXES, Images, normal_name
 from panopticeval.formats.photographs import photographs_in
 from panopticeval.formats.reading import Reading
-from panopticeval.io.files import files_in, is_folder, read_bytes
+from panopticeval.io.files import files_in, is_file, is_folder, read_bytes
 from panopticeval.text import counted, some
 
 LABEL_SUFFIXES = (".png", ".tif", ".tiff", ".npy", ".npz")
 OTHER_IMAGE_SUFFIXES = (".gif", ".jfif", ".jxl", ".ppm", ".pgm", ".pbm", ".tga", ".exr", ".dcm")
 CHOOSE_A_SPLIT = Phrase("Choose one with ", Option("split", NAME), ".")
 _SPLITS = ("train", "val", "test")
-_MASK_ENDING = re.compile(r"(?i)(_cp)?[_.-](masks?|labels?|seg[a-z]*|inst[a-z]*|gt)$")
+MASK_ENDING = re.compile(r"(?i)(_cp)?[_.-](masks?|labels?|seg[a-z]*|inst[a-z]*|gt)$")
 _LAST_WORD = re.compile(r"[_.-][A-Za-z]+$")
-_CELLPOSE_OUTPUT = "_cp_masks"
+CELLPOSE_OUTPUT = "_cp_masks"
 
 
 def label_files(
@@ -66,11 +66,11 @@ def _with_ending(
 ) -> dict[str, str]:
     """The stems that have this ending, without it. `is_inherited` says that it is the truth's."""
     # Cellpose's X_cp_masks is its output for X, and not the truth of an image X_cp.
-    outputs = {name for name, stem in stems.items() if stem.endswith(_CELLPOSE_OUTPUT)}
+    outputs = {name for name, stem in stems.items() if stem.endswith(CELLPOSE_OUTPUT)}
     if ending != "_masks":
         outputs = set()
     if outputs and is_inherited:
-        remedy = Phrase("Choose it with ", Option("pred_suffix", _CELLPOSE_OUTPUT), ".")
+        remedy = Phrase("Choose it with ", Option("pred_suffix", CELLPOSE_OUTPUT), ".")
         raise PanopticEvalError(f"{folder} holds Cellpose's output.", remedy)
     return {
         name: stem.removesuffix(ending)
@@ -99,15 +99,15 @@ def _check_one_kind(folder: Path, stems: dict[str, str], report: Reporter) -> No
     """X_masks.tif beside X.tif, X_img.tif or X_cp_masks.tif: they cannot all be label maps."""
     masks: dict[str, list[tuple[str, str]]] = {}  # by image: each mask's ending and name
     for name, stem in stems.items():
-        found = _MASK_ENDING.search(stem)
+        found = MASK_ENDING.search(stem)
         if found:
             masks.setdefault(stem[: found.start()], []).append((found[0], name))
     if not masks:
         return
-    usual = "_masks" if report.side == "gt" else _CELLPOSE_OUTPUT
+    usual = "_masks" if report.side == "gt" else CELLPOSE_OUTPUT
     for name, stem in stems.items():
-        own = _MASK_ENDING.search(stem)
-        for image in (stem, _MASK_ENDING.sub("", stem), _LAST_WORD.sub("", stem)):
+        own = MASK_ENDING.search(stem)
+        for image in (stem, MASK_ENDING.sub("", stem), _LAST_WORD.sub("", stem)):
             if image not in masks:
                 continue
             ending, mask = max(masks[image], key=lambda pair: pair[0] == usual)
@@ -139,7 +139,11 @@ def dataset_of_files(
     classes: Classes = Classes(),  # noqa: B008  it is frozen
     suffixes: tuple[str, ...] = LABEL_SUFFIXES,
 ) -> Dataset:
-    """An image for each file, whose name is its id."""
+    """An image for each file, whose name is its id. `folder` may also be one such file."""
+    if is_file(folder) and folder.suffix.lower() in suffixes:
+        masks = Masks(each_image(read), [folder.name], folder.parent)
+        stem = folder.stem.removesuffix(reading.suffix or "")
+        return Dataset(folder, Images.of_stems([stem]), masks, classes)
     is_inherited = report.side == "pred" and reading.pred_suffix is None
     names = label_files(folder, report, suffixes, ending=reading.suffix, lenient=is_inherited)
     masks = Masks(each_image(read), list(names.values()), folder)

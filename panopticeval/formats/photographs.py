@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ntpath
+import os
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +14,8 @@ from panopticeval.formats.images import PHOTOGRAPH_SUFFIXES, ImageIndex, Images,
 from panopticeval.io.files import files_in, first_folder, inside_folder, is_file, is_folder
 
 _SAMPLED = 20
+_USUAL = ("images", "img", "imgs", "image", "JPEGImages", "photos", "stills", "data")
+_OF_ANNOTATIONS = re.compile(r"(?i)^(ann|label|mask|gt$|ground.?truth|segmentation)")
 # cityscapesscripts puts "_gtFine" into the photograph's name, which has none.
 _CITYSCAPES_INFIX = re.compile("_gt(Fine|Coarse)(?=_leftImg8bit)")
 
@@ -22,29 +25,33 @@ def photographs_in(folder: Path) -> list[str]:
     return [name for name in names if name.lower().endswith(PHOTOGRAPH_SUFFIXES)]
 
 
-def usual_folders(json_path: Path, images: Images) -> list[Path]:
-    """Where the tool that wrote a JSON keeps its photographs, if they are there."""
-    folder = json_path.parent
-    subset = json_path.stem.removesuffix("_trainId").split("_")[-1]
-    if folder.absolute().name == "annotations":  # COCO, CVAT and Datumaro
-        candidates = [f"../images/{subset}", f"../{subset}", "../images"]
-    elif json_path.name.startswith("cityscapes_panoptic_"):
+def usual_folders(path: Path, images: Images, mask_of: Callable[[int], str | None]) -> list[Path]:
+    """The folder beside or near a file or folder of annotations that holds its photographs."""
+    folder = path if is_folder(path) else path.parent
+    subset = path.stem.removesuffix("_trainId").split("_")[-1]
+    if path.name.startswith("cityscapes_panoptic_"):
         return first_folder(folder, f"../leftImg8bit/{subset}")
-    elif json_path.name == "_annotations.coco.json":  # Roboflow
-        candidates = ["."]
-    elif json_path.name == "result.json":  # Label Studio
-        candidates = ["images"]
-    else:
-        return []
-    names: list[str] = []
-    for at in range(min(len(images), _SAMPLED)):
-        listed = images.listed_name(at) or ""
-        names += filter(None, (inside_folder(listed), ntpath.basename(listed)))
-    for candidate in candidates:
+    own = Path(os.path.abspath(folder))
+    candidates = [] if path == folder else [f"images/{subset}", ".", *_USUAL, subset]
+    if _OF_ANNOTATIONS.search(own.name):
+        above = [f"../images/{subset}", f"../{subset}", *(f"../{name}" for name in _USUAL), ".."]
+        candidates = above + candidates
+    elif _OF_ANNOTATIONS.search(own.parent.name):  # as masks/val, beside images/val
+        candidates += [f"../../{name}/{own.name}" for name in _USUAL]
+    for candidate in dict.fromkeys(candidates):
         for found in first_folder(folder, candidate):
-            if any(is_file(found / name) for name in names):
-                return [found]
+            for at in range(min(len(images), _SAMPLED)):
+                files = [found / name for name in _likely_names(images, at)]
+                if any(is_file(file) and file != Path(mask_of(at) or "") for file in files):
+                    return [found]
     return []
+
+
+def _likely_names(images: Images, at: int) -> list[str]:
+    listed = images.listed_name(at)
+    if listed:
+        return [name for name in (inside_folder(listed), ntpath.basename(listed)) if name]
+    return [images.stem(at) + suffix for suffix in PHOTOGRAPH_SUFFIXES[:5]]
 
 
 class Photographs:

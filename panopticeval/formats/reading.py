@@ -30,12 +30,12 @@ _CHANGE_CATEGORIES = ("categories", "mapping", "things", "stuff", "background", 
 
 class FormatKeyword(TypedDict, total=False):
     from_format: Annotated[
-        str | None, Help(f"One of {', '.join(READABLE)}.  [default: {NATIVE}]", "FORMAT")
+        str | None, Help(f"One of {', '.join(READABLE)}.  [default: recognised]", "FORMAT")
     ]
 
 
 class SplitKeyword(TypedDict, total=False):
-    split: Annotated[str | None, Help("Split of a data.yaml.", "NAME")]
+    split: Annotated[str | None, Help("The split to read.", "NAME")]
 
 
 class MaskFolderKeyword(TypedDict, total=False):
@@ -111,7 +111,7 @@ class ParticularKeywords(TypedDict, total=False):
 class PredictionKeywords(TypedDict, total=False):
     """Predictions are read as their truth is, but for these."""
 
-    pred_from: Annotated[str | None, Help("Their format.  [default: as --from]", "FORMAT")]
+    pred_from: Annotated[str | None, Help("Their format.  [default: recognised]", "FORMAT")]
     pred_dir: Annotated[StrPath | None, Help("Their PNGs.  [default: X/ for X.json]", "DIR")]
     pred_ids: Annotated[
         PredIds | None,
@@ -153,6 +153,22 @@ class OutputNeeds(NamedTuple):
     is_prediction: bool = False
 
 
+class Found(NamedTuple):
+    """What a path was recognised to hold."""
+
+    given: Path
+    format_name: str
+    path: Path  # that its format opens, unless it has `splits`
+    splits: Mapping[str, Path] = {}  # that lie in folders or files of their own
+    options: Mapping[str, Any] = {}  # that the files settle
+
+    @property
+    def is_elsewhere(self) -> bool:
+        """Whether the user named something other than the annotations, or their ZIP."""
+        is_zip = self.given.suffix.lower() == ".zip"
+        return bool(self.splits) or (self.path != self.given and not is_zip)
+
+
 @dataclass(frozen=True)
 class Reading:
     """The reading options of a call, and what its command needs of the files.
@@ -164,6 +180,7 @@ class Reading:
     output_needs: OutputNeeds | None = None
     benchmark: str | None = None  # of the protocol, whose format is then the default
     other_format: str | None = None  # of a second dataset, for which some options may be meant
+    found: Found | None = None  # once its path has been recognised
     # Of a panoptic JSON:
     keep_document: bool = False  # all its keys, to write them again
     detailed: bool = False  # what only the validator reads
@@ -208,6 +225,8 @@ class Reading:
 
     @property
     def format_name(self) -> str:
+        if self.found is not None:
+            return self.found.format_name
         return self.from_format or self.benchmark or NATIVE
 
     @property
@@ -229,18 +248,9 @@ class Reading:
         is_asked = not self.options.keys().isdisjoint((*_CHANGE_CATEGORIES, "images"))
         return is_asked or self.crowds == "objects" or self.output_needs is not None
 
-    def for_path(self, path: Path) -> "Reading":
-        """A benchmark's own files are never a JSON or a data.yaml, so that is a panoptic one."""
-        is_listing = self.for_benchmark and path.suffix.lower() in (".json", ".yaml", ".yml")
-        if is_listing and not BENCHMARKS[self.format_name].is_layered:
-            return self.with_options(from_format=NATIVE)
-        return self
-
     def for_predictions(self) -> "Reading":
-        is_alike = self.pred_from in (None, self.format_name)
-        return replace(self, unannotated=False).with_options(
+        return replace(self, unannotated=False, found=None).with_options(
             from_format=self.pred_from or self.from_format,
-            from_ids=self.from_ids if is_alike else None,
             gt_dir=self.pred_dir,
             suffix=self.pred_suffix or self.suffix,
             class_dir=self.pred_class_dir,

@@ -132,7 +132,7 @@ def files_in(folder: Path) -> list[str]:
     if (place := in_archive(folder)) is not None:
         prefix = place.name and f"{place.name}/"
         names = [name[len(prefix) :] for name in place.members if name.startswith(prefix)]
-        return sorted(name for name in names if all(map(_is_visible, name.split("/"))))
+        return sorted(name for name in names if all(map(is_visible, name.split("/"))))
 
     def fail(error: OSError) -> None:
         raise error
@@ -142,9 +142,9 @@ def files_in(folder: Path) -> list[str]:
         if (real := os.path.realpath(parent)) in seen:
             raise PanopticEvalError(f"{parent} leads to {real}, which was already read.")
         seen.add(real)
-        folders[:] = filter(_is_visible, folders)
+        folders[:] = filter(is_visible, folders)
         prefix = Path(parent).relative_to(folder).as_posix() + "/"
-        names += [(prefix + name).removeprefix("./") for name in files if _is_visible(name)]
+        names += [(prefix + name).removeprefix("./") for name in files if is_visible(name)]
     return sorted(names)
 
 
@@ -165,7 +165,7 @@ def first_folder(folder: Path, *relatives: str) -> list[Path]:
     return [place for place in places if is_folder(place) and stays_with(folder, place)][:1]
 
 
-def _is_visible(name: str) -> bool:
+def is_visible(name: str) -> bool:
     return name[:1] != "." and name not in ("__MACOSX", "Thumbs.db")
 
 

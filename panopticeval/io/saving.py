@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from panopticeval.calls import noted_documents
+from panopticeval.calls import ReadInput, noted_documents
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.io.outputs import write_text
 from panopticeval.typedefs import StrPath
@@ -20,6 +20,7 @@ class Savable:
     # The method that gives the text of each kind of file.
     forms: ClassVar[dict[str, str]] = {".json": "to_json"}
     documents_read: ClassVar[Sequence[str]] = ()  # each result has its own; never saved over
+    read: ClassVar[Sequence[ReadInput]] = ()  # what each input was recognised as
 
     def __post_init__(self) -> None:
         """A result within a result, which `public` does not see, was made from the same files."""
@@ -30,7 +31,8 @@ class Savable:
         return {"format_version": 1, **_fields(self)}
 
     def to_json(self) -> str:
-        return json.dumps(self.to_dict(), allow_nan=False)
+        read = {"read": [one._asdict() for one in self.read]} if self.read else {}
+        return json.dumps(self.to_dict() | read, allow_nan=False)
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
         """Write the form that the file's suffix names."""

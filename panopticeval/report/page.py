@@ -87,7 +87,7 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
     check_free([output], overwrite=overwrite)
     options: dict[str, Any] = {**keywords, "pred_dir": None}
     wanted, image_ids = _listed(category), _listed(image)
-    if _names_label_maps(options) and len(wanted) == 1:
+    if len(wanted) == 1 and _names_label_maps(options):
         options["category"] = wanted.pop()
     if image_ids:
         if options.get("keep_images") is not None:

@@ -69,7 +69,9 @@ def render_dataset(
         raise PanopticEvalError(f"limit must be a whole number from 1 up, not {limit!r}.")
     reading, run = Reading.parse(options), Run(workers, progress)
     with run.refusing_all():
-        truth = masks = open_truth(dataset, reading, run, with_predictions=pred is not None)
+        truth = masks = open_truth(
+            dataset, reading, run, with_predictions=pred is not None, pred=pred
+        )
         has_mask = np.ones(len(truth), bool)
         if pred is not None:
             pairing = open_predictions(pred, truth, reading, run, "skip")

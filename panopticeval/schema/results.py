@@ -76,6 +76,16 @@ class _StoredCounts(TypedDict):
     width: PositiveInt
 
 
+class _StoredInput(TypedDict):
+    side: str
+    name: str
+    annotations: str | None
+    format: str
+    splits: list[str]
+    classes: int | None
+    assumed: list[str]
+
+
 @with_config(ConfigDict(extra="allow"))
 class _Version1(TypedDict):
     format_version: Literal[1, 2]
@@ -84,6 +94,7 @@ class _Version1(TypedDict):
     metrics: Annotated[dict[str, int | float | None], AfterValidator(_with_headline)]
     per_class: list[_StoredClass]
     notices: list[Finding]
+    read: NotRequired[list[_StoredInput]]
     pred_ids: NotRequired[Literal["raw", "names", "from-one", "categories"] | None]
 
 

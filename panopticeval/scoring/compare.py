@@ -87,7 +87,7 @@ def score_each(
         )
     run = Run(keywords.get("workers"), keywords.get("progress"), keywords.get("executor"))
     with run.refusing_all(chosen.protocol):
-        truth = open_truth(gt, reading, run, with_predictions=True)
+        truth = open_truth(gt, reading, run, with_predictions=True, pred=sources[0][0])
     scored, defects = list[Scored](), list[Finding]()
     passes = run.passes([len(truth)] * len(sources))
     for (source, folder), own_pass in zip(sources, passes, strict=True):

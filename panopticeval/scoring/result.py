@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from panopticeval.calls import ReadInput
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, fatal
 from panopticeval.display import views
@@ -259,6 +260,7 @@ class Result(Displayed):
             values = _nan_if_null(row) | {"isthing": row["isthing"]}
             known = {name: values.pop(name) for name in _CLASS_FIELDS}
             rows.append(ClassResult(**known, extra=values))
+        read = [ReadInput(**one) for one in stored.pop("read", ())]
         result = cls(
             stored.pop("signature"),
             stored.pop("images"),
@@ -269,6 +271,7 @@ class Result(Displayed):
             stored_counts=counts,
         )
         vars(result)["documents_read"] = [os.path.abspath(path)]
+        vars(result)["read"] = read
         return result
 
     def __eq__(self, other: object) -> bool:

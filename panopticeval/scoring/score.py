@@ -71,7 +71,7 @@ def score(
 
 def _open(gt: StrPath, pred: StrPath, reading: Reading, options: Options, run: Run) -> Pairing:
     with run.refusing_all(options.protocol):
-        truth = open_truth(gt, reading, run, with_predictions=True)
+        truth = open_truth(gt, reading, run, with_predictions=True, pred=pred)
         return open_predictions(pred, truth, reading, run, options.missing)
 
 

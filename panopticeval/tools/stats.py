@@ -14,17 +14,20 @@ from panopticeval.checks.findings import Finding, refuse, settle
 from panopticeval.core.tables import Ragged, codes_of
 from panopticeval.data.batches import Batch, map_batches
 from panopticeval.data.checking import check_batch, measure_masks
-from panopticeval.data.opening import open_truth
+from panopticeval.data.opening import open_truth, recognised
 from panopticeval.data.run import Run
 from panopticeval.data.splits import ALL, Splits, distinct
 from panopticeval.display import views
 from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.reading import DatasetKeywords, Reading
+from panopticeval.io.files import is_folder
 from panopticeval.io.saving import Savable
 from panopticeval.io.spreadsheet import nulls
 from panopticeval.schema.categories import Categories, positions
 from panopticeval.tools.merge.uniting import unite
 from panopticeval.typedefs import Array, Progress, StrPath
+
+_ABOUT_ONE_SPLIT = ("split", "gt_dir", "image_dir", "images", "keep_images")
 
 
 @dataclass(frozen=True)
@@ -82,13 +85,15 @@ def stats(
     progress: Progress | None = None,
     **options: Unpack[DatasetKeywords],
 ) -> Stats:
-    """Count a dataset, or one split of a data.yaml; with `split="all"`, each split and their sum.
+    """Count a dataset, or one split of a data.yaml. With `split="all"`, or for a folder of splits,
+    count each split and their sum.
 
     Refuses a truth that `score` would.
     """
     reading, run = Reading.parse(options), Run(workers, progress)
-    splits = Splits.of(dataset, reading) if reading.split == ALL else None
-    if splits is None or not splits.asks_for_all:
+    reading = recognised(dataset, reading)
+    splits = Splits.of(dataset, reading) if reading.split == ALL else _of_folder(dataset, reading)
+    if splits is None or not splits.takes_all:
         with run.refusing_all():
             truth = open_truth(dataset, reading, run)
         return _summed([truth], _counts(truth, run), truth.categories, run.findings)
@@ -108,6 +113,15 @@ def stats(
     whole = _summed(once, parts, categories, run.findings)
     each = {str(t.split): _summed([t], counts[t.split], t.categories, []) for t in truths}
     return replace(whole, split=ALL, splits=each)
+
+
+def _of_folder(dataset: StrPath, reading: Reading) -> Splits | None:
+    """A folder of several splits is counted whole, unless an option is about one split."""
+    is_narrowed = not reading.options.keys().isdisjoint(_ABOUT_ONE_SPLIT)
+    if is_narrowed or not is_folder(dataset):
+        return None
+    splits = Splits.of(dataset, reading)
+    return splits if len(splits.names) > 1 else None
 
 
 def _counts(truth: Dataset, run: Run) -> list[_Counted]:

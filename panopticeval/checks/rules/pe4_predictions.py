@@ -40,6 +40,7 @@ AMBIGUOUS_IDS = refusal(
     remedy=Phrase(
         "Say which they are: ", Option("pred_ids", "raw"), " or ", Option("pred_ids", "names"), "."
     ),
+    is_question=True,
 )
 MISSING_ALLOWED = Rule(
     "PE405",

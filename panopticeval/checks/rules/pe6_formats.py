@@ -128,6 +128,7 @@ AMBIGUOUS_LABELS = refusal(
     "ambiguous-labels",
     summary="A label map can mean two things, which would score differently.",
     remedy="Pass the option that the finding names.",
+    is_question=True,
 )
 MASK_ABSENT = refusal(
     "PE628",

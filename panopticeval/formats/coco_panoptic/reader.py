@@ -71,4 +71,5 @@ def _other_folders(file: PanopticFile, given: Path | None, report: Reporter) -> 
     beside = file.path.parent
     zipped = file.path.with_suffix(".zip")  # as COCO ships its masks
     of_vipseg = [beside / "pan_pred"] if file.videos and report.side == "pred" else []
+    of_vipseg += [beside / "panomasksRGB"] if file.videos and report.side == "gt" else []
     return [*of_vipseg, beside, zipped, zipped / zipped.stem]

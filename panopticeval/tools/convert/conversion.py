@@ -12,7 +12,7 @@ from typing_extensions import Unpack
 from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse, settle
 from panopticeval.checks.remedies import Option, Phrase
-from panopticeval.data.opening import open_truth
+from panopticeval.data.opening import open_truth, recognised
 from panopticeval.data.run import Run
 from panopticeval.data.splits import Splits
 from panopticeval.formats import NATIVE, OUTPUT_FORMATS, WRITABLE
@@ -65,7 +65,7 @@ class Conversion(Savable):
 def convert(
     src: StrPath,
     dst: StrPath,
-    from_format: str = NATIVE,
+    from_format: str | None = None,
     to_format: str = NATIVE,
     *,
     for_trainer: Trainer | None = None,
@@ -93,8 +93,8 @@ def convert(
         own.get("predictions", False),
     )
     names_split = writing.data_yaml is not None or for_trainer is not None
-    reading = _for_output(reading, src, writing, names_split)
-    splits = Splits.of(src, replace(reading, output_needs=needs, keep_document=True))
+    reading = recognised(src, replace(reading, output_needs=needs, keep_document=True))
+    splits = Splits.of(src, _for_output(reading, writing, names_split))
     run, path = Run(workers, progress), Path(dst)
     if for_trainer is not None:
         return _convert_for(for_trainer, splits, path, options.get("split") or "val", writing, run)
@@ -132,15 +132,19 @@ def _writing(
     return Writing(kind, void=void, overwrite=overwrite, **settings)
 
 
-def _for_output(reading: Reading, src: StrPath, writing: Writing, names_split: bool) -> Reading:
+def _for_output(reading: Reading, writing: Writing, names_split: bool) -> Reading:
     """Some options may be meant for the output, and some outputs change a default."""
-    takes = reading.format.options
+    takes, found = reading.format.options, reading.found
+    assert found is not None
     if "zero" in takes and writing.format.is_folder and reading.background is None:
         reading = reading.with_options(zero=reading.zero or "void")  # they list no background
-    if "void" in writing.format.options and ("void" not in takes or reading.category):
+    if "void" in writing.format.options and (
+        "void" not in takes or reading.category or found.options
+    ):
         reading = reading.with_options(void=None)
-    files = (Path(src), reading.categories, reading.images)
-    has_splits = "split" in takes or any(isinstance(f, Path) and is_yaml(f) for f in files)
+    files = (found.path, reading.categories, reading.images)
+    has_yaml = any(isinstance(file, Path) and is_yaml(file) for file in files)
+    has_splits = "split" in takes or has_yaml or found.splits
     return reading.with_options(split=None) if names_split and not has_splits else reading
 
 

@@ -27,6 +27,7 @@ from panopticeval.checks.findings import (
 )
 from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.data.batches import map_batches
+from panopticeval.data.opening import recognised
 from panopticeval.data.run import Run
 from panopticeval.data.splits import Splits, distinct
 from panopticeval.display import views
@@ -268,11 +269,17 @@ def _readings(paths: Sequence[StrPath], options: Any, of_new: dict[str, Any]) ->
             Phrase("Name NEW's with ", Option("new_class_dir"), "."),
         )
     changed = shared | {name: value for name, value in of_new.items() if value is not None}
-    both = [Reading.parse(options), Reading.parse({**options, **changed})]
+    old = recognised(paths[0], Reading.parse(options))
+    new = Reading.parse({**options, **changed})
+    try:
+        new = recognised(paths[1], new, is_second=not of_new["from_format"])
+    except PanopticEvalError as error:
+        raise error_with_options_renamed(error, _OPTIONS_OF_NEW) from None
+    both = [old, new]
+    has_splits = [bool(one.found and (one.found.splits or is_yaml(one.found.path))) for one in both]
     readings = []
-    for path, own, other in zip(paths, both, both[::-1], strict=True):
+    for own, other, has_own in zip(both, both[::-1], has_splits, strict=True):
         # As with predictions, an option need only fit one of the two inputs.
-        is_others_split = not is_yaml(path) and any(map(is_yaml, paths))
-        own = own.with_options(split=None) if is_others_split else own
+        own = own.with_options(split=None) if any(has_splits) and not has_own else own
         readings.append(replace(own, other_format=other.format_name))
     return readings

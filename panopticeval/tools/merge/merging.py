@@ -121,8 +121,8 @@ def _inputs(
     # A JSON has no splits, so there the option is meant for a data.yaml: an input, or the output.
     has_yaml = writes_yaml or any(splits.names for splits in inputs)
     for at, splits in enumerate(inputs):
-        own = reading
-        if has_yaml and not splits.names and not reading.format.is_folder:
+        own = splits.reading
+        if has_yaml and not splits.names and not own.format.is_folder:
             own = own.with_options(split=None)
         if image_dirs:
             own = own.with_options(image_dir=Path(image_dirs[at % len(image_dirs)]))

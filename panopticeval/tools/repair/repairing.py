@@ -15,7 +15,7 @@ from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, PanopticEvalError, ordered, refuse
 from panopticeval.checks.rules import NAME_ABSENT, WRONG_CLASS_COUNT
 from panopticeval.data.batches import map_batches
-from panopticeval.data.opening import open_truth
+from panopticeval.data.opening import open_truth, recognised
 from panopticeval.data.run import Run
 from panopticeval.data.splits import ALL, Splits
 from panopticeval.formats.coco_panoptic.writer import staged_dataset
@@ -85,7 +85,7 @@ def repair(
     `options` alter, is converted instead. Where `output` is a folder, it gets every split of a
     data.yaml, and a new data.yaml.
     """
-    output, reading = Path(output), Reading.parse(options, keep_document=True)
+    output, reading = Path(output), recognised(dataset, Reading.parse(options, keep_document=True))
     choices = Choices(void_unlisted, renumber_zero, swap_red_blue, merge_stuff)
     is_altered = reading.alters_categories or reading.keep_images is not None
     if is_altered or not reading.format.is_native:
@@ -104,7 +104,7 @@ def repair(
             truth = open_truth(dataset, reading, run)
         changes, split = mend(truth, output, run), truth.split
         # A data.yaml is not copied, so its own defects all remain.
-        of_yaml = _about(splits.path, run.findings) if is_yaml(dataset) else []
+        of_yaml = _about(splits.path, run.findings) if is_yaml(splits.path) else []
     found = validate(output, workers=workers).findings + of_yaml
     remaining = [finding for finding in found if finding.severity != "info"]
     return Repair(output, changes, remaining, split)

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Refused, Reporter
-from panopticeval.data.opening import open_files
+from panopticeval.data.opening import open_files, recognised
 from panopticeval.data.run import Run
 from panopticeval.data.splits import Splits
 from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.reading import Reading
+from panopticeval.formats.recognition import recognise
 from panopticeval.typedefs import StrPath
 
 
@@ -28,7 +29,9 @@ class Opened(NamedTuple):
 def open_splits(dataset: Path, reading: Reading, run: Run, *, with_predictions: bool) -> Opened:
     report = Reporter(run.findings, "gt", dataset)
     is_narrowed = bool(reading.split or reading.gt_dir or reading.image_dir)
-    if reading.format.is_folder and (is_narrowed or with_predictions):
+    reading = recognised(dataset, reading)
+    has_own_splits = reading.found is not None and bool(reading.found.splits)
+    if (reading.format.is_folder or has_own_splits) and (is_narrowed or with_predictions):
         splits = Splits(dataset, reading, [])
     else:
         try:
@@ -84,5 +87,8 @@ def _open_data_yaml(splits: Splits, run: Run, is_narrowed: bool, with_prediction
 def stand_in_truth(pred: StrPath, reading: Reading) -> Dataset:
     """A truth with the predictions' own images and no categories, so that they can be checked
     against themselves when the real one cannot be read."""
-    dataset = open_files(Path(pred), reading.for_predictions(), Reporter([], "pred"))
+    own, report = reading.for_predictions(), Reporter([], "pred")
+    found = recognise(Path(pred), own, report)
+    own = replace(own, found=found).with_options(**found.options)
+    dataset = open_files(next(iter(found.splits.values()), found.path), own, report)
     return replace(dataset, masks=replace(dataset.masks, folder=None), named=Path(pred))

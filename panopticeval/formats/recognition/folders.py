@@ -1,0 +1,229 @@
+"""Which dataset a folder holds, and where in it that lies."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.checks.remedies import OtherPath, Phrase
+from panopticeval.formats import FORMATS, NATIVE, Format
+from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.mask_folders import LABEL_SUFFIXES
+from panopticeval.formats.reading import Found, Reading
+from panopticeval.formats.recognition import documents, unread
+from panopticeval.formats.recognition.survey import is_split_folder, split_in, spread, survey
+from panopticeval.io.files import is_yaml
+from panopticeval.schema.protocol_table import BENCHMARKS
+from panopticeval.text import some
+
+_DOCUMENTS = (".json", ".xml", ".yaml", ".yml")
+_TEXTS = (".json", ".geojson", ".ndjson", ".xml", ".txt", ".csv", ".roi")
+_TRIED = 12  # files of one folder or dataset, before it is taken not to be of a format
+_OFFERED = 8
+
+Places = dict[str, list[Path]]  # by format: each file or folder that is a dataset, or a split
+
+
+def recognise_folder(
+    folder: Path, reading: Reading, report: Reporter, truth: Dataset | None
+) -> Found | None:
+    """None if it holds nothing that is known. `reading.from_format` is preferred, if it fits."""
+    files, preferred = survey(folder), reading.from_format
+    places = _documents(files)
+    files = _without_panoptic_masks(files, places.get(NATIVE, []))
+    if preferred and _signed(folder, files, FORMATS[preferred]):
+        return Found(folder, preferred, folder)
+    if preferred in places:
+        return _placed(folder, preferred, places[preferred], report)
+    for name, kind in FORMATS.items():
+        if kind.is_folder and not kind.by_pixels:
+            # A data.yaml without labels only names the classes of something else.
+            places[name] = _described(_signed(folder, files, kind), places.get(name, []))
+    places = {name: own for name, own in places.items() if own}
+    if report.side == "gt":
+        places = _without_models_output(places)
+    if places and not (reading.divisor and places.keys() <= {"cityscapes"}):
+        name = _first_format(folder, places, report)
+        return _placed(folder, name, places[name], report)
+    found = _loose_images(folder, files, reading, report, truth)
+    if found is None and not preferred:  # one document may lie among a million photographs
+        places = _documents(survey(folder, only=(".json", ".xml")))
+        for name, own in places.items():
+            return _placed(folder, name, own, report)
+    return found
+
+
+def format_by_sign(file: Path) -> str | None:
+    """Of one file out of a format that is a folder."""
+    certain = {name: kind for name, kind in FORMATS.items() if not kind.by_pixels}
+    return next((name for name in certain if _signed(file.parent, [file], certain[name])), None)
+
+
+def _documents(files: Sequence[Path]) -> Places:
+    """The files that are a dataset each. A data.yaml stands for the files below it."""
+    places: Places = {}
+    misses: dict[Path, int] = {}
+    for file in files:
+        if file.suffix.lower() not in _DOCUMENTS or misses.get(file.parent, 0) > _TRIED:
+            continue
+        name = documents.format_of(file, documents.text_of(file))
+        if name is None or (FORMATS[name].is_folder and not is_yaml(file)):
+            misses[file.parent] = misses.get(file.parent, 0) + 1
+        else:
+            places.setdefault(name, []).append(file)
+    if NATIVE in places:
+        yamls = list(filter(is_yaml, places[NATIVE]))
+        places[NATIVE] = _described(places[NATIVE], yamls)
+    return places
+
+
+def _described(places: list[Path], yamls: list[Path]) -> list[Path]:
+    """With each place that lies beside or below a data.yaml replaced by it."""
+    yamls = sorted(yamls, key=lambda file: (-len(file.parts), file.name != "data.yaml"))
+    described = []
+    for place in places:
+        above = [file for file in yamls if place.is_relative_to(file.parent)]
+        usual = [file for file in above if file.name == "data.yaml"]
+        described += usual[:1] or [file for file in above if file.parent == above[0].parent]
+        described += [] if above else [place]
+    return list(dict.fromkeys(described))
+
+
+def _without_panoptic_masks(files: list[Path], jsons: list[Path]) -> list[Path]:
+    folders = {file.with_suffix("") for file in jsons}
+    return [file for file in files if folders.isdisjoint(file.parents)] if folders else files
+
+
+def _signed(folder: Path, files: Sequence[Path], kind: Format) -> list[Path]:
+    """The folders, one for each dataset or split, in which a file has the format's sign."""
+    if kind.sign is None:
+        return []
+    sign, start = re.compile(kind.sign, re.IGNORECASE), len(folder.as_posix())
+    above = Path(os.path.abspath(folder)).as_posix()
+    marked: dict[Path, list[Path]] = {}
+    for file in files:
+        within = file.as_posix()[start:] if folder.parts else f"/{file.as_posix()}"
+        found = sign.search(above + within)
+        if found is None:
+            continue
+        if "root" not in sign.groupindex or found.start("root") < 0:
+            place = _split_folder(folder, file)
+        elif found.start("root") >= len(above):
+            place = folder / (above + within)[len(above) + 1 : found.start("root")]
+        else:
+            continue  # the folder is only a part of such a dataset
+        marked.setdefault(place, []).append(file)
+    return [place for place, own in marked.items() if _opens_so(spread(own, _TRIED), kind)]
+
+
+def _opens_so(files: Iterable[Path], kind: Format) -> bool:
+    for file in files:
+        is_text = file.suffix.lower() in (".json", ".txt")
+        start = documents.text_of(file) if is_text else documents.start_of(file, 4096)
+        if re.search(kind.opening, start, re.DOTALL):
+            return True
+    return False
+
+
+def _split_folder(folder: Path, file: Path) -> Path:
+    parts = file.parent.relative_to(folder).parts
+    depths = [depth for depth, part in enumerate(parts, 1) if is_split_folder(part)]
+    return folder.joinpath(*parts[: depths[-1]]) if depths else folder
+
+
+def _without_models_output(places: Places) -> Places:
+    """Results lists are often kept beside the dataset that they are of."""
+    datasets: Places = {}
+    for name, own in places.items():
+        for place in own:
+            is_json = name != NATIVE and place.suffix.lower() == ".json"
+            if not (is_json and documents.is_results_list(documents.text_of(place))):
+                datasets.setdefault(name, []).append(place)
+    return datasets or places
+
+
+def _first_format(folder: Path, places: Places, report: Reporter) -> str:
+    """Of one dataset in several formats, the one that says most. Those apart may be unrelated."""
+    names = [name for name in FORMATS if name in places]
+    homes = {name: [_home(place, name) for place in places[name]] for name in names}
+    for name in names[1:]:
+        pairs = [(one, other) for one in homes[names[0]] for other in homes[name]]
+        if not any(a.is_relative_to(b) or b.is_relative_to(a) for a, b in pairs):
+            raise _ask_which(folder, [place for name in names for place in places[name]], report)
+    return names[0]
+
+
+def _home(place: Path, name: str) -> Path:
+    if FORMATS[name].is_folder and not is_yaml(place):
+        return place
+    return place.parent.parent if place.parent.name == "annotations" else place.parent
+
+
+def _placed(folder: Path, name: str, places: list[Path], report: Reporter) -> Found:
+    """One dataset, or the splits of one."""
+    if name in BENCHMARKS or folder in places:  # a benchmark's reader knows its own splits
+        return Found(folder, name, folder)
+    if len(places) == 1 and is_yaml(places[0]):
+        return Found(folder, name, places[0])
+    within = [place.relative_to(folder).as_posix() for place in places]
+    splits = {split_in(text) or "": place for text, place in zip(within, places, strict=True)}
+    if len(places) == 1:
+        is_split = FORMATS[name].is_folder and is_split_folder(places[0].name)
+        return Found(folder, name, places[0], splits if is_split else {})
+    if "" in splits or len(splits) < len(places) or any(map(is_yaml, places)):
+        raise _ask_which(folder, places, report)
+    order = [split for split in ("train", "val", "test") if split in splits]
+    return Found(folder, name, folder, {split: splits[split] for split in order})
+
+
+def _ask_which(folder: Path, places: list[Path], report: Reporter) -> PanopticEvalError:
+    places = [place for place in places if place != folder]
+    names = [place.relative_to(folder).as_posix() for place in places]
+    parts: list[str | OtherPath] = ["Name one: "]
+    for place in places[:_OFFERED]:
+        parts += [OtherPath(report.side, folder, place), " or "]
+    cause = f"{folder} holds several sets of annotations: {some(names, _OFFERED)}."
+    return PanopticEvalError(cause, Phrase(*parts[:-1], "."))
+
+
+def _loose_images(
+    folder: Path, files: list[Path], reading: Reading, report: Reporter, truth: Dataset | None
+) -> Found | None:
+    from panopticeval.formats.recognition import loose_images
+
+    images = [file for file in files if file.suffix.lower() in LABEL_SUFFIXES]
+    unreadable = {file: _unread([file]) for file in images if unread.candidates_for(file)}
+    images = [file for file in images if not unreadable.get(file)]
+    kinds = loose_images.kinds_of_masks(folder, images, reading.suffix)
+    if not any(kind.is_named_so for kind in kinds):
+        # Beside annotations of another kind, images that are not named as masks are photographs.
+        others = [file for file in files if not kinds or file.suffix.lower() in _TEXTS]
+        refusal = _unread(others)
+        if refusal is not None:
+            raise refusal
+    if not kinds:
+        return None
+    masks = loose_images.one_kind(folder, kinds, report)
+    name, options = loose_images.how_to_read(masks, reading, report, truth)
+    if masks.ending and name == loose_images.OBJECT_MAPS:
+        options["suffix"] = masks.ending
+    by_split: dict[Path, list[Path]] = {}
+    for file in masks.files:
+        by_split.setdefault(_split_folder(folder, file), []).append(file)
+    places = [masks._replace(files=own).folder for own in by_split.values()]
+    if folder in by_split or len(places) == 1:
+        places = [masks.folder if masks.is_named_so else folder]
+    return _placed(folder, name, places, report)._replace(options=options)
+
+
+def _unread(files: Sequence[Path]) -> PanopticEvalError | None:
+    suspects = [file for file in files if unread.candidates_for(file)]
+    suspects.sort(key=lambda file: file.suffix.lower() not in _TEXTS)
+    for file in suspects[: 4 * _TRIED]:
+        refusal = unread.refusal_of(file, documents.text_of(file))
+        if refusal is not None:
+            return refusal
+    return None

@@ -53,6 +53,7 @@ _FILES = (*_NUMBERED, "suffix")
 _MAPS = ("instance_zero", "zero", "void")
 _CLASSES = ("category", "class_dir", "divisor", "bare_stuff", "binary")
 _SHAPES = (*_NUMBERED, "split", "overlap", "zero")
+_CLASS_LISTS = r"/(_classes\.csv|label_colors\.txt|obj_class_to_machine_color\.json)$"
 _RGB, _RGBA = rb"\A.PNG.{21}\x02", rb"\A.PNG.{21}\x06"
 
 # A folder is taken to look like the first format whose sign it has.
@@ -63,6 +64,11 @@ FORMATS = {
     "step": Format("step", ("split", "from_ids"), r"/\d{4}/\d{6}\.png$", _RGB),
     "voc": Format("voc", (*_NUMBERED, *_MAPS, "split"), r"/SegmentationObject/"),
     "labelme": Format("labelme", _SHAPES, r"\.json$", rb'"shapes"'),
+    "cvat": Format("cvat", _SHAPES, r"\.xml$", rb"<annotations>"),
+    "label-studio": Format("label_studio", _SHAPES, r"\.json$", rb'"original_width"'),
+    "via": Format("via", (*_SHAPES, "class_attribute"), r"\.json$", rb'"shape_attributes"|"_via_'),
+    "supervisely": Format("supervisely", _SHAPES, r"\.json$", rb'"classTitle"'),
+    "ultralytics": Format("ultralytics", (*_NUMBERED, "overlap"), r"/predictions\.json$", rb"\A\["),
     "yolo": Format("yolo", (*_SHAPES, "track_ids"), r"\.txt$", rb"\d+ [01]\.\d+ "),
     "bdd100k": Format("bdd100k", (*_FILES, "split", "zero"), r"/bitmasks/.*png$", _RGBA),
     "semantickitti": Format("semantickitti", ("split",), r"\.label$"),
@@ -70,6 +76,8 @@ FORMATS = {
     "pannuke": Format("pannuke", (), r"/masks\.npy$"),
     "conic": Format("conic", (), r"/labels\.npy$"),
     "hovernet": Format("object_maps", ("suffix",), r"\.mat$"),
+    "semantic": Format("semantic", (*_FILES, "split", "zero", "void"), _CLASS_LISTS),
+    "object-masks": Format("object_masks", (*_SHAPES, "category"), r"/([^/]+)/images/\1\.png$"),
     "two-channel": Format("two_channel", (*_FILES, "void"), r"png$", _RGB),
     "label-maps": Format("label_maps", (*_FILES, *_MAPS, *_CLASSES), r"(png|tiff?|np[yz])$"),
     "stardist": Format("object_maps", ("suffix",), r"tiff?$"),

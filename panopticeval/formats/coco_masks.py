@@ -76,6 +76,11 @@ def read_spans(masks: Sequence[Mask], shape: Shape, log: ImageLog) -> Ragged:
     return unite(decoded, np.array([*owners, *others], np.int64), len(masks))
 
 
+def polygon_spans(polygon: list[float], shape: Shape) -> Array:
+    """Of one polygon [x, y, x, y, ...]."""
+    return decode_spans(_from_polygons([polygon], shape), shape[0] * shape[1]).rows
+
+
 def _bad_counts(shape: Shape) -> PanopticEvalError:
     return PanopticEvalError(f"has RLE counts that do not describe {shape[1]}x{shape[0]} pixels.")
 
@@ -92,7 +97,8 @@ def _texts_or_spans(value: Any, shape: Shape) -> list[bytes] | Array:
         return _from_array(as_array(value), shape)
     if not isinstance(value, (list, type(None))):
         raise PanopticEvalError("has a segmentation that is neither polygons nor RLE.")
-    return _from_polygons(value or [], shape)
+    is_flat = bool(value) and type(value[0]) in (int, float)  # one polygon, without the outer list
+    return _from_polygons([value] if is_flat else value or [], shape)
 
 
 def _from_counts(counts: Any, shape: Shape) -> Array:

@@ -47,6 +47,7 @@ class Classes:
     has_background: bool = False  # class 0 is background, unless it is a category
     joins_stuff: bool = True  # the files do not say which pieces of stuff are one segment
     needs_isthing: bool = False  # no mask can be read without knowing the things
+    is_semantic: bool = False  # the masks hold only classes, so a score gives mIoU too
     check: Callable[[Dataset], None] | None = None  # of a truth, once its categories are settled
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from pathlib import Path
 
 import numpy as np
 
@@ -34,10 +35,10 @@ _COLOURS_REMEDY = (
 )
 
 
-def read_labels(path: str, log: ImageLog) -> Runs:
-    """A map of numbers: grey values or palette indices."""
+def read_labels(path: str, log: ImageLog, *, minus_one: int | None = None) -> Runs:
+    """A map of numbers: grey values or palette indices. -1 is refused, or becomes `minus_one`."""
     if not _is_png(path):
-        return _read_plane(path, log)
+        return _read_plane(path, log, minus_one)
     runs, file = _read_png(path, log, alpha=True)
     kind = file.header.colour
     if kind in (GREY, PALETTE):
@@ -62,6 +63,14 @@ def read_colours(path: str, log: ImageLog) -> tuple[Runs, bool]:
         palette = np.frombuffer(file.palette.ljust(768, b"\0"), np.uint8).reshape(-1, 3)
         runs = runs.relabel((palette @ np.array([1, 256, 65536]))[runs.ids])
     return runs, file.header.colour in (PALETTE, RGB, RGBA)
+
+
+def holds_colours(path: str, log: ImageLog) -> bool:
+    """Whether it has channels that differ. A palette's indices count as numbers."""
+    if not _is_png(path):
+        return False
+    runs, file = _read_png(path, log)
+    return file.header.colour in (RGB, RGBA) and bool((runs.ids % _EVEN_GREY).any())
 
 
 def white_of(path: str) -> int:
@@ -106,9 +115,13 @@ def read_pixels(path: str, log: ImageLog) -> Array:
         raise log.refusal(rules.WRONG_PIXELS, str(error), path, error.remedy) from None
 
 
-def _read_plane(path: str, log: ImageLog) -> Runs:
+def _read_plane(path: str, log: ImageLog, minus_one: int | None = None) -> Runs:
+    if minus_one is None and Path(path).parent.name.startswith("SegmentationClass"):
+        minus_one = 255  # LabelMe's script saves as -1 what VOC's PNGs hold as 255
     with naming_if_out_of_memory(path):
         pixels = read_pixels(path, log)
+        if minus_one is not None and pixels.dtype.kind in "if" and (pixels == -1).any():
+            pixels = np.where(pixels == -1, np.full(1, minus_one, np.int32), pixels)
         is_plane = pixels.ndim == 2 and 0 < pixels.size <= MAX_PIXELS
         if is_plane and 0 <= pixels.min().item() <= pixels.max().item() < 1 << 31:
             labels = pixels.astype(np.int32)

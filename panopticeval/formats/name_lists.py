@@ -1,21 +1,31 @@
-"""Categories in a text file: a name on each line, or a labelmap.txt of names and colours."""
+"""Categories in a small file: names alone, or with the number or colour that each has in masks."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.io.files import read_lines
+from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.io.files import read_json, read_lines
 from panopticeval.schema.categories import Categories, is_background_name
 from panopticeval.typedefs import Record
 
 IGNORED_CLASS = 65535
+_MACHINE_COLOURS = "obj_class_to_machine_color.json"
+# What exports of class masks call their lists.
+LIST_NAMES = (
+    *("_classes.csv", "label_colors.txt", _MACHINE_COLOURS),
+    *("labelmap.txt", "class_dict.csv", "class_names.txt"),
+)
 _IGNORED = ("ignored", "__ignore__")
+_CAMVID_VOID = ("void", "unlabeled", "unlabelled")
 
 _COLOURED = re.compile(r"(.+?) *: *(\d{1,3}) *, *(\d{1,3}) *, *(\d{1,3}) *(?::[^:]*){0,2}")
 _UNCOLOURED = re.compile(r"(.+?)::[^:]*:[^:]*")  # the colours are then Pascal VOC's
+_CAMVID = re.compile(r"([0-9]{1,3})\s+([0-9]{1,3})\s+([0-9]{1,3})\s+(.+)")
+_NUMBER = re.compile("[0-9]{1,5}")
 
 
 class NameList(NamedTuple):
@@ -27,31 +37,103 @@ class NameList(NamedTuple):
 
 
 def is_name_list(path: object) -> bool:
-    return isinstance(path, Path) and path.suffix.lower() in (".txt", ".names")
+    if not isinstance(path, Path):
+        return False
+    return path.suffix.lower() in (".txt", ".names", ".csv") or path.name == _MACHINE_COLOURS
 
 
 def read_name_list(path: Path) -> NameList:
+    if path.name == _MACHINE_COLOURS:
+        return _machine_colours(path)
     lines = read_lines(path)
+    if path.suffix.lower() == ".csv":
+        return _table(path, lines)
+    if lines and (path.name == "label_colors.txt" or all(map(_CAMVID.fullmatch, lines))):
+        return _camvid(path, lines)
     is_named_so = path.name == "labelmap.txt" and any(":" in line for line in lines)
     if is_named_so or any(_COLOURED.fullmatch(n) or _UNCOLOURED.fullmatch(n) for n in lines):
         return _label_map(path, lines)
     # LabelMe's lists begin with these two, which are -1 and 0 in its maps.
     names = lines[lines[:1] == ["__ignore__"] :]
-    records: list[Record] = [{"id": at, "name": name} for at, name in enumerate(names)]
-    if names and is_background_name(names[0], 0):
-        del records[0]
-    return NameList(Categories.from_records(records, {r["id"]: r["id"] for r in records}), {}, {})
+    return _numbered(path, list(enumerate(names)))
 
 
 def _label_map(path: Path, lines: list[str]) -> NameList:
-    records: list[Record] = []
-    by_colour, by_line = dict[int, int](), dict[int, int]()
+    colours = []
     for at, line in enumerate(lines):
         found = _COLOURED.fullmatch(line) or _UNCOLOURED.fullmatch(line)
         colour = list(map(int, found.groups()[1:] if found else ())) or _voc_colour(at)
         if found is None or max(colour) > 255:
             raise PanopticEvalError(f"{path}: {line!r} should be like 'car:250,50,83::'.")
-        name, packed = found[1], int.from_bytes(bytes(colour), "little")
+        colours.append((found[1], colour))
+    return _coloured(path, colours)
+
+
+def _camvid(path: Path, lines: list[str]) -> NameList:
+    colours = []
+    for line in lines:
+        found = _CAMVID.fullmatch(line)
+        if found is None or max(map(int, found.groups()[:3])) > 255:
+            raise PanopticEvalError(f"{path}: {line!r} should be like '64 0 128 Car'.")
+        name = _IGNORED[0] if found[4].lower() in _CAMVID_VOID else found[4]
+        colours.append((name, list(map(int, found.groups()[:3]))))
+    return _coloured(path, colours)
+
+
+def _table(path: Path, lines: list[str]) -> NameList:
+    """Roboflow's _classes.csv, or CamVid's class_dict.csv."""
+    header = [word.strip(' "').lower() for word in lines[0].split(",")] if lines else []
+    if header[1:] == ["r", "g", "b"]:
+        rows = [line.rsplit(",", 3) for line in lines[1:]]
+        return _camvid(path, [" ".join([*rgb, name.strip(' "')]).strip() for name, *rgb in rows])
+    if header[:1] == ["filename"]:
+        remedy = "In Roboflow, export a segmentation project as Semantic Segmentation Masks."
+        raise PanopticEvalError(
+            f"{path} gives a class for each whole image, not for masks.", remedy
+        )
+    if header[:1] != ["pixel value"]:
+        raise PanopticEvalError(f"{path} should begin with 'Pixel Value, Class' or 'name,r,g,b'.")
+    names = []
+    for line in lines[1:]:
+        number, _, name = (word.strip(' "') for word in line.partition(","))
+        if not (_NUMBER.fullmatch(number) and name):
+            raise PanopticEvalError(f"{path}: {line!r} should be like '1, car'.")
+        names.append((int(number), name))
+    return _numbered(path, names)
+
+
+def _machine_colours(path: Path) -> NameList:
+    """Supervisely gives each class its number three times, as a grey."""
+    document = read_json(path, Reporter([], "gt", path))
+    colours = list(document.items()) if isinstance(document, dict) else []
+    if not colours or not all(_is_colour(colour) for _, colour in colours):
+        raise PanopticEvalError(f'{path} should be like {{"car": [1, 1, 1]}}.')
+    if all(len(set(colour)) == 1 for _, colour in colours):
+        return _numbered(path, [(colour[0], name) for name, colour in colours])
+    return _coloured(path, colours)
+
+
+def _is_colour(value: object) -> bool:
+    if not isinstance(value, list) or len(value) != 3:
+        return False
+    return all(type(channel) is int and 0 <= channel <= 255 for channel in value)
+
+
+def _numbered(path: Path, names: list[tuple[int, str]]) -> NameList:
+    if len(dict(names)) < len(names):
+        raise PanopticEvalError(f"{path} gives one number to two classes.")
+    records: list[Record] = []
+    for number, name in names:
+        if number or not is_background_name(name, number):
+            records.append({"id": number, "name": name})
+    return NameList(Categories.from_records(records, {r["id"]: r["id"] for r in records}), {}, {})
+
+
+def _coloured(path: Path, colours: Iterable[tuple[str, list[int]]]) -> NameList:
+    records: list[Record] = []
+    by_colour, by_line = dict[int, int](), dict[int, int]()
+    for at, (name, colour) in enumerate(colours):
+        packed = int.from_bytes(bytes(colour), "little")
         if packed in by_colour:
             raise PanopticEvalError(
                 f"{path}: {name!r} has the colour of another label, so masks cannot tell them "
@@ -60,7 +142,8 @@ def _label_map(path: Path, lines: list[str]) -> NameList:
         if name in _IGNORED or is_background_name(name, at):
             label = IGNORED_CLASS if name in _IGNORED else 0
         else:
-            records.append({"id": (label := len(records) + 1), "name": name, "color": colour})
+            label = len(records) + 1
+            records.append({"id": label, "name": name, "color": colour})
         by_colour[packed] = by_line[at] = label
     return NameList(Categories.from_records(records), {0: 0} | by_colour, by_line)
 

@@ -96,6 +96,9 @@ class ParticularKeywords(TypedDict, total=False):
     track_ids: Annotated[
         bool | None, Help("yolo: whether a last 1 is a track id, where no file shows it.")
     ]
+    class_attribute: Annotated[
+        _Name | None, Help("via: the attribute of a region that holds its class.", "NAME")
+    ]
     binary: Annotated[
         Binary | None, Help("With --category: whether each blob of a foreground mask is an object.")
     ]

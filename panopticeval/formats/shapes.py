@@ -54,8 +54,10 @@ def paint_objects(
     remap: Remap,
     log: ImageLog,
     ids: list[int] | None = None,
+    layers: Sequence[int] | None = None,
 ) -> Segmentation:
-    """`masks` are column-major spans. Segments get `ids`, or are numbered in order."""
+    """`masks` are column-major spans. Segments get `ids`, or are numbered in order. Without a
+    `policy`, a mask in a greater one of `layers` lies on top."""
     labels = [record["category_id"] for _, record in annotations]
     remap.check_known(set(labels) - {BACKGROUND, UNLABELLED}, log)
     backgrounds = {
@@ -72,6 +74,8 @@ def paint_objects(
         log.lose("dropped", int((~is_kept).sum()), int(areas[~is_kept].sum()))
     kept = np.flatnonzero(is_kept)
     order = kept[_ranking([annotations[at] for at in kept], areas[kept], policy, remap, log)]
+    if layers is not None and policy is None:
+        order = order[np.lexsort((-np.array(layers, np.int64)[order], is_eraser[order]))]
     columns, won = paint(masks, shape[::-1], order)
     if ((won < areas) | (areas == 0)).any():
         is_kept &= ~is_eraser | (policy is not None)

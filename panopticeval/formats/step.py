@@ -63,7 +63,7 @@ def _read(file: str, image: Record, remap: Remap, log: ImageLog) -> Segmentation
             raise log.refusal(rules.WRONG_PIXELS, message, file, _OTHER_CLASSES)
         is_thing = remap.is_thing(label)
         if track and not is_thing and remap.targets[label] is not None:
-            if label not in _THINGS:
+            if label not in _THINGS and log.report.side == "gt":  # deeplab2 ignores predicted ones
                 name = remap.categories.names[remap.position_of[label]]
                 message = f"has tracks on class {label}, {name!r}, which is stuff."
                 raise log.refusal(rules.AMBIGUOUS_LABELS, message, file, _OTHER_CLASSES)

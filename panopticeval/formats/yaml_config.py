@@ -12,6 +12,7 @@ from panopticeval.calls import note_document
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter, fatal
 from panopticeval.checks.remedies import Option, Phrase
+from panopticeval.formats.export_folders import split_named
 from panopticeval.io.archives import in_archive, stays_with
 from panopticeval.io.files import is_file, is_folder
 from panopticeval.io.yaml_files import load_yaml
@@ -81,6 +82,17 @@ def locate(config: DataYaml, path: Path, split: str | None, report: Reporter) ->
 
 
 def root_of(config: DataYaml, path: Path) -> Path:
+    """The folder that `path` names. One that is another machine's is sought beside the YAML."""
+    root = _named_root(config, path)
+    if config.path is None or (stays_with(path, root) and _holds_files(config, root)):
+        return root
+    places = [path.parent / tail for tail in _tails(config.path)] + [path.parent]
+    if stays_with(path, root) and is_folder(root) and _as_path(config.path).is_absolute():
+        return root  # it is this machine's, so its files are really missing
+    return next((place for place in places if _holds_files(config, place)), root)
+
+
+def _named_root(config: DataYaml, path: Path) -> Path:
     """A relative `path` starts at the YAML's folder, or at LibreYOLO's folder of datasets."""
     folder = path.parent
     if config.path is None:
@@ -115,9 +127,32 @@ def path_in(root: Path, text: str, origin: Path) -> Path:
     path = root / _as_path(text)
     if text.startswith("../") and not (_exists(path) and stays_with(origin, path)):
         path = nearer if _exists(nearer := root / _as_path(text[3:])) else path
+    if not (stays_with(origin, path) and _exists(path)):
+        places = (origin.parent / tail for tail in _tails(text))
+        path = next(filter(_exists, places), path) if _is_foreign(text, path, origin) else path
     if not stays_with(origin, path):
         raise PanopticEvalError(f"{origin} names {path}, which is outside its ZIP.")
     return path
+
+
+def _is_foreign(text: str, path: Path, origin: Path) -> bool:
+    """Whether a dead path was written for another machine or working folder. If its own folder is
+    here, then the file is missing, and a namesake must not stand in for it."""
+    return "/" in text.replace("\\", "/") and not (
+        stays_with(origin, path) and is_folder(path.parent)
+    )
+
+
+def _tails(text: str) -> list[Path]:
+    """For C:/data/val/images, data/val/images and val/images. No tail loses the split's name."""
+    parts = [part for part in text.replace("\\", "/").split("/") if part not in ("", ".")]
+    tails = []
+    for at in range(len(parts)):
+        if 0 < at == len(parts) - 1 and split_named(parts[at - 1]):
+            break
+        if ".." not in parts[at:] and ":" not in parts[at]:
+            tails.append(Path(*parts[at:]))
+    return tails
 
 
 def _exists(path: Path) -> bool:

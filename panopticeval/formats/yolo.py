@@ -6,6 +6,7 @@ from __future__ import annotations
 import contextlib
 import os
 import posixpath
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -38,6 +39,7 @@ from panopticeval.typedefs import Record
 
 _NAMES = "classes.txt"
 _SAMPLED = 32
+_MOST_CLASSES = 65535
 _SIDE_FILE_SUFFIXES = (".txt", ".json", ".xml", ".npy", ".csv", ".cache", ".yaml")
 _POSES = "holds boxes with keypoints, not polygons: these are labels for pose estimation."
 
@@ -75,7 +77,8 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     label_files = [one.label for one in labelled.values()]
     contents = [os.path.abspath(label) if is_file(label) else "" for label in label_files]
     track_ids = _track_ids(parts[0].labels, contents, reading, report)
-    read = each_image(partial(_read, reading.overlap, track_ids))
+    takes_slivers = report.side == "pred" and any(map(yolo_rows.has_polygon, _rows(contents)))
+    read = each_image(partial(_read, reading.overlap, track_ids, takes_slivers))
     images = Images.of_stems(labelled)
     if needs_photographs:
         records = [
@@ -83,6 +86,9 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
         ]
         images = replace(images, records=records)
     categories = _categories(config, parts[0].labels, path)
+    is_unnamed = not categories and reading.categories is None and reading.images is None
+    if is_unnamed and report.side == "gt":
+        categories = _numbered(file or path, _class_count(config, contents))
     roots = dict.fromkeys(one.root for one in labelled.values())
     return Dataset(
         parts[0].labels,
@@ -122,6 +128,21 @@ def _categories(config: DataYaml | None, labels: Path, root: Path) -> Categories
         return Categories.from_records(records, {index: index for index in config.names})
     listed = [f / _NAMES for f in (labels, labels.parent, root) if is_file(f / _NAMES)]
     return Categories.of(read_lines(listed[0]) if listed else [])
+
+
+def _class_count(config: DataYaml | None, files: list[str]) -> int:
+    if config is not None and config.nc:
+        return config.nc
+    labels = {row[0] for rows in _rows(files) for row in rows if row[0].is_integer()}
+    return int(max([0, *labels])) + 1
+
+
+def _numbered(path: Path, count: int) -> Categories:
+    """Classes that nothing names."""
+    if not 0 < count <= _MOST_CLASSES:
+        remedy = Phrase("Name them with ", Option("categories", FILE), ".")
+        raise PanopticEvalError(f"{path} has {count:,} classes, and no names for them.", remedy)
+    return Categories.of([str(index) for index in range(count)])
 
 
 def _of_split(
@@ -177,7 +198,11 @@ def _of_labels(
     folder = given or _swapped(labels, "labels", "images")
     texts = files_in(labels) if is_folder(labels) else []
     stems = [name[:-4] for name in texts if name.lower().endswith(".txt") and name != _NAMES]
-    if not stems:
+    if report.side == "pred" and not texts and labels.name == "labels" and is_folder(labels):
+        # Ultralytics writes no file for an image in which it found nothing.
+        message = "is empty, so nothing is predicted in any image."
+        report.about(labels)(rules.INPUT_UNUSED, message)
+    elif not stems:
         raise PanopticEvalError(f"{labels} holds no YOLO labels: a .txt file for each photograph.")
     if not needs_photographs:
         return _Folders(folder, [f"{stem}.jpg" for stem in stems], labels)
@@ -247,15 +272,18 @@ def _size(path: Path) -> Record:
     return {"height": height, "width": width}
 
 
+def _rows(files: list[str]) -> Iterator[list[list[float]]]:
+    for file in filter(None, files):
+        with contextlib.suppress(Refused):  # that file has its own turn
+            yield yolo_rows.read_rows(file, ImageLog(Reporter([])))
+
+
 def _track_ids(
     labels: Path, contents: list[str], reading: Reading, report: Reporter
 ) -> bool | None:
     """From a sample of the files: refuse keypoints, and say whether rows end in a track id."""
     files = [file for file in contents if file]
-    sample = []
-    for file in files[:: len(files) // _SAMPLED + 1]:
-        with contextlib.suppress(Refused):  # that file has its own turn
-            sample.append(yolo_rows.read_rows(file, ImageLog(Reporter([]))))
+    sample = list(_rows(files[:: len(files) // _SAMPLED + 1]))
     if yolo_rows.are_poses([row for rows in sample for row in rows]):
         raise PanopticEvalError(f"{labels} {_POSES}")
     if reading.track_ids is not None:
@@ -267,11 +295,12 @@ def _track_ids(
 def _read(
     policy: Overlap | None,
     track_ids: bool | None,
+    takes_slivers: bool,
     file: str,
     image: Record,
     remap: Remap,
     log: ImageLog,
 ) -> Segmentation:
     shape = image_shape(image, [], log)
-    objects = yolo_rows.read_objects(file, shape, track_ids, log) if file else []
+    objects = yolo_rows.read_objects(file, shape, track_ids, takes_slivers, log) if file else []
     return paint_objects(objects, *coco_spans(objects, image, log), policy, remap, log)

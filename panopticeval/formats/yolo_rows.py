@@ -55,6 +55,11 @@ def folder_has_track_ids(files: Iterable[Sequence[list[float]]]) -> bool | None:
     return False if False in verdicts else None
 
 
+def has_polygon(rows: Sequence[list[float]]) -> bool:
+    track_id = bool(rows) and has_track_ids(rows) is not False  # it makes a scored box as long
+    return any(len(row) - track_id >= _FEWEST_IN_POLYGON for row in rows)
+
+
 def are_poses(rows: Sequence[list[float]]) -> bool:
     """Rows of one length, most of which are a box and then keypoints that fill it."""
     if len({len(row) for row in rows}) != 1 or len(rows[0]) < _FEWEST_IN_POSE:
@@ -84,9 +89,12 @@ def _is_pose(row: list[float], step: int) -> bool:
 
 
 def read_objects(
-    file: str, shape: tuple[int, int], track_ids: bool | None, log: ImageLog
+    file: str, shape: tuple[int, int], track_ids: bool | None, takes_slivers: bool, log: ImageLog
 ) -> list[Placed]:
-    """A file's polygons in pixels. `track_ids` says what a lone row that ends in 1 holds."""
+    """A file's polygons in pixels. `track_ids` says what a lone row that ends in 1 holds.
+
+    A model may trace a sliver with two points, which only other rows can tell from a box.
+    """
     rows = read_rows(file, log)
     is_tracked = has_track_ids(rows) if rows else False
     if is_tracked is None and track_ids is None:
@@ -94,9 +102,6 @@ def read_objects(
         raise log.refusal(rules.AMBIGUOUS_LABELS, message, file, _TRACK_REMEDY)
     if is_tracked or (is_tracked is None and track_ids):
         rows = [row[:-1] for row in rows]
-    # A model may trace a sliver with two points, but only among real polygons.
-    has_polygon = any(len(row) >= _FEWEST_IN_POLYGON for row in rows)
-    takes_slivers = log.report.side == "pred" and has_polygon
     objects: list[Placed] = []
     for number, row in enumerate(rows, 1):
         if fault := _fault(row, rows[0], takes_slivers, log.report.side == "gt"):

@@ -23,6 +23,7 @@ from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.reading import ImagesKeyword, PairKeywords, Reading
 from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.protocols import rules_of
+from panopticeval.schema.metric_table import METRICS
 from panopticeval.schema.options import Options, ScoringKeywords
 from panopticeval.scoring.counts import (
     NO_PAIRS,
@@ -83,6 +84,9 @@ def score_pairing(handed_over: list[Pairing], options: Options, run: Run) -> Res
     pairing = handed_over.pop()
     categories, details = pairing.truth.categories, {"pred_ids": pairing.id_reading}
     reports = pairing.truth.reporter(run.findings), pairing.pred.reporter(run.findings)
+    if pairing.truth.classes.is_semantic and rules_of(options.protocol) is None:
+        wanted = {*options.metrics, "semantic"}
+        options = options.replaced(metrics=tuple(name for name in METRICS if name in wanted))
     options = prepare_options(options, categories)
     pairing, attributes = _chosen(pairing, options, reports[1])
     videos = pairing.truth.images.videos

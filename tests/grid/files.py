@@ -1,6 +1,9 @@
 """The steps that several writers share: images in each pixel type, and masks as shapes."""
 
+import base64
+import io
 import json
+import zlib
 
 import numpy as np
 import pytest
@@ -90,6 +93,24 @@ def plain_rle(mask):
     changes = np.flatnonzero(np.diff(mask.ravel(order="F"), prepend=False))
     counts = np.diff(changes, prepend=0, append=mask.size)
     return {"size": mask.shape, "counts": counts.tolist()}
+
+
+def brush(mask):
+    """Label Studio's runs of RGBA bytes, here each with a length of 16 bits."""
+    values = np.repeat(mask.ravel() * 255, 4)
+    starts = np.union1d(np.flatnonzero(np.diff(values)) + 1, range(0, len(values), 1 << 16))
+    bits = f"{len(values):032b}{7:05b}{2:04b}{3:04b}{7:04b}{15:04b}"
+    for start, length in zip(starts, np.diff(starts, append=len(values)), strict=True):
+        bits += f"111{length - 1:016b}{values[start]:08b}"
+    return np.packbits(list(map(int, bits))).tolist()
+
+
+def packed_bitmap(mask):
+    """Supervisely's: a palette PNG whose 0 is transparent, deflated again, in base64."""
+    image, file = Image.fromarray(mask.astype(np.uint8)), io.BytesIO()
+    image.putpalette([0, 0, 0, 255, 255, 255])
+    image.save(file, "PNG", transparency=0)
+    return base64.b64encode(zlib.compress(file.getvalue())).decode()
 
 
 def area_and_box(mask):

@@ -38,7 +38,7 @@ class Side:
 
     @property
     def is_binary(self):
-        return "binary" in self.keywords or self.pixels == "1-bit"
+        return "binary" in self.keywords or (self.pixels == "1-bit" and not self.writer.overlaps)
 
     @property
     def has_class_zero(self):
@@ -267,7 +267,7 @@ class Stage:
         is_unranked = self.cell.route == "arrays" and side.is_truth
         if not writer.overlaps or side.keywords.get("overlap") == "fail" or is_unranked:
             image = plain.painted(image)
-        image = plain.joined(image, [self.made_stuff])
+        image = plain.joined(image, [self.made_stuff] if writer.objects else classes.values())
         if side.keywords.get("binary") == "connected":
             image = plain.blobs(self._reshaped(image))
         elif side.is_binary:
@@ -308,7 +308,8 @@ class Stage:
         dropped = [name for name, new in self.mapping.items() if new is None]
         if side.writer.overlaps:  # what lies below a dropped mask shows through
             image = image.with_segments(s for s in image.segments if s.name not in dropped)
-            image = plain.painted(image, side.keywords.get("overlap"))
+            usual = "order" if side.writer.stacks_in_order else None
+            image = plain.painted(image, side.keywords.get("overlap", usual))
         instance_zero = side.keywords.get("instance_zero")
         segments = []
         for segment in image.segments:

@@ -7,6 +7,7 @@ returns the path that a user would name.
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
+from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 import numpy as np
 import yaml
@@ -30,6 +31,8 @@ class Writer(NamedTuple):
     crowds: bool = False  # else a crowd becomes an ordinary object
     stuff_apart: bool = False  # else an image's segments of one stuff class are joined
     overlaps: bool = False  # it has a mask for each object
+    stacks_in_order: bool = False  # by default a later mask lies on top
+    objects: bool = True  # else a class is one segment, also of things
     scores: bool = False
     marks_void: bool = False  # apart from the unlabelled pixels
     unlabelled: str = "void"  # or "background"
@@ -177,6 +180,151 @@ def labelme(folder, side):
         page["imagePath"] = f"{image.name}.jpg"
         page["imageHeight"], page["imageWidth"] = image.shape
         files.save_json(folder / side.split / f"{image.name}.json", page)
+    return folder
+
+
+def _photographs(folder, side):
+    if "images" not in side.keywords:
+        for image in side.images:
+            files.save_photograph(folder / f"{image.name}.jpg", image.shape)
+
+
+def _bounds(mask):
+    rows, columns = np.nonzero(mask)
+    return int(columns.min()), int(rows.min()), int(columns.max()) + 1, int(rows.max()) + 1
+
+
+def _vertices(mask):
+    return np.reshape(files.polygon(mask), (-1, 2))
+
+
+def cvat(folder, side):
+    root = Element("annotations")
+    labels = SubElement(SubElement(SubElement(root, "meta"), "task"), "labels")
+    for name in dict.fromkeys(s.name for image in side.images for s in image.segments):
+        SubElement(SubElement(labels, "label"), "name").text = name
+    for image in side.images:
+        height, width = map(str, image.shape)
+        element = SubElement(root, "image", name=f"{image.name}.jpg", height=height, width=width)
+        for segment in image.segments:
+            if segment.id % 2:
+                for left, top, right, bottom in files.rectangles(segment.mask):
+                    points = f"{left},{top};{right},{top};{right},{bottom};{left},{bottom}"
+                    group = str(segment.id)
+                    SubElement(
+                        element, "polygon", label=segment.name, points=points, group_id=group
+                    )
+                continue
+            left, top, right, bottom = _bounds(segment.mask)
+            counts = files.plain_rle(segment.mask[top:bottom, left:right].T)["counts"]
+            box = {"left": left, "top": top, "width": right - left, "height": bottom - top}
+            box = {key: str(value) for key, value in box.items()}
+            SubElement(element, "mask", box, label=segment.name, rle=str(counts)[1:-1])
+    ElementTree(root).write(files.made(folder / side.split / "annotations.xml"))
+    return folder
+
+
+def label_studio(folder, side):
+    tasks = []
+    for image in side.images:
+        results = []
+        for segment in image.segments:
+            if segment.id % 2:
+                points = 100 * _vertices(segment.mask) / image.shape[::-1]
+                kind, value = "polygonlabels", {"points": points.tolist()}
+            else:
+                kind, value = "brushlabels", {"format": "rle", "rle": files.brush(segment.mask)}
+            size = dict(zip(("original_height", "original_width"), image.shape, strict=True))
+            value[kind] = [segment.name]
+            results.append({"id": f"r{segment.id}", "type": kind, "value": value, **size})
+        data = {"image": f"/data/upload/1/0f3c9a1b-{image.name}.jpg"}
+        tasks.append({"id": image.number, "data": data, "annotations": [{"result": results}]})
+    files.save_json(folder / side.split / "project-1.json", tasks)
+    _photographs(folder / side.split / "images", side)
+    return folder
+
+
+def via(folder, side):
+    images = {}
+    for image in side.images:
+        regions = []
+        for segment in image.segments:
+            xs, ys = _vertices(segment.mask).T.tolist()
+            shape = {"name": "polygon", "all_points_x": xs, "all_points_y": ys}
+            regions.append({"shape_attributes": shape, "region_attributes": {"kind": segment.name}})
+        name = f"{image.name}.jpg"
+        images[f"{name}631"] = {"filename": name, "size": 631, "regions": regions}
+    files.save_json(folder / side.split / "via_region_data.json", images)
+    _photographs(folder / side.split, side)
+    return folder
+
+
+def supervisely(folder, side):
+    for image in side.images:
+        objects = []
+        for segment in image.segments:
+            own = {"classTitle": segment.name, "instance": f"key{segment.id}"}
+            if segment.id % 2:
+                for left, top, right, bottom in files.rectangles(segment.mask):
+                    xs, ys = (left, right - 1, right - 1, left), (top, top, bottom - 1, bottom - 1)
+                    points = {"exterior": list(zip(xs, ys, strict=True)), "interior": []}
+                    objects.append(own | {"geometryType": "polygon", "points": points})
+                continue
+            left, top, right, bottom = _bounds(segment.mask)
+            data = files.packed_bitmap(segment.mask[top:bottom, left:right])
+            bitmap = {"data": data, "origin": [left, top]}
+            objects.append(own | {"geometryType": "bitmap", "bitmap": bitmap})
+        size = dict(zip(("height", "width"), image.shape, strict=True))
+        page = {"size": size, "tags": [], "objects": objects}
+        files.save_json(folder / side.split / "ann" / f"{image.name}.jpg.json", page)
+    return folder
+
+
+def object_masks(folder, side):
+    for image in side.images:
+        own = folder / side.split / image.name
+        files.save_photograph(own / "images" / f"{image.name}.png", image.shape)
+        (own / "masks").mkdir()
+        for at, segment in enumerate(image.segments):
+            white = 1 if side.pixels == "1-bit" else 255
+            files.save_map(own / "masks" / f"{at:03}", segment.mask * white, side.pixels)
+    return folder
+
+
+def ultralytics(folder, side):
+    """Classes count from 1, unless an option says how they count."""
+    first = int(side.numbers_are_usual)
+    results = []
+    for image in side.images:
+        for segment in image.segments:
+            record = {"image_id": image.name, "file_name": f"{image.name}.jpg"}
+            record |= {"category_id": side.numbers[segment.name] + first, "score": segment.score}
+            results.append(record | {"segmentation": files.compressed_rle(segment.mask)})
+    files.save_json(folder / "val" / "predictions.json", results)
+    return folder
+
+
+def semantic(folder, side):
+    """In colours, as CamVid is; or in numbers, as Roboflow exports it."""
+    in_colours, own = side.pixels == "RGB", folder / side.split
+    names = [category.name for category in side.categories]
+    void = len(names) + 1 if in_colours else side.keywords.get("void", 255)
+    for image in side.images:
+        classes, _ = _classes_and_instances(image, side, ignored=void)
+        if in_colours:
+            path = own / "labels" / f"{image.name}{side.suffix or '_L'}.png"
+            files.save_channels(path, *np.moveaxis(files.PALETTE[classes], -1, 0))
+        else:
+            files.save_map(own / f"{image.name}{side.suffix or '_mask'}", classes, side.pixels)
+    if in_colours:
+        labels = zip(["background", *names, "Void"], files.PALETTE.tolist(), strict=False)
+        files.save_lines(
+            folder / "label_colors.txt", [f"{r} {g} {b}\t{n}" for n, (r, g, b) in labels]
+        )
+    else:
+        rows = [f"{at}, {name}" for at, name in enumerate(["background", *names])]
+        files.save_lines(own / "_classes.csv", ["Pixel Value, Class", *rows])
+    _photographs(own, side)
     return folder
 
 
@@ -454,6 +602,30 @@ WRITERS = {
     ),
     "labelme": Writer(
         labelme, "images split overlap zero", **_SHAPES, marks_void=True, invents_ids=True
+    ),
+    "cvat": Writer(cvat, "images split overlap zero", **_SHAPES, invents_ids=True),
+    "label-studio": Writer(label_studio, "images split overlap zero", **_SHAPES, invents_ids=True),
+    "via": Writer(via, "images split overlap zero", **_SHAPES, invents_ids=True),
+    "supervisely": Writer(
+        supervisely, "images split overlap zero", **_SHAPES, invents_ids=True, stacks_in_order=True
+    ),
+    "object-masks": Writer(
+        object_masks,
+        "images split overlap zero category",
+        pixels=("8-bit", "1-bit"),
+        **_NUCLEI,
+        overlaps=True,
+        one_class=True,
+    ),
+    "semantic": Writer(
+        semantic,
+        "images split suffix zero void",
+        pixels=("8-bit", "RGB", "palette", "16-bit", "TIFF", "npy"),
+        objects=False,
+        marks_void=True,
+        unlabelled="background",
+        says_isthing=False,
+        first_id=1,
     ),
     "voc": Writer(
         voc,

@@ -1,0 +1,273 @@
+"""Label Studio's own JSON and JSON-MIN: a list of tasks, each an image with its annotations."""
+
+from __future__ import annotations
+
+import contextlib
+import posixpath
+import re
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
+from typing_extensions import NotRequired, TypedDict
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import Refused, Reporter, fatal
+from panopticeval.formats import drawing, drawings, export_folders
+from panopticeval.formats.brush_masks import brush_spans
+from panopticeval.formats.coco_masks import Shape
+from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.drawing import Coordinate, Length
+from panopticeval.formats.drawings import Drawing, Drawn
+from panopticeval.formats.images import PHOTOGRAPH_SUFFIXES
+from panopticeval.formats.reading import Reading
+from panopticeval.io.files import is_file, read_json
+from panopticeval.schema.coco import report_problems
+from panopticeval.text import counted, some
+from panopticeval.typedefs import Array, Record
+
+_EXPECTED = "export of Label Studio in the format JSON or JSON-MIN: a list of tasks"
+_UPLOAD_PREFIX = re.compile(r"\A[0-9a-f]{8}-(?=.)")
+_GEOMETRY = {"rle", "points", "x", "vertices", "imageDataURL"}
+
+
+class _Result(TypedDict):
+    id: NotRequired[Any]
+    type: NotRequired[str]
+    to_name: NotRequired[str | None]
+    item_index: NotRequired[int | None]
+    original_height: NotRequired[Length | None]
+    original_width: NotRequired[Length | None]
+    value: NotRequired[Record]
+
+
+class _Annotation(TypedDict):
+    result: list[_Result]
+    id: NotRequired[int | str | None]
+    was_cancelled: NotRequired[bool | None]
+    ground_truth: NotRequired[bool | None]
+    created_at: NotRequired[Any]
+    updated_at: NotRequired[Any]
+
+
+class _Task(TypedDict):
+    id: NotRequired[Any]
+    data: Record
+    annotations: list[_Annotation]
+
+
+@with_config(ConfigDict(coerce_numbers_to_str=True))
+class _Value(TypedDict, total=False):
+    labels: list[str]
+    rle: list[int]
+    points: list[tuple[Coordinate, Coordinate]]
+    x: Coordinate
+    y: Coordinate
+    width: Coordinate
+    height: Coordinate
+    radiusX: Coordinate
+    radiusY: Coordinate
+    rotation: Coordinate | None
+
+
+_TASKS, _VALUE = TypeAdapter(list[_Task]), TypeAdapter(_Value)
+
+
+def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
+    folder, files = export_folders.read_files(path, ".json", _parse, _EXPECTED, report)
+    found, unlabelled, repeated = [], [], []
+    for name, tasks in files.items():
+        about = Reporter([], report.side, folder / name)
+        for task in tasks:
+            annotations = [one for one in task["annotations"] if not one.get("was_cancelled")]
+            photograph = _photograph(task)
+            if not annotations:
+                unlabelled.append(posixpath.basename(photograph))
+                continue
+            if len(annotations) > 1 and not any(one.get("ground_truth") for one in annotations):
+                repeated.append(posixpath.basename(photograph))
+            results = max(reversed(annotations), key=_precedence)["result"]
+            one = _drawing(folder / name, photograph, results, about)
+            found.append(one._replace(split=export_folders.split_of(name)))
+    if unlabelled:
+        message = f"{counted(len(unlabelled), 'task')} without an annotation, left out: "
+        remedy = "If such an image shows no object, submit an empty annotation for it."
+        report(rules.INPUT_UNUSED, f"{message}{some(unlabelled)}.", remedy=remedy)
+    if repeated:
+        message = f"{counted(len(repeated), 'task')} annotated more than once; the latest is read: "
+        remedy = "To choose another, mark it as the ground truth in Label Studio."
+        report(rules.INPUT_UNUSED, f"{message}{some(repeated)}.", remedy=remedy)
+    return drawings.open_export(path, _named(found, reading.image_dir), reading, report)
+
+
+def find_splits(path: Path) -> export_folders.FoundSplits | None:
+    return export_folders.splits_of_files(path, ".json", _parse)
+
+
+def _parse(file: Path, report: Reporter) -> list[_Task] | None:
+    document = read_json(file, report)
+    rows = document if isinstance(document, list) else [document]
+    if not rows or not all(isinstance(row, dict) for row in rows):
+        return None
+    if any("annotation_id" in row for row in rows) and "annotations" not in rows[0]:
+        return _TASKS.validate_python(_tasks_of_rows(rows))
+    if "data" not in rows[0] or rows[0].keys().isdisjoint(("annotations", "completions")):
+        return None
+    tasks = [{"annotations": row.get("completions", []), **row} for row in rows]
+    return _TASKS.validate_python(tasks)
+
+
+def _tasks_of_rows(rows: list[Record]) -> list[Record]:
+    """JSON-MIN has a row for each annotation, with the data and each tool's regions at the top."""
+    tasks: dict[str, Record] = {}
+    for at, row in enumerate(rows):
+        data = {key: value for key, value in row.items() if key != "annotator"}
+        task = {"id": row.get("id", at), "data": data, "annotations": []}
+        task = tasks.setdefault(str(task["id"]), task)
+        if row.get("annotation_id") is None:
+            continue
+        values = [value for own in row.values() if isinstance(own, list) for value in own]
+        results = []
+        for value in values:
+            if isinstance(value, dict):
+                sizes = {key: value.get(key) for key in ("original_height", "original_width")}
+                results.append({"value": value, **sizes})
+        times = {key: row.get(key) for key in ("created_at", "updated_at")}
+        task["annotations"].append({"result": _without_twins(results), **times})
+    return list(tasks.values())
+
+
+def _without_twins(results: list[Record]) -> list[Record]:
+    """A plain tool's region is listed again with its label, and in JSON-MIN no id says so."""
+
+    def geometry(result: Record) -> str:
+        return repr([result["value"].get(key) for key in _Value.__annotations__ if key != "labels"])
+
+    labelled = {geometry(result) for result in results if _labels(result["value"])}
+    return [r for r in results if _labels(r["value"]) or geometry(r) not in labelled]
+
+
+def _precedence(annotation: _Annotation) -> tuple[bool, str]:
+    time = annotation.get("updated_at") or annotation.get("created_at") or ""
+    return bool(annotation.get("ground_truth")), str(time)
+
+
+def _labels(value: Record) -> Any:
+    """Each tool names its list after itself: polygonlabels, brushlabels, or just labels."""
+    return next((own for key, own in value.items() if key.endswith("labels") and own), [])
+
+
+def _photograph(task: _Task) -> str:
+    """Its path, from the address in the task's data. A project chooses the key."""
+    data = task["data"]
+    for key in sorted(data, key=lambda key: key != "image"):
+        if not isinstance(data[key], str) or data[key].startswith("data:"):
+            continue
+        with contextlib.suppress(ValueError):  # it is no address
+            address = urlsplit(data[key].replace("\\", "/"))
+            name = parse_qs(address.query).get("d", [unquote(address.path)])[0].strip("/")
+            if name and (key == "image" or name.lower().endswith(PHOTOGRAPH_SUFFIXES)):
+                return name.replace("\\", "/")
+    return f"task-{task.get('id')}"
+
+
+def _drawing(file: Path, photograph: str, results: list[_Result], report: Reporter) -> Drawing:
+    regions: dict[str | int, Record] = {}  # a region and its labels may be two results of one id
+    left_out, views, size = [], set(), (None, None)
+    for at, result in enumerate(results):
+        value = result.get("value", {})
+        if result.get("original_height") and result.get("original_width"):
+            size = result["original_height"], result["original_width"]
+        if _GEOMETRY.isdisjoint(value) and not _labels(value):
+            left_out.append(result.get("type", "tag"))
+            continue
+        views.add((result.get("to_name"), result.get("item_index")))
+        region = regions.setdefault(at if result.get("id") is None else str(result["id"]), {})
+        is_text = result.get("type") in ("choices", "textarea", "rating", "number", "taxonomy")
+        region |= {"labels": _labels(value) or region.get("labels", [])}
+        region |= {
+            k: v for k, v in value.items() if k != "labels" and not (is_text and k in region)
+        }
+    if len(views) > 1:
+        message = f"the task of {photograph} has regions on several images."
+        raise fatal(report, rules.WRONG_STRUCTURE, message, "Give each image a task of its own.")
+    shapes = []
+    for number, region in enumerate(regions.values(), 1):
+        if "vertices" in region or "imageDataURL" in region:
+            message = (
+                f"region {number} of {photograph} is a vector or a bitmask, which is not read."
+            )
+            raise fatal(report, rules.WRONG_STRUCTURE, message, "Draw with polygons or the brush.")
+        try:
+            valid = _VALUE.validate_python(region)
+        except ValidationError as error:
+            report_problems(error, report, photograph, "result", number - 1)
+            raise Refused(report.findings) from None
+        kind = _kind(valid)
+        if kind in ("keypoint", "label"):
+            left_out.append(kind)
+            continue
+        label = (valid["labels"] or [drawings.UNNAMED])[0]
+        draw = partial(_spans, kind, valid)
+        shapes.append(Drawn(f"region {number}", label, draw, is_box=kind == "rectangle"))
+    record = drawings.image_record(photograph, *size)
+    return Drawing(file, photograph, record, shapes, left_out=tuple(left_out))
+
+
+def _kind(value: _Value) -> str:
+    for kind, keys in _KEYS.items():
+        if keys <= value.keys():
+            return kind
+    return "label"
+
+
+_KEYS = {
+    "brush": {"rle"},
+    "polygon": {"points"},
+    "ellipse": {"x", "y", "radiusX", "radiusY"},
+    "rectangle": {"x", "y", "width", "height"},
+    "keypoint": {"x", "y"},
+}
+
+
+def _spans(kind: str, value: _Value, size: Shape) -> Array:
+    """All lengths are percentages of the image's."""
+    if kind == "brush":
+        return drawing.row_spans(brush_spans(value["rle"], size), size, 0, 0, size)
+
+    def in_pixels(x: float, y: float) -> drawing.Point:
+        return x * size[1] / 100, y * size[0] / 100
+
+    if kind == "polygon":
+        return drawing.polygon([in_pixels(*point) for point in value["points"]], size)
+    origin, degrees = in_pixels(value["x"], value["y"]), value.get("rotation") or 0
+    if kind == "ellipse":
+        return drawing.ellipse(origin, in_pixels(value["radiusX"], value["radiusY"]), degrees, size)
+    opposite = in_pixels(value["x"] + value["width"], value["y"] + value["height"])
+    return drawing.box(origin, opposite, degrees, origin, size)
+
+
+def _named(found: list[Drawing], image_dir: Path | None) -> list[Drawing]:
+    """An image is named as its photograph was before the upload, where that tells it from the
+    others. Its file_name keeps the upload's prefix, unless the photographs at hand lack it."""
+    stored = [posixpath.basename(one.stem) for one in found]
+    original = [_UPLOAD_PREFIX.sub("", name) for name in stored]
+    stored_counts = Counter(map(drawings.stem_of, stored))
+    original_counts = Counter(map(drawings.stem_of, original))
+    folders = [image_dir] if image_dir else []
+    for near in dict.fromkeys(one.file.parent for one in found):
+        folders += export_folders.photograph_folder(near, original)
+    named = []
+    for one, file_name, name in zip(found, stored, original, strict=True):
+        if stored_counts[drawings.stem_of(file_name)] > 1:
+            name = file_name = one.stem
+        elif original_counts[drawings.stem_of(name)] > 1:
+            name = file_name
+        elif any(is_file(folder / name) for folder in folders):
+            file_name = name
+        record = one.record | {"file_name": file_name}
+        named.append(one._replace(stem=drawings.stem_of(name), record=record))
+    return named

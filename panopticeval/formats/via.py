@@ -1,0 +1,189 @@
+"""The VGG Image Annotator, versions 1 and 2: a project, or its annotations as JSON."""
+
+from __future__ import annotations
+
+import math
+import ntpath
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BeforeValidator, Field, TypeAdapter
+from typing_extensions import NotRequired, TypedDict
+
+from panopticeval.checks import rules
+from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.checks.remedies import NAME, Option, Phrase
+from panopticeval.formats import drawing, drawings, export_folders
+from panopticeval.formats.coco_masks import Shape
+from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.drawing import Coordinate
+from panopticeval.formats.drawings import Drawing, Drawn
+from panopticeval.formats.reading import Reading
+from panopticeval.io.files import inside_folder, read_json
+from panopticeval.text import counted, some
+from panopticeval.typedefs import Array, Record
+
+_EXPECTED = "annotations of VIA 1 or 2: JSON with a filename and regions for each image"
+_CLASS_WORDS = ("class", "label", "name", "type")
+
+
+class _Outline(TypedDict):
+    name: Literal["polygon", "polyline"]
+    all_points_x: list[Coordinate]
+    all_points_y: list[Coordinate]
+
+
+class _Rectangle(TypedDict):
+    name: Literal["rect"]
+    x: Coordinate
+    y: Coordinate
+    width: Coordinate
+    height: Coordinate
+
+
+class _Circle(TypedDict):
+    name: Literal["circle"]
+    cx: Coordinate
+    cy: Coordinate
+    r: Coordinate
+
+
+class _Ellipse(TypedDict):
+    name: Literal["ellipse"]
+    cx: Coordinate
+    cy: Coordinate
+    rx: Coordinate
+    ry: Coordinate
+    theta: NotRequired[Coordinate]
+
+
+class _Point(TypedDict):
+    name: Literal["point"]
+
+
+class _Region(TypedDict):
+    shape_attributes: Annotated[
+        _Outline | _Rectangle | _Circle | _Ellipse | _Point, Field(discriminator="name")
+    ]
+    region_attributes: NotRequired[Record | None]
+
+
+def _as_list(regions: Any) -> Any:
+    """VIA 1 keys them by their numbers. A deleted one may leave a null."""
+    listed = list(regions.values()) if isinstance(regions, dict) else regions
+    return [one for one in listed if one is not None] if isinstance(listed, list) else listed
+
+
+class _Image(TypedDict):
+    filename: Annotated[str, Field(min_length=1)]
+    regions: Annotated[list[_Region], BeforeValidator(_as_list)]
+
+
+class _Project(NamedTuple):
+    images: list[_Image]
+    choices: list[str]  # the attributes that are a dropdown or radio buttons
+
+
+_IMAGES = TypeAdapter(dict[str, _Image])
+
+
+def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
+    folder, projects = export_folders.read_files(path, ".json", _parse, _EXPECTED, report)
+    attribute = _class_attribute(path, list(projects.values()), reading.class_attribute)
+    found, polylines = [], 0
+    for name, project in projects.items():
+        for image in project.images:
+            one = _drawing(folder / name, image, attribute)
+            found.append(one._replace(split=export_folders.split_of(name)))
+            kinds = [region["shape_attributes"]["name"] for region in image["regions"]]
+            polylines += kinds.count("polyline") - one.left_out.count("polyline")
+    if polylines:
+        message = (
+            f"{counted(polylines, 'polyline')} closed and filled, as Mask R-CNN's loader does."
+        )
+        report(rules.LABELS_INTERPRETED, message, remedy="Check that they outline objects.")
+    return drawings.open_export(path, found, reading, report)
+
+
+def find_splits(path: Path) -> export_folders.FoundSplits | None:
+    return export_folders.splits_of_files(path, ".json", _parse)
+
+
+def _parse(file: Path, report: Reporter) -> _Project | None:
+    document = read_json(file, report)
+    if not isinstance(document, dict):
+        return None
+    images = document.get("_via_img_metadata", document)
+    first = next(iter(images.values()), None) if isinstance(images, dict) else None
+    if not (isinstance(first, dict) and {"filename", "regions"} <= first.keys()):
+        return None
+    declared = _inner(_inner(document, "_via_attributes"), "region")
+    choices = [k for k in declared if _inner(declared, k).get("type") in ("dropdown", "radio")]
+    return _Project(list(_IMAGES.validate_python(images).values()), choices)
+
+
+def _inner(record: Record, key: str) -> Record:
+    value = record.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def _class_attribute(path: Path, projects: list[_Project], given: str | None) -> str | None:
+    """Which of the user's own attributes holds the class."""
+    filled: set[str] = set()
+    for project in projects:
+        for region in (region for image in project.images for region in image["regions"]):
+            attributes = region.get("region_attributes") or {}
+            filled.update(key for key, value in attributes.items() if _label(value))
+    if given in filled or not filled:
+        return given
+    choices = filled.intersection(key for project in projects for key in project.choices)
+    named = {key for key in filled if key.lower() in _CLASS_WORDS}
+    for candidates in (filled, choices, named):
+        if len(candidates) == 1 and given is None:
+            return min(candidates)
+    problem = "any may be the class" if given is None else f"none is {given!r}"
+    raise PanopticEvalError(
+        f"The regions in {path} have the attributes {some(sorted(filled), 20)}, and {problem}.",
+        Phrase("Choose one with ", Option("class_attribute", NAME), "."),
+    )
+
+
+def _label(value: Any) -> str:
+    if isinstance(value, dict):  # checkboxes
+        return "+".join(sorted(key for key, is_ticked in value.items() if is_ticked))
+    return "" if value is None else str(value).strip()
+
+
+def _drawing(file: Path, image: _Image, attribute: str | None) -> Drawing:
+    shapes, left_out = [], []
+    for number, region in enumerate(image["regions"], 1):
+        shape: Any = region["shape_attributes"]
+        kind = shape["name"]
+        if kind == "point" or (kind == "polyline" and len(shape["all_points_x"]) < 3):
+            left_out.append(kind)
+            continue
+        label = _label((region.get("region_attributes") or {}).get(attribute or ""))
+        draw = partial(_spans, shape)
+        shapes.append(Drawn(f"region {number}", label, draw, is_box=kind == "rect"))
+    given = image["filename"]  # it may be an address, or a path on the annotator's machine
+    if "://" in given:
+        given = ntpath.basename(given.partition("?")[0])
+    name = inside_folder(given) or ntpath.basename(given)
+    record = drawings.image_record(name, None, None)
+    return Drawing(file, drawings.stem_of(name), record, shapes, left_out=tuple(left_out))
+
+
+def _spans(shape: Any, size: Shape) -> Array:
+    if shape["name"] == "rect":
+        corner = shape["x"], shape["y"]
+        opposite = shape["x"] + shape["width"], shape["y"] + shape["height"]
+        return drawing.box(corner, opposite, 0, corner, size)
+    if shape["name"] in ("circle", "ellipse"):
+        radii = (shape["r"], shape["r"]) if "r" in shape else (shape["rx"], shape["ry"])
+        degrees = math.degrees(shape.get("theta", 0))
+        return drawing.ellipse((shape["cx"], shape["cy"]), radii, degrees, size)
+    xs, ys = shape["all_points_x"], shape["all_points_y"]
+    if len(xs) != len(ys):
+        raise PanopticEvalError(f"has {len(xs):,} values of x, but {len(ys):,} of y.")
+    return drawing.polygon(list(zip(xs, ys, strict=True)), size)

@@ -97,8 +97,9 @@ def _texts_or_spans(value: Any, shape: Shape) -> list[bytes] | Array:
         return _from_array(as_array(value), shape)
     if not isinstance(value, (list, type(None))):
         raise PanopticEvalError("has a segmentation that is neither polygons nor RLE.")
-    is_flat = bool(value) and type(value[0]) in (int, float)  # one polygon, without the outer list
-    return _from_polygons([value] if is_flat else value or [], shape)
+    if value and type(value[0]) in (int, float):  # one polygon, without the outer list
+        value = [value]
+    return _from_polygons(value or [], shape)
 
 
 def _from_counts(counts: Any, shape: Shape) -> Array:

@@ -111,7 +111,9 @@ def dataset_of(
 ) -> Dataset:
     """The classes are things, numbered from 1 in the order of `labels`."""
     names = [name for name in dict.fromkeys(map(tidy, labels)) if _special(name) is None]
-    ids = {name: at for at, name in enumerate(names or [UNNAMED], 1)}
+    if not names and reading.categories is None:
+        names = [UNNAMED]
+    ids = {name: at for at, name in enumerate(names, 1)}
     drawn = {shape.label for drawing in drawings for shape in drawing.shapes}
     id_of = {label: _special(tidy(label)) or ids[tidy(label)] for label in drawn}
     classes = Classes(

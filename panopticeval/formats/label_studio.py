@@ -176,7 +176,8 @@ def _photograph(task: _Task) -> str:
 
 def _drawing(file: Path, photograph: str, results: list[_Result], report: Reporter) -> Drawing:
     regions: dict[str | int, Record] = {}  # a region and its labels may be two results of one id
-    left_out, views, size = [], set(), (None, None)
+    size: tuple[int | None, int | None] = None, None
+    left_out, views = [], set()
     for at, result in enumerate(results):
         value = result.get("value", {})
         if result.get("original_height") and result.get("original_width"):

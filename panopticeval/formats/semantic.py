@@ -127,10 +127,8 @@ def _unlisted(files: list[str], reading: Reading, report: Reporter) -> tuple[Nam
         numbers = [255]
     elif void is None and len(numbers) > 1 and numbers[-1] == 255 and numbers[-2] < 255 // 2:
         void = numbers.pop()  # among small numbers, by custom
-    records = [{"id": number, "name": str(number)} for number in numbers or [1]]
-    return NameList(
-        Categories.from_records(records, {r["id"]: r["id"] for r in records}), {}, {}
-    ), void
+    categories = Categories.of({number: str(number) for number in numbers or [1]})
+    return NameList(categories, {}, {}), void
 
 
 def _is_smoothed(numbers: Sequence[int], areas: Counter[int]) -> bool:

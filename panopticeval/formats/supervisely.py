@@ -178,6 +178,6 @@ def _bitmap(bitmap: _Bitmap, size: Shape) -> Array:
     if stored.has_transparency_data:
         pixels = np.asarray(stored.convert("RGBA").getchannel("A"))
     else:
-        pixels = np.atleast_3d(np.asarray(stored)).any(axis=2)
+        pixels = np.atleast_3d(np.asarray(stored)).max(axis=2)
     left, top = map(math.floor, bitmap["origin"])
     return drawing.stencil(pixels, left, top, size)

@@ -134,6 +134,8 @@ def exists(cell):
     truth, pred, chosen = WRITERS[cell.truth], WRITERS[cell.pred], cell.chosen
     if cell.truth_pixels not in truth.pixels or cell.pred_pixels not in pred.pixels:
         return False
+    if truth.only_predicts or (pred.only_predicts and cell.route == "streaming"):
+        return False
     if len(chosen) < len(cell.options):  # a keyword has one value
         return False
     if not all(_applies(option, cell.truth, cell.pred) for option in cell.options):

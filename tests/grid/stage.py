@@ -207,6 +207,8 @@ class Stage:
         usual = "names" if writer.predicts_indices or is_read_alike else "raw"
         is_indexed = chosen.get("pred_ids", usual) == "names"
         first = 1 if self.cell.counts_background else 0
+        if writer.counts_from_one and "pred_ids" not in chosen:
+            is_indexed, first = True, first + 1
         numbers = _numbered(self.categories, first) if is_indexed else self.categories
         return self._side(False, False, keywords, self.categories, numbers)
 
@@ -370,6 +372,9 @@ class Stage:
             keywords["pred_suffix"] = own.pop("suffix")
         if "pred_ids" in self.chosen:
             keywords["pred_ids"] = self.chosen["pred_ids"]
+        elif self.pred.writer.counts_from_one:
+            if self.cell.truth != "yolo" or "categories" in self.chosen:
+                keywords["pred_ids"] = "from-one"
         elif self.cell.truth == "panoptic" and "split" in self.chosen and not self.pred.is_dataset:
             # Against a data.yaml, numbers may be ids or indices.
             keywords["pred_ids"] = "names" if self.pred.writer.predicts_indices else "raw"

@@ -46,6 +46,8 @@ class Writer(NamedTuple):
     says_isthing: bool = True
     first_id: int | None = None  # where a class's id is its place in a list
     predicts_indices: bool = False
+    counts_from_one: bool = False  # by default it predicts indices plus 1
+    only_predicts: bool = False  # it lacks the images in which nothing was found
     invents_ids: bool = False  # its files name their classes, but do not number them
     numbers_images: bool = False  # else an image's name is its id
     image_name: str | None = None  # where the pattern is fixed
@@ -292,13 +294,11 @@ def object_masks(folder, side):
 
 
 def ultralytics(folder, side):
-    """Classes count from 1, unless an option says how they count."""
-    first = int(side.numbers_are_usual)
     results = []
     for image in side.images:
         for segment in image.segments:
             record = {"image_id": image.name, "file_name": f"{image.name}.jpg"}
-            record |= {"category_id": side.numbers[segment.name] + first, "score": segment.score}
+            record |= {"category_id": side.numbers[segment.name], "score": segment.score}
             results.append(record | {"segmentation": files.compressed_rle(segment.mask)})
     files.save_json(folder / "val" / "predictions.json", results)
     return folder
@@ -616,6 +616,15 @@ WRITERS = {
         **_NUCLEI,
         overlaps=True,
         one_class=True,
+    ),
+    "ultralytics": Writer(
+        ultralytics,
+        "overlap",
+        overlaps=True,
+        scores=True,
+        names_classes="never",
+        only_predicts=True,
+        counts_from_one=True,
     ),
     "semantic": Writer(
         semantic,

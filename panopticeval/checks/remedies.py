@@ -172,6 +172,8 @@ class ShellWording(Wording):
                 words.append(part.flag)
             else:
                 value = part.value.word if isinstance(part.value, Placeholder) else str(part.value)
+                if part.flag in words:
+                    del words[words.index(part.flag) : words.index(part.flag) + 2]
                 words += [f"{part.flag}={value}"] if value.startswith("-") else [part.flag, value]
         if os.name == "nt":
             import subprocess

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -61,17 +61,44 @@ def flag_for(keyword: str, declaration: Declaration, **changes: Any) -> Decorato
 
 
 class Command(click.Command):
+    """With `usual`, --help lists only the options that have those flags, and --help-all the rest."""
+
+    def __init__(self, *arguments: Any, usual: Collection[str] = (), **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.usual = usual
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        return [*super().get_params(ctx), *([_HELP_ALL] if self.usual else [])]
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        is_short = bool(self.usual) and _HELP_ALL.name not in ctx.meta
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
         for parameter in self.get_params(ctx):
             row = parameter.get_help_record(ctx) if isinstance(parameter, click.Option) else None
-            if row is not None:
-                sections.setdefault(getattr(parameter, "section", "Options"), []).append(row)
+            is_usual = parameter.opts[-1] in (*self.usual, "--help", "--help-all")
+            if row is not None and (is_usual or not is_short):
+                title = "Options" if is_short else getattr(parameter, "section", "Options")
+                sections.setdefault(title, []).append(row)
         for title, rows in sections.items():
             with formatter.section(title):
                 formatter.write_dl(rows)
 
 
+def _print_all_help(ctx: click.Context, option: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        ctx.meta[str(option.name)] = True
+        click.echo(ctx.get_help())
+        ctx.exit()
+
+
+_HELP_ALL = click.Option(
+    ["--help-all"],
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_all_help,
+    help="Show every option and exit.",
+)
 workers_option = click.option(
     "--workers",
     type=click.IntRange(1, 1024),

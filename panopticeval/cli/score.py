@@ -28,7 +28,13 @@ result_options = _shared.combined(
 )
 
 
-@click.command("score", cls=_shared.Command)
+_USUAL = (
+    *("--per-class", "--json", "--output", "--metrics", "--protocol", "--missing"),
+    *("--split", "--stuff", "--categories", "--min-score", "--from", "--pred-from"),
+)
+
+
+@click.command("score", cls=_shared.Command, usual=_USUAL)
 @click.argument("gt")
 @click.argument("pred")
 @_shared.rule_options
@@ -54,7 +60,7 @@ def command(
 ) -> None:
     """Score predictions: PQ, SQ, RQ and more.
 
-    GT is a panoptic JSON, a data.yaml, a ZIP, or what --from says. PRED is read alike.
+    GT and PRED are each a file, a folder or a ZIP. Their formats are recognised.
     """
     from panopticeval.report.terminal import result_text
     from panopticeval.scoring.result import Result

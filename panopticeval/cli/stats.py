@@ -14,12 +14,12 @@ from panopticeval.cli import _reading, _runner, _shared
 @click.option("-o", "--output", metavar="FILE", help="Save as .json, or as an .html page.")
 @_shared.force_option
 @_shared.workers_option
-@_reading.options(default_split="val; all for a page")
+@_reading.options(default_split="val; all for a page or a folder")
 def command(dataset: str, as_json: bool, output: str | None, force: bool, **keywords: Any) -> None:
     """Count a dataset's images, segments and sizes.
 
-    DATASET is a panoptic JSON, a data.yaml, a ZIP, or what --from says. --split all counts
-    every split of a data.yaml, and their sum. So does a page, unless --split names one.
+    DATASET is a file, a folder or a ZIP, whose format is recognised. --split all counts every
+    split, and their sum. So does a page, or a folder of splits, unless --split names one.
     """
     from pathlib import Path
 

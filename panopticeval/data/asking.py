@@ -42,7 +42,7 @@ def asking_once(open_again: Opener, paths: Mapping[Side, Path], reading: Reading
         if not _answers(error, reading):
             raise
         trials = _Trials(open_again)
-        answers = trials.complete([error], paths, reading)
+        answers = trials.complete(error, paths, reading, ())
         raise Questions(list(trials.asked.values()), answers) from None
 
 
@@ -53,26 +53,29 @@ class _Trials:
     count: int = 0
 
     def complete(
-        self, questions: list[PanopticEvalError], paths: Mapping[Side, Path], reading: Reading
+        self,
+        question: PanopticEvalError,
+        paths: Mapping[Side, Path],
+        reading: Reading,
+        settled: Answer,
     ) -> list[Answer]:
-        """Each way to answer the first of these questions, and all that follow from it."""
-        for question in questions:
-            self.asked.setdefault(question.remedies, question)
+        """Each way to go on from the answers so far, through this question and all that follow."""
+        self.asked.setdefault(question.remedies, question)
         completed: list[Answer] = []
         wrong: list[Answer] = []
-        for answer in _answers(questions[0], reading):
-            answered = _answered(answer, paths, reading)
-            further = [] if answered is None else self._questions_after(*answered)
+        for answer in _answers(question, reading, settled):
+            so_far, answered = settled + answer, _answered(answer, paths, reading)
+            further = [] if answered is None else self._questions_after(*answered, so_far)
             if further is None:
-                wrong.append(answer)
+                wrong.append(so_far)
             elif further and answered is not None:
-                completed += [answer + rest for rest in self.complete(further, *answered)]
+                completed += self.complete(further[0], *answered, so_far)
             else:
-                completed.append(answer)
+                completed.append(so_far)
         return completed or wrong
 
     def _questions_after(
-        self, paths: Mapping[Side, Path], reading: Reading
+        self, paths: Mapping[Side, Path], reading: Reading, settled: Answer
     ) -> list[PanopticEvalError] | None:
         """None where the files speak against this reading."""
         self.count += 1
@@ -89,17 +92,19 @@ class _Trials:
         except OSError:
             return []
         errors += _questions_among(run.findings)
-        questions = [error for error in errors if _answers(error, reading)]
+        questions = [error for error in errors if _answers(error, reading, settled)]
         is_wrong = any(finding.code in _WRONG_ANSWER for finding in run.findings)
         return None if is_wrong and not questions else questions
 
 
-def _answers(error: PanopticEvalError, reading: Reading) -> list[Answer]:
-    """Those that say how to read, and do not take back what was said: that would be a circle."""
+def _answers(error: PanopticEvalError, reading: Reading, settled: Answer = ()) -> list[Answer]:
+    """Those that say how to read. To repeat the call, or take back an answer, would be a circle."""
+    answered = {part.keyword for part in settled if isinstance(part, Option)}
     answers = []
     for answer in answers_in(error.remedies):
-        keywords = {part.keyword for part in answer if isinstance(part, Option)}
-        if keywords <= DECLARED.keys() and not keywords & reading.options.keys():
+        options = {part.keyword: part.value for part in answer if isinstance(part, Option)}
+        is_repeat = bool(options) and all(reading.options.get(k) == v for k, v in options.items())
+        if options.keys() <= DECLARED.keys() - answered and not is_repeat:
             answers.append(answer)
     return answers
 

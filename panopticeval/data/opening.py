@@ -188,10 +188,11 @@ def _open_like(truth: Dataset, found: Found, reading: Reading, run: Run) -> Data
 
 
 def _is_one_mask(dataset: Dataset) -> bool:
-    is_of_folders = dataset.found is not None and FORMATS[dataset.found.format_name].is_folder
-    if not is_of_folders or dataset.found is None or len(dataset) != 1:
+    """Whether the user named one image's own file."""
+    found = dataset.found
+    if found is None or len(dataset) != 1 or FORMATS[found.format_name].marks:
         return False
-    return is_file(dataset.found.given) and not is_yaml(dataset.found.given)
+    return is_file(found.given) and not is_yaml(found.given)
 
 
 def open_files(path: Path, reading: Reading, report: Reporter) -> Dataset:

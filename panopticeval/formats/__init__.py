@@ -6,6 +6,7 @@ Outside this package, code asks a `Format` for its traits and never compares its
 from __future__ import annotations
 
 import importlib
+from functools import partial
 from types import ModuleType
 from typing import NamedTuple
 
@@ -63,31 +64,45 @@ _RGB, _RGBA = rb"\A.PNG.{21}\x02", rb"\A.PNG.{21}\x06"
 _ROOT = "(?P<root>)"  # in a sign: the dataset's folder ends here, however deep it lies
 _COCO_MASK = rb'"segmentation"\s*:\s*(\[\s*[\[\d-]|\{)'
 _POLYGON_ROW = rb"(?m)^\d+(\.0*)?([ \t]+-?[01](\.\d*)?(e-?\d+)?|[ \t]+\d\.?\d*e-\d+){6}"
+_NAMED_BY_STEM = rb'\A\s*\[\s*\{\s*"image_id":\s*"?([^",]*)"?,\s*"file_name":\s*"0*\1\.'
+_TASKS = rb'"original_width"\s*:|"(completed_by|was_cancelled|annotation_id)"[^\0]*"lead_time"'
+_REGIONS = rb'"_via_(img_metadata|settings)"|"filename"\s*:[^{}]*(\{[^{}]*\}[^{}]*)?"regions"\s*:'
+_EACH_OBJECT = r"/([^/]+)/images/\1\.png$|/task-\d+-annotation-\d+-by-[^/]*\.png$"
+_ANY_LABELS = r"(png|tiff?|np[yz])$"
+_objects = partial(Format, isthing=True)
+_bare = partial(Format, by_pixels=True)
 
 # Of the formats that fit a path, the first is taken.
 FORMATS = {
     NATIVE: Format("coco_panoptic.reader", (*_NUMBERED, "gt_dir"), marks=(b'"segments_info"',)),
-    "instances": Format(
-        "instances", (*_NUMBERED, "overlap", "zero"), marks=(_COCO_MASK,), isthing=True
+    "ultralytics": _objects(
+        "ultralytics",
+        (*_NUMBERED, "overlap"),
+        r"/predictions\.json$",
+        rb"\A\[",
+        marks=(_NAMED_BY_STEM, _COCO_MASK),
     ),
+    "instances": _objects("instances", (*_NUMBERED, "overlap", "zero"), marks=(_COCO_MASK,)),
     "cityscapes": Format("cityscapes", ("split",), r"_instanceIds\.png$"),
     "step": Format("step", ("split", "from_ids"), r"/\d{4}/\d{6}\.png$", _RGB),
-    "voc": Format(
-        "voc", (*_NUMBERED, *_MAPS, "split"), _ROOT + "/SegmentationObject/", isthing=True
-    ),
-    "labelme": Format("labelme", _SHAPES, r"\.json$", rb'"shapes"\s*:', isthing=True),
-    "yolo": Format("yolo", (*_SHAPES, "track_ids"), r"\.txt$", _POLYGON_ROW, isthing=True),
+    "label-studio": _objects("label_studio", _SHAPES, r"\.json$", _TASKS, marks=(_TASKS,)),
+    "labelme": _objects("labelme", _SHAPES, r"\.json$", rb'"shapes"\s*:'),
+    "supervisely": _objects("supervisely", _SHAPES, r"\.json$", rb'"classTitle"\s*:'),
+    "via": _objects("via", (*_SHAPES, "class_attribute"), r"\.json$", _REGIONS, marks=(_REGIONS,)),
+    "cvat": _objects("cvat", _SHAPES, r"\.xml$", b"<annotations", marks=(rb"<annotations[\s>]",)),
+    "yolo": _objects("yolo", (*_SHAPES, "track_ids"), r"\.txt$", _POLYGON_ROW),
+    "voc": _objects("voc", (*_NUMBERED, *_MAPS, "split"), _ROOT + "/SegmentationObject/"),
     "bdd100k": Format("bdd100k", (*_FILES, "split", "zero"), r"/bitmasks/.*png$", _RGBA),
     "semantickitti": Format("semantickitti", ("split",), r"\.label$"),
     "nuscenes": Format("nuscenes", ("split",), r"_panoptic\.npz$"),
     "pannuke": Format("pannuke", (), r"/masks\.npy$", rb"\(\d+, \d+, \d+, 6\)"),
     "conic": Format("conic", (), r"/labels\.npy$", rb"\(\d+, \d+, \d+, 2\)"),
     "hovernet": Format("object_maps", ("suffix",), r"\.mat$"),
-    "two-channel": Format("two_channel", (*_FILES, "void"), r"png$", _RGB, by_pixels=True),
-    "label-maps": Format(
-        "label_maps", (*_FILES, *_MAPS, *_CLASSES), r"(png|tiff?|np[yz])$", by_pixels=True
-    ),
-    "stardist": Format("object_maps", ("suffix",), r"(png|tiff?|np[yz])$", by_pixels=True),
+    "object-masks": _objects("object_masks", (*_SHAPES, "category"), _EACH_OBJECT),
+    "semantic": _bare("semantic", (*_FILES, "split", "zero", "void"), _ANY_LABELS, isthing=False),
+    "two-channel": _bare("two_channel", (*_FILES, "void"), r"png$", _RGB),
+    "label-maps": _bare("label_maps", (*_FILES, *_MAPS, *_CLASSES), _ANY_LABELS),
+    "stardist": _bare("object_maps", ("suffix",), _ANY_LABELS),
 }
 OUTPUT_FORMATS = {
     NATIVE: OutputFormat("coco_panoptic.output", ("data_yaml",), needs_isthing=True),

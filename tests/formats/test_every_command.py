@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import panopticeval as pe
-from panopticeval.formats import FOLDERS
+from panopticeval.formats import FORMATS
 from tests.conversion_support import box, load, pixels
 from tests.formats.exports import SHAPE, STEMS, WRITERS, export, scene, zipped
 from tests.support import run
@@ -119,7 +119,7 @@ def test_benchmarks_files_score_as_converted(shared, tmp_path, name):
 
 
 def test_a_folder_without_a_format_is_told_what_it_looks_like(case):
-    if case.name in FOLDERS:
+    if FORMATS[case.name].is_folder:
         assert f"--from {case.name} reads" in run("stats", case.gt).stderr
         assert f"--pred-from {case.name} reads" in run("score", case.first, case.pred).stderr
     else:

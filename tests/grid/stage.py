@@ -38,7 +38,7 @@ class Side:
 
     @property
     def is_binary(self):
-        return "binary" in self.keywords or self.pixels == "1-bit"
+        return "binary" in self.keywords or (self.pixels == "1-bit" and not self.writer.overlaps)
 
     @property
     def has_class_zero(self):
@@ -207,6 +207,8 @@ class Stage:
         usual = "names" if writer.predicts_indices or is_read_alike else "raw"
         is_indexed = chosen.get("pred_ids", usual) == "names"
         first = 1 if self.cell.counts_background else 0
+        if writer.counts_from_one and "pred_ids" not in chosen:
+            is_indexed, first = True, first + 1
         numbers = _numbered(self.categories, first) if is_indexed else self.categories
         return self._side(False, False, keywords, self.categories, numbers)
 
@@ -267,7 +269,7 @@ class Stage:
         is_unranked = self.cell.route == "arrays" and side.is_truth
         if not writer.overlaps or side.keywords.get("overlap") == "fail" or is_unranked:
             image = plain.painted(image)
-        image = plain.joined(image, [self.made_stuff])
+        image = plain.joined(image, [self.made_stuff] if writer.objects else classes.values())
         if side.keywords.get("binary") == "connected":
             image = plain.blobs(self._reshaped(image))
         elif side.is_binary:
@@ -308,7 +310,8 @@ class Stage:
         dropped = [name for name, new in self.mapping.items() if new is None]
         if side.writer.overlaps:  # what lies below a dropped mask shows through
             image = image.with_segments(s for s in image.segments if s.name not in dropped)
-            image = plain.painted(image, side.keywords.get("overlap"))
+            usual = "order" if side.writer.stacks_in_order else None
+            image = plain.painted(image, side.keywords.get("overlap", usual))
         instance_zero = side.keywords.get("instance_zero")
         segments = []
         for segment in image.segments:
@@ -369,6 +372,9 @@ class Stage:
             keywords["pred_suffix"] = own.pop("suffix")
         if "pred_ids" in self.chosen:
             keywords["pred_ids"] = self.chosen["pred_ids"]
+        elif self.pred.writer.counts_from_one:
+            if self.cell.truth != "yolo" or "categories" in self.chosen:
+                keywords["pred_ids"] = "from-one"
         elif self.cell.truth == "panoptic" and "split" in self.chosen and not self.pred.is_dataset:
             # Against a data.yaml, numbers may be ids or indices.
             keywords["pred_ids"] = "names" if self.pred.writer.predicts_indices else "raw"

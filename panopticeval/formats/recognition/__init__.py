@@ -138,7 +138,7 @@ def _with_plain_name(
     found: Found, reading: Reading, report: Reporter, truth: Dataset | None
 ) -> Found:
     """Label maps that were asked for by name, with no word on their classes."""
-    if "category" not in FORMATS[found.format_name].options or found.options:
+    if "divisor" not in FORMATS[found.format_name].options or found.options:
         return found
     from panopticeval.formats.recognition import loose_images
     from panopticeval.formats.recognition.survey import survey
@@ -156,6 +156,8 @@ def _with_plain_name(
         masks = loose_images.one_kind(found.given, kinds, report)
     reading = reading.with_options(from_format=found.format_name)
     _, options = loose_images.how_to_read(masks, reading, report, truth)
+    if masks.ending and not reading.suffix:
+        options["suffix"] = masks.ending
     if masks.is_named_so and not found.splits:
-        return found._replace(path=masks.folder, options=options | {"suffix": masks.ending or None})
+        return found._replace(path=masks.folder, options=options)
     return found._replace(options=options)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter
-from panopticeval.checks.remedies import OtherPath, Phrase
+from panopticeval.checks.remedies import Option, OtherPath, Phrase
 from panopticeval.formats import FORMATS, NATIVE, Format
 from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.mask_folders import LABEL_SUFFIXES
@@ -39,7 +39,7 @@ def recognise_folder(
     if preferred in places:
         return _placed(folder, preferred, places[preferred], report)
     for name, kind in FORMATS.items():
-        if kind.is_folder and not kind.by_pixels:
+        if kind.is_folder and not (kind.by_pixels or kind.marks):
             # A data.yaml without labels only names the classes of something else.
             places[name] = _described(_signed(folder, files, kind), places.get(name, []))
     places = {name: own for name, own in places.items() if own}
@@ -58,7 +58,7 @@ def recognise_folder(
 
 def format_by_sign(file: Path) -> str | None:
     """Of one file out of a format that is a folder."""
-    certain = {name: kind for name, kind in FORMATS.items() if not kind.by_pixels}
+    certain = {name: kind for name, kind in FORMATS.items() if not (kind.by_pixels or kind.marks)}
     return next((name for name in certain if _signed(file.parent, [file], certain[name])), None)
 
 
@@ -70,7 +70,7 @@ def _documents(files: Sequence[Path]) -> Places:
         if file.suffix.lower() not in _DOCUMENTS or misses.get(file.parent, 0) > _TRIED:
             continue
         name = documents.format_of(file, documents.text_of(file))
-        if name is None or (FORMATS[name].is_folder and not is_yaml(file)):
+        if name is None:
             misses[file.parent] = misses.get(file.parent, 0) + 1
         else:
             places.setdefault(name, []).append(file)
@@ -157,7 +157,7 @@ def _first_format(folder: Path, places: Places, report: Reporter) -> str:
 
 
 def _home(place: Path, name: str) -> Path:
-    if FORMATS[name].is_folder and not is_yaml(place):
+    if not (FORMATS[name].marks or is_yaml(place)):
         return place
     return place.parent.parent if place.parent.name == "annotations" else place.parent
 
@@ -171,22 +171,28 @@ def _placed(folder: Path, name: str, places: list[Path], report: Reporter) -> Fo
     within = [place.relative_to(folder).as_posix() for place in places]
     splits = {split_in(text) or "": place for text, place in zip(within, places, strict=True)}
     if len(places) == 1:
-        is_split = FORMATS[name].is_folder and is_split_folder(places[0].name)
+        is_split = is_split_folder(places[0].name)
         return Found(folder, name, places[0], splits if is_split else {})
     if "" in splits or len(splits) < len(places) or any(map(is_yaml, places)):
+        if FORMATS[name].marks and FORMATS[name].is_folder:
+            option = report.own(Option("from_format", name))
+            together = Phrase("If they are parts of one dataset, pass ", option, ".")
+            raise _ask_which(folder, places, report, together)
         raise _ask_which(folder, places, report)
     order = [split for split in ("train", "val", "test") if split in splits]
     return Found(folder, name, folder, {split: splits[split] for split in order})
 
 
-def _ask_which(folder: Path, places: list[Path], report: Reporter) -> PanopticEvalError:
+def _ask_which(
+    folder: Path, places: list[Path], report: Reporter, *more: Phrase
+) -> PanopticEvalError:
     places = [place for place in places if place != folder]
     names = [place.relative_to(folder).as_posix() for place in places]
     parts: list[str | OtherPath] = ["Name one: "]
     for place in places[:_OFFERED]:
         parts += [OtherPath(report.side, folder, place), " or "]
     cause = f"{folder} holds several sets of annotations: {some(names, _OFFERED)}."
-    return PanopticEvalError(cause, Phrase(*parts[:-1], "."))
+    return PanopticEvalError(cause, Phrase(*parts[:-1], "."), *more)
 
 
 def _loose_images(
@@ -208,7 +214,7 @@ def _loose_images(
         return None
     masks = loose_images.one_kind(folder, kinds, report)
     name, options = loose_images.how_to_read(masks, reading, report, truth)
-    if masks.ending and name == loose_images.OBJECT_MAPS:
+    if masks.ending and not reading.suffix:
         options["suffix"] = masks.ending
     by_split: dict[Path, list[Path]] = {}
     for file in masks.files:

@@ -14,7 +14,7 @@ from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.mask_folders import CELLPOSE_OUTPUT, MASK_ENDING
 from panopticeval.formats.reading import Reading
 from panopticeval.formats.recognition import pixels
-from panopticeval.formats.recognition.survey import is_split_folder, spread
+from panopticeval.formats.recognition.survey import is_split_folder, spread, without_split
 from panopticeval.io.files import is_file
 
 OBJECT_MAPS, CLASS_MAPS = "label-maps", "semantic"
@@ -46,18 +46,16 @@ def kinds_of_masks(folder: Path, images: Sequence[Path], suffix: str | None) -> 
     """Those that are named as masks; or else those that are no photographs."""
     kinds: dict[tuple[tuple[str, ...], str], list[Path]] = {}
     for file in images:
-        parts = [
-            part for part in file.parent.relative_to(folder).parts if not is_split_folder(part)
-        ]
+        parts = map(without_split, file.parent.relative_to(folder).parts)
         telling = tuple(p for p in parts if _OF_MASKS.search(p) or _OF_PHOTOGRAPHS.search(p))
         found = MASK_ENDING.search(file.stem)
         ending = suffix if suffix and file.stem.endswith(suffix) else found[0] if found else ""
         kinds.setdefault((telling, ending), []).append(file)
     named, others = [], []
-    for (parts, ending), files in kinds.items():
-        if ending or (parts and _OF_MASKS.search(parts[-1])):
+    for (telling, ending), files in kinds.items():
+        if ending or (telling and _OF_MASKS.search(telling[-1])):
             named.append(Masks(files, ending, True))
-        elif not parts:
+        elif not telling:
             others.append(Masks(files, ending, False))
     chosen = [kind for kind in named if kind.ending == suffix] or named or others
     return [kind for kind in chosen if not _are_pictures(kind)]
@@ -73,6 +71,8 @@ def _are_pictures(kind: Masks) -> bool:
 def one_kind(given: Path, kinds: list[Masks], report: Reporter) -> Masks:
     if {kind.ending for kind in kinds} == {"_masks", CELLPOSE_OUTPUT}:
         kinds = [k for k in kinds if (k.ending == CELLPOSE_OUTPUT) == (report.side == "pred")]
+    # Supervisely draws the same masks in three ways.
+    kinds = [kind for kind in kinds if kind.folder.name == "masks_machine"] or kinds
     if len(kinds) == 1:
         return kinds[0]
     remedies: list[Text] = []
@@ -142,10 +142,13 @@ def _only_category(truth: Dataset | None) -> str | None:
 def _ask_about_values(masks: Masks, report: Reporter, meaning: str) -> PanopticEvalError:
     as_classes = report.own(Option("from_format", CLASS_MAPS))
     if meaning == "foreground":
+        each = report.own(Option("from_format", "object-masks"))
+        of_objects = [Phrase("If each file is one object, pass ", each, ".")]
         return PanopticEvalError(
             f"The masks in {masks.folder} only tell a foreground from its background.",
             Phrase("If each blob is an object, pass ", Option("binary", "connected"), "."),
             Phrase("If the foreground is one region, pass ", as_classes, "."),
+            *(of_objects if len({file.parent for file in masks.files}) > 1 else []),
         )
     as_objects = report.own(Option("from_format", OBJECT_MAPS))
     return PanopticEvalError(

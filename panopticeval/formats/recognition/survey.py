@@ -25,8 +25,11 @@ _USUAL_FILES = (
 _USUAL_FOLDERS = ("annotations", "labels", "masks")
 _TELLING_FOLDER = re.compile(r"(?i)mask|label|ann|gt|seg|panoptic|train|val|test")
 _NO_DATA = ("node_modules", "__pycache__", "site-packages")
-_SPLIT = re.compile(r"(?i)(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
-_SPLIT_FOLDER = re.compile(_SPLIT.pattern + r"[_-]?\d*")
+_SPLIT = re.compile(r"(?i)(?<![a-z])(train|val|test)(?:ing|id|idation)?(?:annot|set)?(?![a-z])")
+_OF_SPLIT = r"(?:annot[a-z]*|labels?|masks?|gt|set|data)"
+_SPLIT_FOLDER = re.compile(
+    rf"(?i)((stage\d|{_OF_SPLIT})[_-])?(train|val|test)(ing|id|idation)?[_-]?(\d*|{_OF_SPLIT})"
+)
 
 Value = TypeVar("Value")
 
@@ -62,6 +65,11 @@ def split_in(name: str) -> str | None:
     """The split that a name such as instances_val2017.json speaks of."""
     found = _SPLIT.findall(name)
     return found[-1].lower() if found else None
+
+
+def without_split(name: str) -> str:
+    """train_masks and val_masks hold files of one kind."""
+    return re.sub(r"(?i)(train|val|test)(ing|idation|id)?", "", name) if split_in(name) else name
 
 
 def is_split_folder(name: str) -> bool:

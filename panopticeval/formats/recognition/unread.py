@@ -55,10 +55,10 @@ UNREAD = (
         "Label Studio's JSON and COCO exports are read.",
     ),
     Unread(
-        r"^task-\d+-annotation-\d+-by-.*\.(png|npy)$",
+        r"^task-\d+-annotation-\d+-by-.*\.npy$",
         (),
-        "from Label Studio's export of brush labels, which does not name the photographs",
-        "Label Studio's JSON export is read, brushes included.",
+        "from Label Studio's export of brush labels to NumPy",
+        "Label Studio's JSON export is read, and so are its brush labels as PNG.",
     ),
     Unread(
         _JSON,
@@ -80,6 +80,12 @@ UNREAD = (
     ),
     Unread(_JSON, (rb'"category_id"', rb'"bbox"'), "only boxes, for detection", _NO_MASKS),
     Unread(_JSON, (rb'"coordinates"', rb'"width"', rb'"label"'), "CreateML's boxes", _NO_MASKS),
+    Unread(
+        r"\.xml$",
+        (rb"<annotation[\s>]", rb"<(polygon|segm)>"),
+        "the XML of LabelMe 3",
+        "LabelMe's JSON is read, and so are CVAT's own XML and its COCO export.",
+    ),
     Unread(
         r"\.xml$",
         (rb"<annotation[\s>]",),

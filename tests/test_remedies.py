@@ -45,8 +45,8 @@ def case(name, pred=False):
 
 # What is printed, the command, and each remedy: options to add, or a command whose output to check.
 REMEDIES = [
-    ("PE103", "stats objects.json", "--from instances"),
-    ("PE103", "score gt.json objects.json", "--pred-from instances"),
+    ("PE103", "stats objects.json --from panoptic", "--from instances"),
+    ("PE103", "score gt.json objects.json --pred-from panoptic", "--pred-from instances"),
     ("PE107", "score gt.json indices.json", "--pred-ids names"),
     ("PE113", f"validate {case('empty-bbox')}", "repair"),
     ("PE115", "validate twice.json", "repair"),
@@ -115,9 +115,9 @@ REMEDIES = [
     ),
     (
         "things or stuff",
-        "stats cvat.json --from instances --crowds objects",
+        "stats crowd --divisor 1000 --categories unsaid.json",
         "--things all",
-        "--stuff road",
+        "--stuff sky",
     ),
     ("beside", f"stats wells {CELLS}", "--suffix _masks"),
     ("where the classes are", "stats crowd --from label-maps", "--category cell"),
@@ -127,12 +127,10 @@ REMEDIES = [
         "--categories gt.json",
     ),
     ("lacks 'dog'", "stats gt.json --categories cat.txt", "--mapping only_cats.yaml"),
-    ("is a folder", "stats bitmasks", "--from bdd100k"),
-    ("PE103", "diff gt.json objects.json", "--new-from instances"),
-    ("Cellpose's", "score cellpose cellpose", f"{CELLS} --suffix _masks --pred-suffix _cp_masks"),
-    ("Cellpose's", "stats cellpose", f"{CELLS} --suffix _masks"),
+    ("is a folder", "stats bitmasks --from panoptic", "--from bdd100k"),
+    ("PE103", "diff gt.json objects.json --new-from panoptic", "--new-from instances"),
     ("has no photographs", "convert gt.json out --for detectron2", "--image-dir photographs"),
-    ("annotations is missing", "stats yolo/data.yaml --things all", "--from yolo"),
+    ("annotations is missing", "stats yolo/data.yaml --from panoptic", "--from yolo"),
     ("Choose one", "stats splits --from bdd100k", "--split val"),
     (
         "take their size",
@@ -184,6 +182,7 @@ def inputs(tmp_path_factory):
     from_one = [category | {"id": category["id"] + 1} for category in named]
     truth("shifted", [[1, 2, 3]], [seg(i, i + 1) for i in (1, 2, 3)], from_one, 5)
     truth("shifted_pred", [[1, 2, 3]], [seg(i, i) for i in (1, 2, 3)], None, 5)
+    write(root / "unsaid.json", [{"id": c["id"], "name": c["name"]} for c in CATEGORIES])
     write(root / "splits.yaml", "annotations: {train: gt.json, test: gt.json}")
     frames = [
         {"image_id": i, "file_name": f"{i}.png", "segments_info": [seg(i, SKY)]} for i in (1, 2)
@@ -206,9 +205,6 @@ def inputs(tmp_path_factory):
         "crowd/1": [[CAT * 1000, CAT * 1000 + 1]],
         "small/1": [[1, 0, 0, 0]],
         "wide_maps/1": [[1] * 4],
-        "cellpose/a": [[7, 9]],
-        "cellpose/a_masks": [[0, 1]],
-        "cellpose/a_cp_masks": [[1, 1]],
         "wells/a": [[7, 9]],
         "wells/a_masks": [[0, 1]],
     }
@@ -320,7 +316,12 @@ def test_help_names_the_split_that_is_read_by_default(tmp_path, monkeypatch, lin
 
 def test_every_flag_in_any_message_exists():
     options = {name: flags_of(name) for name in cli.list_commands(click.Context(cli))}
-    known = {"--help", "--version", *(flag for flags in options.values() for flag in flags)}
+    known = {
+        "--help",
+        "--help-all",
+        "--version",
+        *(flag for flags in options.values() for flag in flags),
+    }
     for path in (ROOT / "panopticeval").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             text = node.value if isinstance(node, ast.Constant) else None
@@ -383,7 +384,6 @@ def takes(flag, value):
 
 def test_diff_advises_the_option_of_new_for_a_folder(tmp_path):
     old = write_json(tmp_path / "old.json", [([[1]], [seg(1, CAT)])], CATEGORIES)
-    shape = {"label": "cat", "points": [[0, 0], [9, 9]], "shape_type": "rectangle"}
-    write(tmp_path / "new/1.json", {"shapes": [shape], "imageHeight": 40, "imageWidth": 40})
+    save(tmp_path / "new/1.png", [[1, 2]])
     said = run("diff", old, tmp_path / "new").output
-    assert "--new-from labelme" in said and "--from labelme" not in said
+    assert "--new-from semantic" in said and "--from semantic" not in said

@@ -61,7 +61,7 @@ def flag_for(keyword: str, declaration: Declaration, **changes: Any) -> Decorato
 
 
 class Command(click.Command):
-    """With `usual`, --help lists only the options that have those flags, and --help-all the rest."""
+    """With `usual`, --help lists only the options with those flags, and --help-all every one."""
 
     def __init__(self, *arguments: Any, usual: Collection[str] = (), **settings: Any) -> None:
         super().__init__(*arguments, **settings)

@@ -42,7 +42,7 @@ def command(
 ) -> None:
     """Test whether model B is better than model A.
 
-    GT is a panoptic JSON, a data.yaml, a ZIP, or what --from says. A and B are read alike.
+    GT is a file, a folder or a ZIP, whose format is recognised. So are A and B.
     Differences are B minus A, with 95% intervals from a paired bootstrap over images.
 
     Or give only two results that score -o saved: compare A.json B.json.

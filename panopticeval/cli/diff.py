@@ -36,7 +36,7 @@ def command(
 ) -> None:
     """Show what changed between two versions, or two annotators.
 
-    OLD and NEW are each a panoptic JSON, a ZIP, what --from says, or a data.yaml with all its
+    OLD and NEW are each a file, a folder or a ZIP in any format, with all its
     splits unless --split names one. Segments pair by their pixels, so ids do not matter.
     """
     from panopticeval.report.tool_text import diff_text

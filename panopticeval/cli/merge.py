@@ -26,7 +26,7 @@ def command(
 ) -> None:
     """Join datasets into one.
 
-    Each DATASET is a panoptic JSON, a ZIP, what --from says, or a data.yaml with all its splits
+    Each DATASET is a file, a folder or a ZIP in any format, with all its splits
     unless --split names one. Categories join by name. Image ids and file names that collide are
     changed, and photographs from several folders are copied into one.
     """

@@ -31,7 +31,7 @@ def command(
 ) -> None:
     """Draw masks as pictures, over any photographs.
 
-    DATASET is a panoptic JSON, a data.yaml, a ZIP, or what --from says.
+    DATASET is a file, a folder or a ZIP, whose format is recognised.
     """
     from panopticeval.report.render import Rendered, render_dataset
 

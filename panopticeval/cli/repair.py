@@ -22,7 +22,7 @@ from panopticeval.cli import _reading, _runner, _shared
 def command(dataset: str, output: str, force: bool, as_json: bool, **keywords: Any) -> None:
     """Write a corrected copy of a dataset.
 
-    DATASET is a panoptic JSON, a data.yaml, a ZIP, or what --from says, and is not changed.
+    DATASET is a file, a folder or a ZIP, whose format is recognised, and is not changed.
     OUT is X.json, whose masks go to X/; or a folder, for all splits of a data.yaml.
     Exits 1 if errors remain in the copy.
     """

@@ -44,7 +44,7 @@ from panopticeval.text import printable
 def command(gt: str, pred: str, output: str, force: bool, **keywords: Any) -> None:
     """Explain a score, or compare two, in one HTML file.
 
-    GT is a panoptic JSON, a data.yaml, a ZIP, or what --from says. PRED and PRED_B are read alike.
+    GT is a file, a folder or a ZIP, whose format is recognised. So are PRED and PRED_B.
     """
     from panopticeval.report.page import write_report
 

@@ -28,7 +28,7 @@ from panopticeval.cli import _reading, _runner, _shared
 def command(dataset: str, output: str, force: bool, as_json: bool, **keywords: Any) -> None:
     """Divide a dataset into balanced splits.
 
-    DATASET is a panoptic JSON, a ZIP, what --from says, or a data.yaml with all its splits unless
+    DATASET is a file, a folder or a ZIP in any format, with all its splits unless
     --split names one. Writes DIR/data.yaml, and a JSON with its masks for each split.
     """
     from panopticeval.report.tool_text import split_text

@@ -150,7 +150,8 @@ def _open_predictions(
     path: Path, truth: Dataset, reading: Reading, run: Run, missing: Missing
 ) -> tuple[Pairing, Reading]:
     own = replace(reading.for_predictions(), workers=run.workers)
-    found = recognise(path, own, Reporter(run.findings, "pred", path), truth)
+    with_classes = own.with_options(class_dir=own.class_dir or reading.class_dir)
+    found = recognise(path, with_classes, Reporter(run.findings, "pred", path), truth)
     own = replace(own, found=found).with_options(**found.options)
     truths = truth.found.format_name if truth.found else found.format_name
     _check_offered(reading, [FORMATS[truths], own.format])
@@ -275,8 +276,5 @@ def _check_offered(reading: Reading, formats: list[Format]) -> None:
     for name in sorted(reading.options):
         option = "gt_dir" if name == "pred_dir" else name.removeprefix("pred_")
         if option in _PARTICULAR and option not in offered:
-            parts: list[str | Option] = [Option(name), " needs "]
-            for format_name, kind in FORMATS.items():
-                if option in kind.options:
-                    parts += [Option("from_format", format_name), " or "]
-            raise PanopticEvalError(Phrase(*parts[:-1], "."))
+            takers = ", ".join(key for key, kind in FORMATS.items() if option in kind.options)
+            raise PanopticEvalError(Phrase(Option(name), f" is only for these formats: {takers}."))

@@ -245,7 +245,8 @@ def _by_number(
     counted = truth.remap.unmapped or truth.categories  # indices count the unmapped ones
     if not (has_own or reading.categories or reading.pred_ids):
         _check_countable(pred, truth)
-    if _is_results(pred) or pred.classes.numbering == "indices":
+    is_of_detector = _is_results(pred) or (reading.pred_ids and pred.classes.numbering == "indices")
+    if is_of_detector and truth.classes.numbering != "indices":
         counted = _as_a_model_counts(counted)
     asked = _pred_ids(pred, truth, has_own, counted, reading)
     by_index = _are_indices(_used(pred), counted, report) if asked is None else asked != "raw"

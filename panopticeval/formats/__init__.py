@@ -63,6 +63,7 @@ _SHAPES = (*_NUMBERED, "split", "overlap", "zero")
 _RGB, _RGBA = rb"\A.PNG.{21}\x02", rb"\A.PNG.{21}\x06"
 _ROOT = "(?P<root>)"  # in a sign: the dataset's folder ends here, however deep it lies
 _COCO_MASK = rb'"segmentation"\s*:\s*(\[\s*[\[\d-]|\{)'
+_COCO_CLASS = rb'"(category_id|image_id|annotations)"'
 _POLYGON_ROW = rb"(?m)^\d+(\.0*)?([ \t]+-?[01](\.\d*)?(e-?\d+)?|[ \t]+\d\.?\d*e-\d+){6}"
 _NAMED_BY_STEM = rb'\A\s*\[\s*\{\s*"image_id":\s*"?([^",]*)"?,\s*"file_name":\s*"0*\1\.'
 _TASKS = rb'"original_width"\s*:|"(completed_by|was_cancelled|annotation_id)"[^\0]*"lead_time"'
@@ -82,7 +83,9 @@ FORMATS = {
         rb"\A\[",
         marks=(_NAMED_BY_STEM, _COCO_MASK),
     ),
-    "instances": _objects("instances", (*_NUMBERED, "overlap", "zero"), marks=(_COCO_MASK,)),
+    "instances": _objects(
+        "instances", (*_NUMBERED, "overlap", "zero"), marks=(_COCO_MASK, _COCO_CLASS)
+    ),
     "cityscapes": Format("cityscapes", ("split",), r"_instanceIds\.png$"),
     "step": Format("step", ("split", "from_ids"), r"/\d{4}/\d{6}\.png$", _RGB),
     "label-studio": _objects("label_studio", _SHAPES, r"\.json$", _TASKS, marks=(_TASKS,)),

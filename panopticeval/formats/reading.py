@@ -30,7 +30,7 @@ _CHANGE_CATEGORIES = ("categories", "mapping", "things", "stuff", "background", 
 
 class FormatKeyword(TypedDict, total=False):
     from_format: Annotated[
-        str | None, Help(f"One of {', '.join(READABLE)}.  [default: recognised]", "FORMAT")
+        str | None, Help(f"One of {', '.join(sorted(READABLE))}.  [default: recognised]", "FORMAT")
     ]
 
 
@@ -114,7 +114,9 @@ class ParticularKeywords(TypedDict, total=False):
 class PredictionKeywords(TypedDict, total=False):
     """Predictions are read as their truth is, but for these."""
 
-    pred_from: Annotated[str | None, Help("Their format.  [default: recognised]", "FORMAT")]
+    pred_from: Annotated[
+        str | None, Help("The predictions' format.  [default: recognised]", "FORMAT")
+    ]
     pred_dir: Annotated[StrPath | None, Help("Their PNGs.  [default: X/ for X.json]", "DIR")]
     pred_ids: Annotated[
         PredIds | None,

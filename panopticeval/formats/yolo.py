@@ -207,6 +207,9 @@ def _of_labels(
     if not needs_photographs:
         return _Folders(folder, [f"{stem}.jpg" for stem in stems], labels)
     names = photographs_in(folder)
+    if not names and given is None:
+        folder = [*first_folder(labels, "../images", "../JPEGImages"), folder][0]
+        names = photographs_in(folder)
     if not names:
         raise PanopticEvalError(
             f"YOLO labels take their size from photographs, but {folder} holds none.",

@@ -97,7 +97,11 @@ DEFECTS = [
         lambda s: s.set_entry(1, category_id="x"),
     ),
     ("PE102", "segments_info[0].iscrowd", lambda s: s.set_entry(0, iscrowd=2)),
-    ("PE102", "annotations is missing", lambda s: s.use_yaml() or s.dataset.write_text("nc: 1")),
+    (
+        "PE102",
+        "annotations is missing",
+        lambda s: s.use_yaml() or s.dataset.write_text("val: images"),
+    ),
     ("PE103", "each object", lambda s: s.set(annotations=[{"category_id": 1, "image_id": 1}])),
     ("PE104 PE402", "empty", lambda s: s.set(annotations=[], images=[])),
     ("PE105", "2 annotations", lambda s: s.repeat("annotations")),

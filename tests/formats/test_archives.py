@@ -95,7 +95,7 @@ def test_a_data_yaml_is_read_within_an_archive(tmp_path, members):
     assert pe.score(path / "data.yaml", tmp_path / "gt.json").pq == 1
 
 
-@pytest.mark.parametrize(("pred", "codes"), [("gt", []), ("absent.json", ["PE101"])])
+@pytest.mark.parametrize(("pred", "codes"), [("absent", []), ("absent.json", ["PE101"])])
 def test_with_json_a_refusal_is_json(tmp_path, members, pred, codes):
     done = run("score", tmp_path / "gt.json", tmp_path / pred, "--json")
     printed = json.loads(done.stdout)

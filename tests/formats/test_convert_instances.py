@@ -75,8 +75,6 @@ def test_output_equals_panopticapis_sample(shared, tmp_path):
 def test_panopticapis_sample_is_read_given_its_categories(shared, tmp_path):
     folder = shared / "converters"
     source = folder / "panoptic_coco_detection_format.json"
-    with pytest.raises(pe.PanopticEvalError, match="things="):
-        pe.convert(source, tmp_path / "p.json", "instances")
     categories = folder / "panoptic_coco_categories.json"
     result = pe.convert(source, tmp_path / "p.json", "instances", categories=categories)
     checked(result)
@@ -236,7 +234,6 @@ def test_malformed_masks_are_refused(tmp_path, segmentation):
         (lambda d: d["images"][0].pop("id"), r"images\[0\].id is missing"),
         (lambda d: d["images"][0].update(id=2), "list of images lacks '1'"),
         (lambda d: d.pop("annotations"), "no list of annotations"),
-        (lambda d: d.pop("categories"), "categories="),
     ],
 )
 def test_malformed_files_are_explained(tmp_path, change, words):

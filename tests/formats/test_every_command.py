@@ -4,6 +4,8 @@ import re
 from functools import cache
 from types import SimpleNamespace
 
+import json
+
 import numpy as np
 import pytest
 
@@ -118,11 +120,11 @@ def test_benchmarks_files_score_as_converted(shared, tmp_path, name):
     np.testing.assert_equal(pe.score(*sides, from_format=name).metrics, pe.score(*first).metrics)
 
 
-def test_a_folder_without_a_format_is_told_what_it_looks_like(case):
-    if FORMATS[case.name].is_folder:
-        assert f"--from {case.name} reads" in run("stats", case.gt).stderr
-        assert f"--pred-from {case.name} reads" in run("score", case.first, case.pred).stderr
+def test_a_format_with_certain_marks_needs_no_name(case):
+    kind = FORMATS[case.name]
+    if kind.by_pixels:
+        assert "the one that fits" in run("stats", case.gt).stderr
     else:
-        root = case.gt if case.gt.suffix == ".zip" else case.gt.parent
-        done = run("stats", root)
-        assert case.gt.suffix == ".zip" or f"such as {case.gt}" in done.stderr
+        done = run("stats", case.gt, "--crowds", "objects", "--json")
+        read = [one["format"] for one in json.loads(done.stdout).get("read", [])]
+        assert done.exit_code == 0 and read == ([] if kind.is_native else [case.name])

@@ -206,7 +206,8 @@ class Stage:
         is_read_alike = self.cell.pred == self.cell.truth and chosen.get("from_ids") == "contiguous"
         usual = "names" if writer.predicts_indices or is_read_alike else "raw"
         is_indexed = chosen.get("pred_ids", usual) == "names"
-        first = 1 if self.cell.counts_background else 0
+        # A detector never counts the background, though the truth's list may begin with it.
+        first = 1 if self.cell.counts_background and not writer.overlaps else 0
         if writer.counts_from_one and "pred_ids" not in chosen:
             is_indexed, first = True, first + 1
         numbers = _numbered(self.categories, first) if is_indexed else self.categories

@@ -5,6 +5,7 @@ The table of formats gives each one's marks. Nothing here reads more than a samp
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 
@@ -76,6 +77,8 @@ def _of_folder(path: Path, reading: Reading, report: Reporter, truth: Dataset | 
 
 def _of_file(path: Path, reading: Reading, report: Reporter, truth: Dataset | None) -> Found:
     suffix, alike = path.suffix.lower(), _format_of_truth(reading, truth)
+    if not (suffix or os.path.lexists(path)):
+        raise PanopticEvalError(f"There is no file or folder {path}.")
     if not is_file(path):
         return Found(path, reading.from_format or NATIVE, path)  # its reader says so
     text = documents.text_of(path)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter
@@ -21,6 +22,7 @@ from panopticeval.text import some
 
 _DOCUMENTS = (".json", ".xml", ".yaml", ".yml")
 _TEXTS = (".json", ".geojson", ".ndjson", ".xml", ".txt", ".csv", ".roi")
+_PARTS_OF_A_DATASET = ("annotations", "ann", "labels", "SegmentationObject")
 _TRIED = 12  # files of one folder or dataset, before it is taken not to be of a format
 _OFFERED = 8
 
@@ -38,16 +40,24 @@ def recognise_folder(
         return Found(folder, preferred, folder)
     if preferred in places:
         return _placed(folder, preferred, places[preferred], report)
+    homes = {name: list(map(_home, own)) for name, own in places.items()}
     for name, kind in FORMATS.items():
         if kind.is_folder and not (kind.by_pixels or kind.marks):
+            signed = _signed(folder, files, kind)
             # A data.yaml without labels only names the classes of something else.
-            places[name] = _described(_signed(folder, files, kind), places.get(name, []))
+            places[name] = _described(list(signed), places.get(name, []), signed)
+            homes[name] = [
+                _home(place) if is_yaml(place) else _home_of(signed[place])
+                for place in places[name]
+            ]
     places = {name: own for name, own in places.items() if own}
     if report.side == "gt":
         places = _without_models_output(places)
     if places and not (reading.divisor and places.keys() <= {"cityscapes"}):
-        name = _first_format(folder, places, report)
+        name = _first_format(folder, places, homes, report)
         return _placed(folder, name, places[name], report)
+    if preferred in BENCHMARKS:  # predictions need not be named as its truth is
+        return Found(folder, preferred, folder)
     found = _loose_images(folder, files, reading, report, truth)
     if found is None and not preferred:  # one document may lie among a million photographs
         places = _documents(survey(folder, only=(".json", ".xml")))
@@ -76,19 +86,22 @@ def _documents(files: Sequence[Path]) -> Places:
             places.setdefault(name, []).append(file)
     if NATIVE in places:
         yamls = list(filter(is_yaml, places[NATIVE]))
-        places[NATIVE] = _described(places[NATIVE], yamls)
+        places[NATIVE] = _described(places[NATIVE], yamls, {})
     return places
 
 
-def _described(places: list[Path], yamls: list[Path]) -> list[Path]:
-    """With each place that lies beside or below a data.yaml replaced by it."""
-    yamls = sorted(yamls, key=lambda file: (-len(file.parts), file.name != "data.yaml"))
+def _described(
+    places: list[Path], yamls: list[Path], files: Mapping[Path, list[Path]]
+) -> list[Path]:
+    """With each place whose `files` lie beside or below a data.yaml replaced by that."""
+    yamls = sorted(yamls, key=lambda file: -len(file.parts))
     described = []
     for place in places:
-        above = [file for file in yamls if place.is_relative_to(file.parent)]
-        usual = [file for file in above if file.name == "data.yaml"]
-        described += usual[:1] or [file for file in above if file.parent == above[0].parent]
-        described += [] if above else [place]
+        inner = files.get(place, [place])[0]
+        above = [file for file in yamls if inner.is_relative_to(file.parent)]
+        nearest = [file for file in above if file.parent == above[0].parent]
+        usual = [file for file in nearest if file.name == "data.yaml"]
+        described += usual or nearest or [place]
     return list(dict.fromkeys(described))
 
 
@@ -97,10 +110,10 @@ def _without_panoptic_masks(files: list[Path], jsons: list[Path]) -> list[Path]:
     return [file for file in files if folders.isdisjoint(file.parents)] if folders else files
 
 
-def _signed(folder: Path, files: Sequence[Path], kind: Format) -> list[Path]:
-    """The folders, one for each dataset or split, in which a file has the format's sign."""
+def _signed(folder: Path, files: Sequence[Path], kind: Format) -> dict[Path, list[Path]]:
+    """The files that have the format's sign, by the folder of their dataset or split."""
     if kind.sign is None:
-        return []
+        return {}
     sign, start = re.compile(kind.sign, re.IGNORECASE), len(folder.as_posix())
     above = Path(os.path.abspath(folder)).as_posix()
     marked: dict[Path, list[Path]] = {}
@@ -116,7 +129,9 @@ def _signed(folder: Path, files: Sequence[Path], kind: Format) -> list[Path]:
         else:
             continue  # the folder is only a part of such a dataset
         marked.setdefault(place, []).append(file)
-    return [place for place, own in marked.items() if _opens_so(spread(own, _TRIED), kind)]
+    signed = {place: own for place, own in marked.items() if _opens_so(spread(own, _TRIED), kind)}
+    # Photographs may be laid out and named as their masks are.
+    return {place: own for place, own in signed.items() if place.parent.name != "images"} or signed
 
 
 def _opens_so(files: Iterable[Path], kind: Format) -> bool:
@@ -145,21 +160,28 @@ def _without_models_output(places: Places) -> Places:
     return datasets or places
 
 
-def _first_format(folder: Path, places: Places, report: Reporter) -> str:
+def _first_format(folder: Path, places: Places, homes: Places, report: Reporter) -> str:
     """Of one dataset in several formats, the one that says most. Those apart may be unrelated."""
     names = [name for name in FORMATS if name in places]
-    homes = {name: [_home(place, name) for place in places[name]] for name in names}
     for name in names[1:]:
-        pairs = [(one, other) for one in homes[names[0]] for other in homes[name]]
-        if not any(a.is_relative_to(b) or b.is_relative_to(a) for a, b in pairs):
-            raise _ask_which(folder, [place for name in names for place in places[name]], report)
+        pairs = itertools.product(homes[names[0]], homes[name])
+        if not any(one.is_relative_to(two) or two.is_relative_to(one) for one, two in pairs):
+            choices = []
+            for each in names:
+                choices += places[each] if folder not in places[each] else homes[each]
+            raise _ask_which(folder, choices, report)
     return names[0]
 
 
-def _home(place: Path, name: str) -> Path:
-    if not (FORMATS[name].marks or is_yaml(place)):
-        return place
-    return place.parent.parent if place.parent.name == "annotations" else place.parent
+def _home(file: Path) -> Path:
+    """The folder of the dataset that a file of annotations belongs to."""
+    parts = file.parent.parts
+    usual = [at for at, part in enumerate(parts) if part in _PARTS_OF_A_DATASET]
+    return Path(*parts[: usual[-1]]) if usual and usual[-1] >= len(parts) - 2 else file.parent
+
+
+def _home_of(files: Sequence[Path]) -> Path:
+    return Path(os.path.commonpath(list(map(_home, files))))
 
 
 def _placed(folder: Path, name: str, places: list[Path], report: Reporter) -> Found:
@@ -204,12 +226,11 @@ def _loose_images(
     unreadable = {file: _unread([file]) for file in images if unread.candidates_for(file)}
     images = [file for file in images if not unreadable.get(file)]
     kinds = loose_images.kinds_of_masks(folder, images, reading.suffix)
-    if not any(kind.is_named_so for kind in kinds):
-        # Beside annotations of another kind, images that are not named as masks are photographs.
-        others = [file for file in files if not kinds or file.suffix.lower() in _TEXTS]
-        refusal = _unread(others)
-        if refusal is not None:
-            raise refusal
+    # Beside annotations of another kind, images that are not named as masks are photographs.
+    others = [file for file in files if not kinds or file.suffix.lower() in _TEXTS]
+    refusal = _unread(others, beside_masks=any(kind.is_named_so for kind in kinds))
+    if refusal is not None:
+        raise refusal
     if not kinds:
         return None
     masks = loose_images.one_kind(folder, kinds, report)
@@ -225,11 +246,11 @@ def _loose_images(
     return _placed(folder, name, places, report)._replace(options=options)
 
 
-def _unread(files: Sequence[Path]) -> PanopticEvalError | None:
-    suspects = [file for file in files if unread.candidates_for(file)]
+def _unread(files: Sequence[Path], *, beside_masks: bool = False) -> PanopticEvalError | None:
+    suspects = [file for file in files if unread.candidates_for(file, beside_masks)]
     suspects.sort(key=lambda file: file.suffix.lower() not in _TEXTS)
     for file in suspects[: 4 * _TRIED]:
-        refusal = unread.refusal_of(file, documents.text_of(file))
+        refusal = unread.refusal_of(file, documents.text_of(file), beside_masks)
         if refusal is not None:
             return refusal
     return None

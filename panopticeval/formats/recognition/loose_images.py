@@ -36,6 +36,7 @@ class Masks(NamedTuple):
     files: list[Path]
     ending: str  # of their names, such as _mask
     is_named_so: bool  # a folder or the ending says that they are masks
+    are_cellposes: bool = False
 
     @property
     def folder(self) -> Path:
@@ -69,8 +70,10 @@ def _are_pictures(kind: Masks) -> bool:
 
 
 def one_kind(given: Path, kinds: list[Masks], report: Reporter) -> Masks:
-    if {kind.ending for kind in kinds} == {"_masks", CELLPOSE_OUTPUT}:
-        kinds = [k for k in kinds if (k.ending == CELLPOSE_OUTPUT) == (report.side == "pred")]
+    endings = {kind.ending for kind in kinds}
+    if CELLPOSE_OUTPUT in endings and endings <= {"_masks", CELLPOSE_OUTPUT}:
+        own = CELLPOSE_OUTPUT if report.side == "pred" or len(endings) == 1 else "_masks"
+        kinds = [kind._replace(are_cellposes=True) for kind in kinds if kind.ending == own]
     # Supervisely draws the same masks in three ways.
     kinds = [kind for kind in kinds if kind.folder.name == "masks_machine"] or kinds
     if len(kinds) == 1:
@@ -95,6 +98,7 @@ def how_to_read(
         return OBJECT_MAPS, {}
     truths = truth and truth.found and truth.found.format_name
     is_asked = reading.from_format == OBJECT_MAPS or reading.binary is not None
+    is_asked = is_asked or masks.are_cellposes or masks.ending == CELLPOSE_OUTPUT
     if not is_asked and (truths == CLASS_MAPS or _lists_classes(masks)):
         return CLASS_MAPS, {}
     category = _only_category(truth)
@@ -109,8 +113,7 @@ def how_to_read(
         raise _ask_about_colours(masks, report)
     if meaning == "classes" and not is_asked:
         return CLASS_MAPS, {}
-    are_objects = is_asked or meaning == "objects" or masks.ending == CELLPOSE_OUTPUT
-    if not (are_objects or not readable):
+    if readable and not is_asked and meaning != "objects":
         raise _ask_about_values(masks, report, meaning)
     if category is None or (reading.categories is not None and truth is None):
         raise _ask_for_classes(masks, report, None)

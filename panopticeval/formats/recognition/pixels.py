@@ -15,6 +15,7 @@ from panopticeval.core.runs import Runs
 from panopticeval.formats import label_images
 from panopticeval.formats.image_log import ImageLog
 from panopticeval.formats.label_values import WHITE
+from panopticeval.io.png.container import PngError
 
 Meaning = Literal["objects", "classes", "foreground", "divided", "colours", "unclear"]
 
@@ -39,7 +40,7 @@ class Sample(NamedTuple):
 
 def sample_of(file: Path) -> Sample | None:
     """None if it cannot be read, which its reader will explain."""
-    with contextlib.suppress(PanopticEvalError, OSError):
+    with contextlib.suppress(PanopticEvalError, PngError, OSError):
         return _sample(*_runs_of(str(file)))
     return None
 

@@ -73,7 +73,8 @@ def without_split(name: str) -> str:
 
 
 def is_split_folder(name: str) -> bool:
-    return _SPLIT_FOLDER.fullmatch(name) is not None
+    is_of_masks = re.match(r"(?i)annot|label|mask", name) and _SPLIT.search(name)
+    return bool(is_of_masks or _SPLIT_FOLDER.fullmatch(name))
 
 
 def _entries(folder: Path, most: int | None) -> tuple[list[str], set[str]]:

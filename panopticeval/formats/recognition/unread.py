@@ -15,6 +15,7 @@ class Unread(NamedTuple):
     marks: tuple[bytes, ...]  # patterns in its content
     what: str
     instead: str
+    has_masks: bool = False  # the masks beside it are parts of it, and no dataset
 
 
 _JSON = r"\.(geo|nd)?json$"
@@ -78,6 +79,12 @@ UNREAD = (
         "in Datumaro's own format",
         "Datumaro's and CVAT's COCO exports are read.",
     ),
+    Unread(
+        _JSON,
+        (rb'"description"\s*:\s*"ISAT"',),
+        "ISAT's JSON",
+        "ISAT converts it to COCO and to LabelMe, which are read.",
+    ),
     Unread(_JSON, (rb'"category_id"', rb'"bbox"'), "only boxes, for detection", _NO_MASKS),
     Unread(_JSON, (rb'"coordinates"', rb'"width"', rb'"label"'), "CreateML's boxes", _NO_MASKS),
     Unread(
@@ -85,6 +92,7 @@ UNREAD = (
         (rb"<annotation[\s>]", rb"<(polygon|segm)>"),
         "the XML of LabelMe 3",
         "LabelMe's JSON is read, and so are CVAT's own XML and its COCO export.",
+        has_masks=True,
     ),
     Unread(
         r"\.xml$",
@@ -119,12 +127,13 @@ UNREAD = (
 )
 
 
-def candidates_for(path: Path) -> list[Unread]:
-    return [kind for kind in UNREAD if re.search(kind.name, path.name, re.IGNORECASE)]
+def candidates_for(path: Path, beside_masks: bool = False) -> list[Unread]:
+    kinds = [kind for kind in UNREAD if kind.has_masks or not beside_masks]
+    return [kind for kind in kinds if re.search(kind.name, path.name, re.IGNORECASE)]
 
 
-def refusal_of(path: Path, text: bytes) -> PanopticEvalError | None:
-    for kind in candidates_for(path):
+def refusal_of(path: Path, text: bytes, beside_masks: bool = False) -> PanopticEvalError | None:
+    for kind in candidates_for(path, beside_masks):
         if has_marks(text, kind.marks):
             return PanopticEvalError(f"{path} is not read: it is {kind.what}.", kind.instead)
     return None

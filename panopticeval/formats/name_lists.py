@@ -55,7 +55,7 @@ def read_name_list(path: Path) -> NameList:
         return _label_map(path, lines)
     # LabelMe's lists begin with these two, which are -1 and 0 in its maps.
     names = lines[lines[:1] == ["__ignore__"] :]
-    return _numbered(path, list(enumerate(names)))
+    return numbered_list(path, list(enumerate(names)))
 
 
 def _label_map(path: Path, lines: list[str]) -> NameList:
@@ -99,7 +99,7 @@ def _table(path: Path, lines: list[str]) -> NameList:
         if not (_NUMBER.fullmatch(number) and name):
             raise PanopticEvalError(f"{path}: {line!r} should be like '1, car'.")
         names.append((int(number), name))
-    return _numbered(path, names)
+    return numbered_list(path, names)
 
 
 def _machine_colours(path: Path) -> NameList:
@@ -109,7 +109,7 @@ def _machine_colours(path: Path) -> NameList:
     if not colours or not all(_is_colour(colour) for _, colour in colours):
         raise PanopticEvalError(f'{path} should be like {{"car": [1, 1, 1]}}.')
     if all(len(set(colour)) == 1 for _, colour in colours):
-        return _numbered(path, [(colour[0], name) for name, colour in colours])
+        return numbered_list(path, [(colour[0], name) for name, colour in colours])
     return _coloured(path, colours)
 
 
@@ -119,7 +119,8 @@ def _is_colour(value: object) -> bool:
     return all(type(channel) is int and 0 <= channel <= 255 for channel in value)
 
 
-def _numbered(path: Path, names: list[tuple[int, str]]) -> NameList:
+def numbered_list(path: Path, names: list[tuple[int, str]]) -> NameList:
+    """Each class's id and index is its number in the masks."""
     if len(dict(names)) < len(names):
         raise PanopticEvalError(f"{path} gives one number to two classes.")
     records: list[Record] = []

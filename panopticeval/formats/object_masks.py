@@ -24,7 +24,7 @@ from panopticeval.formats.images import PHOTOGRAPH_SUFFIXES
 from panopticeval.formats.label_values import WHITE, values_in
 from panopticeval.formats.reading import Reading
 from panopticeval.io.exif import photograph_size
-from panopticeval.io.files import files_in, is_folder
+from panopticeval.io.files import files_in
 from panopticeval.text import counted, some
 from panopticeval.typedefs import Array
 
@@ -40,7 +40,7 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
         found = _of_brushes(path, brushes, report)
     else:
         found = _of_folders(path, names, reading.category or drawings.UNNAMED, report)
-    if not any(one.shapes for one in found) and report.side == "gt":
+    if not found:
         raise PanopticEvalError(f"{path} holds no folder with a PNG for each object of an image.")
     has_photographs = any("file_name" in one.record for one in found)
     listed = [reading.category] if reading.category else []
@@ -65,18 +65,11 @@ def _of_folders(path: Path, names: list[str], label: str, report: Reporter) -> l
         else:
             masks.setdefault(folder, []).append(name)
     by_stem = {posixpath.basename(drawings.stem_of(name)): name for name in photographs}
-    unlabelled = []
-    for name in photographs:
-        beside = posixpath.join(posixpath.dirname(posixpath.dirname(name)), "masks")
-        if _image_of(path, beside) != posixpath.basename(drawings.stem_of(name)):
-            continue
-        if is_folder(path / beside):
-            masks.setdefault(beside, [])
-        else:
-            unlabelled.append(_image_of(path, beside))
+    # A ZIP or Git drops an empty folder, so one cannot stand for an image without objects.
+    unlabelled = sorted(by_stem.keys() - {_image_of(path, folder) for folder in masks})
     if unlabelled:
-        message = f"{counted(len(unlabelled), 'image')} without masks/, left out: "
-        remedy = "If such an image shows no object, give it an empty folder masks."
+        message = f"{counted(len(unlabelled), 'photograph')} without masks, left out: "
+        remedy = "If such an image shows no object, give it one black mask."
         report(rules.INPUT_UNUSED, f"{message}{some(unlabelled)}.", remedy=remedy)
     if any(posixpath.basename(folder) == "masks" for folder in masks):
         masks = {f: own for f, own in masks.items() if posixpath.basename(f) == "masks"}
@@ -139,7 +132,7 @@ def _drawing(
         with contextlib.suppress(OSError, Image.DecompressionBombError):  # refused when it is read
             record = drawings.image_record(None, *photograph_size(path / name).stored)
             break
-    return Drawing(path / next(iter(labels), ""), stem, record, shapes)
+    return Drawing(path / min(labels), stem, record, shapes)
 
 
 def _spans(file: str, side: Side, is_brush: bool, size: Shape) -> Array:

@@ -29,6 +29,7 @@ from panopticeval.formats.name_lists import (
     LIST_NAMES,
     NameList,
     is_name_list,
+    numbered_list,
     read_name_list,
 )
 from panopticeval.formats.reading import Reading
@@ -127,8 +128,7 @@ def _unlisted(files: list[str], reading: Reading, report: Reporter) -> tuple[Nam
         numbers = [255]
     elif void is None and len(numbers) > 1 and numbers[-1] == 255 and numbers[-2] < 255 // 2:
         void = numbers.pop()  # among small numbers, by custom
-    categories = Categories.of({number: str(number) for number in numbers or [1]})
-    return NameList(categories, {}, {}), void
+    return numbered_list(Path(files[0]), [(n, str(n)) for n in numbers or [1]]), void
 
 
 def _is_smoothed(numbers: Sequence[int], areas: Counter[int]) -> bool:

@@ -30,10 +30,9 @@ class Cell(NamedTuple):
     @property
     def counts_background(self):
         """Whether the truth's indices are the lines of a list that begins with the background."""
-        return (self.truth, self.truth_pixels) == (
-            "voc",
-            "8-bit",
-        ) and "categories" not in self.chosen
+        is_voc = (self.truth, self.truth_pixels) == ("voc", "8-bit")
+        is_roboflow = self.truth == "semantic" and self.truth_pixels != "RGB"
+        return (is_voc or is_roboflow) and "categories" not in self.chosen
 
     def __str__(self):
         sides = [f"{self.truth}.{self.truth_pixels}", f"{self.pred}.{self.pred_pixels}"]
@@ -147,6 +146,10 @@ def exists(cell):
     if "void" in chosen and "1-bit" in (cell.truth_pixels, cell.pred_pixels):
         return False
     if cell.route not in ("arrays", "streaming"):
+        if "category" in f"{truth.takes} {pred.takes}".split() and (
+            truth.keywords or pred.keywords
+        ):
+            return False  # the --category of one side would be a second rule for the other's maps
         # One call has one --divisor, and reads two folders of label maps alike.
         return cell.truth == cell.pred or format_of(cell.truth) != format_of(cell.pred)
     return _exists_in_memory(cell)

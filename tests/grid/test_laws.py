@@ -15,7 +15,9 @@ from tests.grid.scene import IGNORED, STUFF, Scene, draw
 from tests.grid.stage import RENAMED, Stage
 from tests.grid.writers import WRITERS, shared_classes
 
-pytestmark = pytest.mark.parametrize("key", WRITERS)
+pytestmark = pytest.mark.parametrize(
+    "key", [k for k, own in WRITERS.items() if not own.only_predicts]
+)
 
 
 @pytest.fixture
@@ -99,6 +101,8 @@ def any_mapping(key, rng):
     mapping = {}
     for name, target in {"person": "car", "truck": "car", "vegetation": "road"}.items():
         if name in shared_classes(writer) and not writer.one_class:
+            if not writer.objects and name not in STUFF:
+                target = None  # merged things stay two objects, which a class mask cannot hold
             mapping[name] = rng.choice([name, target, None if can_be_void else target])
     return {name: target for name, target in mapping.items() if target != name}
 

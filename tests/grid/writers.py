@@ -286,10 +286,10 @@ def object_masks(folder, side):
     for image in side.images:
         own = folder / side.split / image.name
         files.save_photograph(own / "images" / f"{image.name}.png", image.shape)
-        (own / "masks").mkdir()
-        for at, segment in enumerate(image.segments):
+        masks = [segment.mask for segment in image.segments] or [np.zeros(image.shape, bool)]
+        for at, mask in enumerate(masks):
             white = 1 if side.pixels == "1-bit" else 255
-            files.save_map(own / "masks" / f"{at:03}", segment.mask * white, side.pixels)
+            files.save_map(own / "masks" / f"{at:03}", mask * white, side.pixels)
     return folder
 
 

@@ -12,11 +12,11 @@ import typing
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from panopticeval.checks.findings import PanopticEvalError, describe, word_error, worded
+from panopticeval.checks.read_input import ReadInput
 from panopticeval.checks.remedies import ANY_COMMAND, PythonWording, Wording
-from panopticeval.text import printable
 
 if TYPE_CHECKING:
     from panopticeval.typedefs import StrPath
@@ -25,28 +25,6 @@ log = logging.getLogger("panopticeval")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Inputs = Callable[[], Iterable["StrPath"]]  # asked only when something would be replaced
-
-
-class ReadInput(NamedTuple):
-    """What an input was read as. It has names but no paths, since results are shared."""
-
-    side: str
-    name: str
-    annotations: str | None  # where they were found, if that is not the input itself
-    format: str
-    splits: list[str]
-    classes: int | None
-    assumed: list[str]
-
-    def __str__(self) -> str:
-        facts = [self.annotations] if self.annotations else []
-        facts += (
-            [f"split{'s' * (len(self.splits) > 1)} {', '.join(self.splits)}"] if self.splits else []
-        )
-        facts += [f"{self.classes:,} class{'es' * (self.classes != 1)}"] if self.classes else []
-        known = f" ({'; '.join(facts)})" if facts else ""
-        assumed = f", assuming that {'; '.join(self.assumed)}" if self.assumed else ""
-        return printable(f"Read {self.name} as {self.format}{known}{assumed}.")
 
 
 @dataclass(frozen=True)

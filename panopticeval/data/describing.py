@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from panopticeval.calls import ReadInput, note_read
+from panopticeval.calls import note_read
+from panopticeval.checks.read_input import ReadInput
 from panopticeval.formats import FORMATS
 from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.reading import Reading

@@ -169,8 +169,8 @@ def _open_predictions(
     report = pred.reporter(run.findings)
     pred = without_the_truths_masks(pred, truth, own, report)
     if _is_one_mask(pred) and _is_one_mask(truth):  # they are a pair, whatever their names
-        names = {"ids": truth.images.ids, "mask_names": truth.images.mask_names}
-        pred = replace(pred, images=replace(pred.images, **names))
+        names = truth.images.mask_names
+        pred = replace(pred, images=replace(pred.images, ids=truth.images.ids, mask_names=names))
     pred, positions = pair_predictions(pred, truth, missing, report)
     check_own_files(path, pred, truth, own)
     pred, id_reading = remapping.remapped_predictions(pred, truth, own, report)

@@ -161,6 +161,9 @@ def _names(dataset: Dataset, images: Images) -> list[list[str]]:
         # Cityscapes' id is what the names of an image's files have in common.
         if isinstance(image_id, str) and stems and stems[0].startswith(f"{image_id}_gt"):
             stems.append(image_id)
+        # Older releases of Ultralytics give a photograph's stem as the id, and no name.
+        if isinstance(image_id, str) and not stems and not image_id.isdecimal():
+            stems.append(image_id)
         names.append([f"{stem}.png" for stem in stems])
     return names
 

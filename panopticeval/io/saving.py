@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from panopticeval.calls import ReadInput, noted_documents
+from panopticeval.calls import noted_documents
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.checks.read_input import ReadInput
 from panopticeval.io.outputs import write_text
 from panopticeval.typedefs import StrPath
 

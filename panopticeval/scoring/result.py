@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from panopticeval.calls import ReadInput
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, fatal
+from panopticeval.checks.read_input import ReadInput
 from panopticeval.display import views
 from panopticeval.io.files import read_json
 from panopticeval.io.saving import Savable

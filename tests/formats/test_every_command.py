@@ -1,10 +1,9 @@
 """Each command gives on each format, zipped or not, what it gives after converting."""
 
+import json
 import re
 from functools import cache
 from types import SimpleNamespace
-
-import json
 
 import numpy as np
 import pytest

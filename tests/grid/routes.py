@@ -15,6 +15,8 @@ import numpy as np
 
 import panopticeval as pe
 from panopticeval import adapters
+from panopticeval.formats import FORMATS
+from panopticeval.schema.protocol_table import BENCHMARKS
 from tests.grid import files, writers
 from tests.grid.plain import BACKGROUND, tissue_of
 from tests.grid.stage import records_of
@@ -33,6 +35,15 @@ runpy.run_module("panopticeval", run_name="__main__")
 def threads(stage, folder):
     truth, pred, keywords = stage.write(folder)
     return pe.score(truth, pred, workers=2, **keywords).to_dict()
+
+
+def recognised(stage, folder):
+    """Without naming a format that has certain marks."""
+    truth, pred, keywords = stage.write(folder)
+    for keyword in ("from_format", "pred_from"):
+        if not FORMATS[keywords[keyword]].by_pixels and stage.cell.protocol not in BENCHMARKS:
+            del keywords[keyword]
+    return pe.score(truth, pred, workers=1, **keywords).to_dict()
 
 
 @cache
@@ -223,7 +234,8 @@ BENCHMARK_ARRAYS = {
     "stardist": lambda image, side: _typed(writers.object_map(image, side), side),
 }
 ROUTES = {
-    route.__name__: route for route in (threads, command, executor, streaming, arrays, forked)
+    route.__name__: route
+    for route in (threads, recognised, command, executor, streaming, arrays, forked)
 }
 
 

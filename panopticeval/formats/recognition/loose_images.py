@@ -42,6 +42,11 @@ class Masks(NamedTuple):
     def folder(self) -> Path:
         return Path(os.path.commonpath([file.parent for file in self.files]))
 
+    @property
+    def place(self) -> Path:
+        """For messages."""
+        return self.folder if self.files[1:] else self.files[0]
+
 
 def kinds_of_masks(folder: Path, images: Sequence[Path], suffix: str | None) -> list[Masks]:
     """Those that are named as masks; or else those that are no photographs."""
@@ -144,18 +149,19 @@ def _only_category(truth: Dataset | None) -> str | None:
 
 def _ask_about_values(masks: Masks, report: Reporter, meaning: str) -> PanopticEvalError:
     as_classes = report.own(Option("from_format", CLASS_MAPS))
+    as_objects = report.own(Option("from_format", OBJECT_MAPS))
     if meaning == "foreground":
+        as_blobs = as_objects, " ", Option("binary", "connected")
         each = report.own(Option("from_format", "object-masks"))
         of_objects = [Phrase("If each file is one object, pass ", each, ".")]
         return PanopticEvalError(
-            f"The masks in {masks.folder} only tell a foreground from its background.",
-            Phrase("If each blob is an object, pass ", Option("binary", "connected"), "."),
+            f"{masks.place} holds only a foreground and its background.",
+            Phrase("If each blob is an object, pass ", *as_blobs, "."),
             Phrase("If the foreground is one region, pass ", as_classes, "."),
             *(of_objects if len({file.parent for file in masks.files}) > 1 else []),
         )
-    as_objects = report.own(Option("from_format", OBJECT_MAPS))
     return PanopticEvalError(
-        f"The values of the masks in {masks.folder} may number objects or classes.",
+        f"The values in {masks.place} may number objects or classes.",
         Phrase("If each value is an object, pass ", as_objects, "."),
         Phrase("If each value is a class, pass ", as_classes, "."),
     )
@@ -165,7 +171,7 @@ def _ask_about_colours(masks: Masks, report: Reporter) -> PanopticEvalError:
     as_classes = report.own(Option("from_format", CLASS_MAPS))
     as_channels = report.own(Option("from_format", "two-channel"))
     return PanopticEvalError(
-        f"The masks in {masks.folder} hold colours, and no file says what they mean.",
+        f"{masks.place} holds colours, and no file says what they mean.",
         "If they are COCO-panoptic masks, name their JSON.",
         Phrase("If each colour is a class, pass ", as_classes, "."),
         Phrase("If red is the class and green the instance, pass ", as_channels, "."),
@@ -179,4 +185,4 @@ def _ask_for_classes(masks: Masks, report: Reporter, divisor: int | None) -> Pan
         Phrase("If all objects are of one category, pass ", Option("category", NAME), "."),
         Phrase("If there are class maps, pass ", class_maps, "."),
     ]
-    return PanopticEvalError(f"Nothing in {masks.folder} says where the classes are.", *remedies)
+    return PanopticEvalError(f"Nothing in {masks.place} says where the classes are.", *remedies)

@@ -27,6 +27,7 @@ _MAPS: dict[str, tuple[Callable[[int, int], Any], Any, str]] = {
     "label-maps": (lambda _, n: n, 0, "{:06}.png"),
     "cityscapes": (lambda c, n: (24 + c % 5) * 1000 + n, 7, "{:06}_gtFine_instanceIds.png"),
     "step": (lambda c, n: (11 + c % 2 * 2, 0, n), (0, 0, 0), "0000/{:06}.png"),
+    "semantic": (lambda c, _: c + 1, 0, "{:06}.png"),
     "two-channel": (lambda c, n: (c, n, 0), (255, 0, 0), "{:06}.png"),
     "bdd100k": (lambda c, n: (31 + c, 0, 0, n), (7, 0, 0, 255), "{:06}.png"),
 }
@@ -36,7 +37,7 @@ def run(bench: Bench) -> Iterator[Row]:
     count = bench.count(1000)
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
-        for name in ("instances", "yolo", "labelme", "voc", *_MAPS):
+        for name in ("instances", "yolo", "labelme", "supervisely", *_ONE_FILE, "voc", *_MAPS):
             sides = [_export(name, root / f"{name}{shift}", count, shift) for shift in (0, 4)]
             paths, options = [path for path, _ in sides], sides[0][1]
             row = partial(_row, bench, root / "out", ["--from", name, *options])
@@ -133,6 +134,12 @@ def _export(name: str, root: Path, count: int, shift: int) -> tuple[Path, list[A
         )
     elif name == "labelme":
         repeat("{:06}.json", _labelme)
+    elif name == "supervisely":
+        repeat("ann/{:06}.jpg.json", _supervisely)
+    elif name in _ONE_FILE:
+        file_name, text_of = _ONE_FILE[name]
+        root.mkdir()
+        (root / file_name).write_text(text_of([scenes[at % _DISTINCT] for at in range(count)]))
     else:
         repeat("images/{:06}.jpg", lambda _: Image.new("RGB", _SIZE))
         repeat("labels/{:06}.txt", _yolo)
@@ -145,6 +152,39 @@ def _export(name: str, root: Path, count: int, shift: int) -> tuple[Path, list[A
 def _labelme(shapes: Shapes) -> str:
     drawn = [{"label": _NAMES[label], "points": polygon.tolist()} for label, polygon in shapes]
     return json.dumps({"shapes": drawn, "imageWidth": _SIZE[0], "imageHeight": _SIZE[1]})
+
+
+def _supervisely(shapes: Shapes) -> str:
+    objects = [
+        {"classTitle": _NAMES[label], "points": {"exterior": polygon.astype(int).tolist()}}
+        for label, polygon in shapes
+    ]
+    return json.dumps({"size": {"width": _SIZE[0], "height": _SIZE[1]}, "objects": objects})
+
+
+def _cvat(images: list[Shapes]) -> str:
+    lines = []
+    for at, shapes in enumerate(images):
+        lines.append(f'<image name="{at:06}.jpg" width="{_SIZE[0]}" height="{_SIZE[1]}">')
+        for label, polygon in shapes:
+            points = ";".join(f"{x:.2f},{y:.2f}" for x, y in polygon)
+            lines.append(f'<polygon label="{_NAMES[label]}" points="{points}"/>')
+        lines.append("</image>")
+    return "\n".join(["<annotations>", *lines, "</annotations>"])
+
+
+def _label_studio(images: list[Shapes]) -> str:
+    size, tasks = {"original_width": _SIZE[0], "original_height": _SIZE[1]}, []
+    for at, shapes in enumerate(images):
+        results = []
+        for label, polygon in shapes:
+            value = {"points": (100 * polygon / _SIZE).tolist(), "polygonlabels": [_NAMES[label]]}
+            results.append({"value": value, **size})
+        tasks.append({"data": {"image": f"{at:06}.jpg"}, "annotations": [{"result": results}]})
+    return json.dumps(tasks)
+
+
+_ONE_FILE = {"cvat": ("annotations.xml", _cvat), "label-studio": ("tasks.json", _label_studio)}
 
 
 def _yolo(shapes: Shapes) -> str:

@@ -6,7 +6,7 @@ import contextlib
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -21,6 +21,7 @@ Parsed = TypeVar("Parsed")
 FoundSplits = tuple[list[str], None, None]  # as `find_splits` gives them, with no data.yaml
 
 _SPLIT = re.compile(r"(?i)(train|val|test)(?:ing|id|idation)?[_-]?(?:annot|labels?|masks?)?")
+_REST = "other"
 _ORDER = {"train": 0, "val": 1, "test": 2}
 _PHOTOGRAPH_FOLDERS = (".", "images", "../img", "../images", "../JPEGImages")
 _SAMPLED = 20
@@ -74,11 +75,10 @@ def split_of(name: str) -> str | None:
 
 
 def splits_among(splits: Iterable[str | None]) -> list[str]:
-    """From each image's split. There are none unless every image has one."""
-    found: set[Any] = set(splits)
-    if None in found:
-        return []
-    return sorted(found, key=lambda split: (_ORDER.get(split, len(_ORDER)), split))
+    """From each image's split. Images that lie beside the splits, in none, make one more."""
+    found = set(splits)
+    names = {split or _REST for split in found} if any(found) else set()
+    return sorted(names, key=lambda split: (_ORDER.get(split, len(_ORDER)), split))
 
 
 def found_splits(splits: Iterable[str | None]) -> FoundSplits | None:
@@ -115,7 +115,7 @@ def choose_split(
     if chosen not in present:
         problem = f"has no split {asked!r}; it has" if asked else "holds"
         raise PanopticEvalError(f"{path} {problem} {some(present)}.", CHOOSE_A_SPLIT)
-    return chosen, [at for at, split in enumerate(splits) if split == chosen]
+    return chosen, [at for at, split in enumerate(splits) if (split or _REST) == chosen]
 
 
 def photograph_folder(

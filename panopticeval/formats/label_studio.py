@@ -32,6 +32,14 @@ from panopticeval.typedefs import Array, Record
 _EXPECTED = "export of Label Studio in the format JSON or JSON-MIN: a list of tasks"
 _UPLOAD_PREFIX = re.compile(r"\A[0-9a-f]{8}-(?=.)")
 _GEOMETRY = {"rle", "points", "x", "vertices", "imageDataURL"}
+# JSON-MIN gives no types, so a region is of the first kind whose keys it has.
+_KEYS = {
+    "brush": {"rle"},
+    "polygon": {"points"},
+    "ellipse": {"x", "y", "radiusX", "radiusY"},
+    "rectangle": {"x", "y", "width", "height"},
+    "keypoint": {"x", "y"},
+}
 
 
 class _Result(TypedDict):
@@ -185,13 +193,10 @@ def _drawing(file: Path, photograph: str, results: list[_Result], report: Report
         if _GEOMETRY.isdisjoint(value) and not _labels(value):
             left_out.append(result.get("type", "tag"))
             continue
-        views.add((result.get("to_name"), result.get("item_index")))
+        if not _GEOMETRY.isdisjoint(value):
+            views.add((result.get("to_name"), result.get("item_index")))
         region = regions.setdefault(at if result.get("id") is None else str(result["id"]), {})
-        is_text = result.get("type") in ("choices", "textarea", "rating", "number", "taxonomy")
-        region |= {"labels": _labels(value) or region.get("labels", [])}
-        region |= {
-            k: v for k, v in value.items() if k != "labels" and not (is_text and k in region)
-        }
+        region |= value | {"labels": _labels(value) or region.get("labels", [])}
     if len(views) > 1:
         message = f"the task of {photograph} has regions on several images."
         raise fatal(report, rules.WRONG_STRUCTURE, message, "Give each image a task of its own.")
@@ -223,15 +228,6 @@ def _kind(value: _Value) -> str:
         if keys <= value.keys():
             return kind
     return "label"
-
-
-_KEYS = {
-    "brush": {"rle"},
-    "polygon": {"points"},
-    "ellipse": {"x", "y", "radiusX", "radiusY"},
-    "rectangle": {"x", "y", "width", "height"},
-    "keypoint": {"x", "y"},
-}
 
 
 def _spans(kind: str, value: _Value, size: Shape) -> Array:

@@ -22,14 +22,13 @@ from panopticeval.formats.photographs import photographs_in
 from panopticeval.io.files import first_folder
 from panopticeval.text import counted, some
 
-# From the surest sign to the weakest. Supervisely's and VOC's lie beside other kinds of mask.
-_MASK_FOLDERS = (
-    re.compile(r"(^|/)(masks_machine|SegmentationClass)/"),
-    re.compile(r"(?i)(mask|label|annot|(?<![a-z])(ann|gt|seg))[^/]*/"),
-)
+# Supervisely's and VOC's class masks lie beside other kinds of mask.
+_CLASS_FOLDER = re.compile(r"(^|/)(masks_machine|SegmentationClass)/")
+_MASK_FOLDER = re.compile(r"(?i)(mask|label|annot|(?<![a-z])(ann|gt|seg))[^/]*/")
 _PHOTOGRAPH_FOLDER = re.compile(r"(?i)(^|/)(images?|imgs?|JPEGImages|stills|photos?)/")
 _ENDING = re.compile(r"(?:_L|[_.-](?i:masks?|labels?|seg|segmentation|gt))$")
 _BESIDE = ("images", "img", "JPEGImages", "stills")
+_ANY_IMAGE = (*LABEL_SUFFIXES, *PHOTOGRAPH_SUFFIXES, *OTHER_IMAGE_SUFFIXES)
 _LOSSY = (".jpg", ".jpeg")
 
 
@@ -65,9 +64,6 @@ def masks_among(
     return readable
 
 
-_ANY_IMAGE = (*LABEL_SUFFIXES, *PHOTOGRAPH_SUFFIXES, *OTHER_IMAGE_SUFFIXES)
-
-
 def _is_label_file(name: str) -> bool:
     return name.lower().endswith(LABEL_SUFFIXES)
 
@@ -78,11 +74,13 @@ def _base(name: str) -> str:
 
 def _in_mask_folders(names: list[str]) -> list[str]:
     others = [name for name in names if not _PHOTOGRAPH_FOLDER.search(name)]
-    for pattern in _MASK_FOLDERS:
+    if not any(map(_is_label_file, others)):
+        others = names
+    for pattern in (_CLASS_FOLDER, _MASK_FOLDER):
         marked = [name for name in others if pattern.search(name)]
         if any(map(_is_label_file, marked)):
             return marked
-    return others if any(map(_is_label_file, others)) else names
+    return others
 
 
 def _by_usual_ending(stems: dict[str, str]) -> dict[str, str]:
@@ -97,7 +95,7 @@ def check_one_for_each(folder: Path, masks: dict[str, str], report: Reporter) ->
     firsts: dict[str, str] = {}
     for name, stem in masks.items():
         # Masks of two kinds may lie in two folders, as in labels/ and labels_colour/.
-        parts = [part for part in stem.split("/")[:-1] if not _MASK_FOLDERS[1].search(f"{part}/")]
+        parts = [part for part in stem.split("/")[:-1] if not _MASK_FOLDER.search(f"{part}/")]
         first = firsts.setdefault(normal_name("/".join([*parts, posixpath.basename(stem)])), name)
         if first != name:
             option = report.own(Option("suffix", TEXT))
@@ -115,12 +113,14 @@ def find_photographs(
     may be photographs. They may also lie beside the folder of masks."""
     wanted = {posixpath.basename(stem) for stem in stems}
     names = [name for name in others if name.lower().endswith(PHOTOGRAPH_SUFFIXES)]
-    names = [name for name in names if not _MASK_FOLDERS[1].search(name) and _base(name) in wanted]
+    names = [name for name in names if _base(name) in wanted]
+    # Other kinds of mask are named like the photographs too.
+    names = [n for n in names if _PHOTOGRAPH_FOLDER.search(n) or not _MASK_FOLDER.search(n)]
     if not names:
         own = Path(os.path.abspath(mask_folder)).name
         places = [f"../{name}" for name in _BESIDE] + [f"../../{name}/{own}" for name in _BESIDE]
-        for root in first_folder(mask_folder, *places):
-            names = [name for name in photographs_in(root) if _base(name) in wanted]
+        for beside in first_folder(mask_folder, *places):
+            root, names = beside, [n for n in photographs_in(beside) if _base(n) in wanted]
     if not names:
         return [], [None] * len(stems)
     shared = posixpath.commonpath([posixpath.dirname(name) for name in names])

@@ -234,6 +234,9 @@ def _by_name(
     found |= align_names(
         {i: n for i, n in own.items() if i not in found}, former, report, only=used
     )
+    classes = own.keys() - set(pred.classes.categories.backgrounds)
+    if truth.found and "category" in truth.found.options and len(classes) == 1:
+        found[classes.pop()] = truth.categories.ids[0]  # the truth's name for it is only ours
     targets: Targets = dict.fromkeys(pred.classes.categories.backgrounds)
     targets |= {number: raw[i] for number, i in found.items()}
     return _Numbers("categories", targets, own)

@@ -66,7 +66,7 @@ _COCO_MASK = rb'"segmentation"\s*:\s*(\[\s*[\[\d-]|\{)'
 _COCO_CLASS = rb'"(category_id|image_id|annotations)"'
 _POLYGON_ROW = rb"(?m)^\d+(\.0*)?([ \t]+-?[01](\.\d*)?(e-?\d+)?|[ \t]+\d\.?\d*e-\d+){6}"
 _NAMED_BY_STEM = rb'\A\s*\[\s*\{\s*"image_id":\s*"?([^",]*)"?,\s*"file_name":\s*"0*\1\.'
-_TASKS = rb'"original_width"\s*:|"(completed_by|was_cancelled|annotation_id)"[^\0]*"lead_time"'
+_TASKS = rb'"(original_width|was_cancelled)"\s*:'
 _REGIONS = rb'"_via_(img_metadata|settings)"|"filename"\s*:[^{}]*(\{[^{}]*\}[^{}]*)?"regions"\s*:'
 _EACH_OBJECT = r"/([^/]+)/images/\1\.png$|/task-\d+-annotation-\d+-by-[^/]*\.png$"
 _ANY_LABELS = r"(png|tiff?|np[yz])$"
@@ -89,7 +89,7 @@ FORMATS = {
     "cityscapes": Format("cityscapes", ("split",), r"_instanceIds\.png$"),
     "step": Format("step", ("split", "from_ids"), r"/\d{4}/\d{6}\.png$", _RGB),
     "label-studio": _objects("label_studio", _SHAPES, r"\.json$", _TASKS, marks=(_TASKS,)),
-    "labelme": _objects("labelme", _SHAPES, r"\.json$", rb'"shapes"\s*:'),
+    "labelme": _objects("labelme", _SHAPES, r"\.json$", rb'"(shapes|imageData)"\s*:'),
     "supervisely": _objects("supervisely", _SHAPES, r"\.json$", rb'"classTitle"\s*:'),
     "via": _objects("via", (*_SHAPES, "class_attribute"), r"\.json$", _REGIONS, marks=(_REGIONS,)),
     "cvat": _objects("cvat", _SHAPES, r"\.xml$", b"<annotations", marks=(rb"<annotations[\s>]",)),

@@ -19,7 +19,7 @@ class _Bits:
         first, stop = self._position >> 3, self._position + count
         last = (stop + 7) >> 3
         if last > len(self._data):
-            raise PanopticEvalError("has an rle that ends too soon.")
+            raise PanopticEvalError("has an rle that ends too soon for a brush of Label Studio.")
         self._position = stop
         return int.from_bytes(self._data[first:last], "big") >> (-stop & 7) & ((1 << count) - 1)
 

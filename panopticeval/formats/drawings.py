@@ -39,7 +39,7 @@ from panopticeval.typedefs import Array, Record
 
 UNNAMED = "object"
 _IGNORED = "__ignore__"
-_SIZE_REMEDIES = (
+SIZE_REMEDIES = (
     Phrase("Name the folder of photographs with ", Option("image_dir", DIR), "."),
     Phrase("Or name a JSON of their sizes with ", Option("images", FILE), "."),
 )
@@ -214,7 +214,7 @@ def _read(
 ) -> Segmentation:
     if image.get("height") is None or image.get("width") is None:
         message = "its size is not in the export, and no photograph of it could be read."
-        raise log.refusal(rules.WRONG_SIZE, message, remedy=_SIZE_REMEDIES)
+        raise log.refusal(rules.WRONG_SIZE, message, remedy=SIZE_REMEDIES)
     size = image_shape(image, [], log)
     shapes = sorted(drawing.shapes, key=attrgetter("layer"))
     parts = [_spans(shape, size, drawing.file, log) for shape in shapes]

@@ -103,7 +103,12 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
             f"{counted(polylines, 'polyline')} closed and filled, as Mask R-CNN's loader does."
         )
         report(rules.LABELS_INTERPRETED, message, remedy="Check that they outline objects.")
-    return drawings.open_export(path, found, reading, report)
+    dataset = drawings.open_export(path, found, reading, report)
+    has_sizes = any(record.get("height") for record in dataset.images.records)
+    if not has_sizes and report.side == "gt" and reading.images is None:
+        cause = f"VIA stores no image sizes, and no photograph of {path} was found."
+        raise PanopticEvalError(cause, *drawings.SIZE_REMEDIES)
+    return dataset
 
 
 def find_splits(path: Path) -> export_folders.FoundSplits | None:

@@ -3,13 +3,16 @@ SegmentationClass, and instance maps in SegmentationObject."""
 
 from __future__ import annotations
 
+import contextlib
 import re
 from dataclasses import replace
 from pathlib import Path
 
-from panopticeval.checks.findings import PanopticEvalError, Reporter
-from panopticeval.formats import label_maps
+from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
+from panopticeval.formats import label_images, label_maps
 from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.image_log import ImageLog
+from panopticeval.formats.label_values import values_in
 from panopticeval.formats.name_lists import read_name_list
 from panopticeval.formats.reading import Reading
 from panopticeval.io.files import first_folder, is_file, is_folder, read_lines
@@ -33,6 +36,8 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     own = reading.with_options(class_dir=class_maps, void=void, **for_other_side)
     dataset = label_maps.open_dataset(object_maps, own, report)
     categories = dataset.classes.categories or _categories(root)
+    if not (categories or reading.categories or reading.images or report.side == "pred"):
+        categories = _numbered([file for _, file in dataset.masks.contents if file], void)
     classes = replace(dataset.classes, categories=categories, needs_isthing=False)
     dataset = replace(dataset, classes=classes, image_folders=first_folder(root, "JPEGImages"))
     if reading.split is None or report.side == "pred":
@@ -47,6 +52,15 @@ def _categories(root: Path) -> Categories:
     is_pascal = re.fullmatch(r"VOC20\d\d", root.resolve().name)
     names = _PASCAL.split() if is_pascal else []
     return Categories.of([{"id": i, "name": n, "isthing": 1} for i, n in enumerate(names, 1)])
+
+
+def _numbered(class_maps: list[str], void: int) -> Categories:
+    """Classes that nothing names are named by their numbers."""
+    numbers: set[int] = set()
+    for file in class_maps:
+        with contextlib.suppress(Refused):  # that file has its own turn
+            numbers.update(values_in(label_images.read_labels(file, ImageLog(Reporter([])))))
+    return Categories.from_records([{"id": n, "name": str(n)} for n in sorted(numbers - {0, void})])
 
 
 def _split(dataset: Dataset, listing: Path) -> Dataset:

@@ -19,6 +19,7 @@ from panopticeval.io.files import is_file, is_folder, is_yaml
 from panopticeval.schema.protocol_table import BENCHMARKS
 
 _LABEL_IMAGES = (".png", ".tif", ".tiff", ".npy", ".npz")
+_FAR = 64 << 20
 _PICTURES = (".jpg", ".jpeg", ".bmp", ".gif", ".webp")
 
 
@@ -83,20 +84,23 @@ def _of_file(path: Path, reading: Reading, report: Reporter, truth: Dataset | No
         return Found(path, reading.from_format or NATIVE, path)  # its reader says so
     text = documents.text_of(path)
     name = documents.format_of(path, text)
+    if name is None and suffix == ".json" and len(text) == documents.HEAD:
+        text = documents.text_of(path, _FAR)  # something long may stand before its marks
+        name = documents.format_of(path, text)
     if name is not None:
         if alike and not is_yaml(path) and name != NATIVE and _fits(text, alike):
             name = reading.from_format or name
         return Found(path, name, path)
     from panopticeval.formats.recognition import folders, unread
 
-    refusal = unread.refusal_of(path, text)
-    if refusal is not None and not (alike == "yolo" and suffix == ".txt"):
-        raise refusal
     if suffix in _LABEL_IMAGES and reading.from_format and reading.format.is_folder:
         return Found(path, reading.from_format, path)
     name = folders.format_by_sign(path)
     if name is not None:
         return Found(path, name, path)
+    refusal = unread.refusal_of(path, text)
+    if refusal is not None:
+        raise refusal
     if suffix in _LABEL_IMAGES:
         from panopticeval.formats.recognition.loose_images import Masks, how_to_read
 

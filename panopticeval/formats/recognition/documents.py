@@ -12,7 +12,7 @@ from panopticeval.io.files import MAX_JSON_BYTES, is_yaml, read_start
 
 HEAD = 1 << 14
 # COCO's files list their images first, so the first annotation may lie far into them.
-_COCO_KEY = re.compile(rb'"(images|annotations|categories|licenses|videos|category_id)"\s*:')
+_COCO_KEY = re.compile(rb'"(info|images|annotations|categories|licenses|videos|category_id)"\s*:')
 _ANY_MASK = re.compile(rb'"segments_info"|"segmentation"\s*:\s*(\[\s*[\[\d-]|\{)')
 _CLASS_NAMES = re.compile(rb"""(?m)(^|[{,]\s*)["']?(names|nc)["']?\s*:""")
 _SPLIT_JSONS = re.compile(rb"""(?m)(^|[{,]\s*)["']?annotations["']?\s*:""")
@@ -26,9 +26,8 @@ def start_of(path: Path, count: int = HEAD) -> bytes:
         return b""
 
 
-def text_of(path: Path) -> bytes:
-    """As much of a text file as shows its format, in UTF-8."""
-    count = HEAD
+def text_of(path: Path, count: int = HEAD) -> bytes:
+    """At least `count` bytes of a text file, and of COCO's as many as show its kind, in UTF-8."""
     while True:
         data = start_of(path, count)
         is_whole = len(data) < count
@@ -37,7 +36,7 @@ def text_of(path: Path) -> bytes:
             data = data.decode(encoding, "replace").encode()
         if is_whole or count > MAX_JSON_BYTES or not _COCO_KEY.search(data):
             return data
-        if b'"segments_info"' in data or _ANY_MASK.search(data):
+        if _ANY_MASK.search(data):
             return data
         count *= 8
 

@@ -63,8 +63,19 @@ def kinds_of_masks(folder: Path, images: Sequence[Path], suffix: str | None) -> 
             named.append(Masks(files, ending, True))
         elif not telling:
             others.append(Masks(files, ending, False))
+    if suffix is None and len(named) == len(others) == 1 and _is_stray(named[0], others[0]):
+        return [Masks(sorted(others[0].files + named[0].files), "", False)]
     chosen = [kind for kind in named if kind.ending == suffix] or named or others
     return [kind for kind in chosen if not _are_pictures(kind)]
+
+
+def _is_stray(marked: Masks, others: Masks) -> bool:
+    """A mask's name may end in _label by chance. The others are then not their photographs."""
+    if not marked.ending or marked.folder != others.folder or _are_pictures(others):
+        return False
+    twins = (file.with_stem(file.stem.removesuffix(marked.ending)) for file in marked.files)
+    has_twins = any(is_file(twin.with_suffix(others.files[0].suffix)) for twin in twins)
+    return not has_twins and len(others.files) > len(marked.files)
 
 
 def _are_pictures(kind: Masks) -> bool:

@@ -21,7 +21,7 @@ class Unread(NamedTuple):
 _JSON = r"\.(geo|nd)?json$"
 _NO_MASKS = "A box alone is not a mask. Export masks or polygons."
 _AS_LABEL_MAPS = "Save each plane of labels as a PNG, TIFF or .npy file, which are read."
-_BOX_ROWS = rb"\A\s*(\d+(\.0*)?([ \t]+[-\d.e]+){4,5}[ \t]*(\s*\n|\s*\Z)\s*)+[-\d. e]*\Z"
+_BOX_ROWS = rb"\A\s*\d+(\.0*)?([ \t]+[01](\.\d[e\d-]*)?){4,5}[ \t]*(\r?\n|\Z)"
 
 UNREAD = (
     Unread(

@@ -16,7 +16,7 @@ from panopticeval.formats.mask_folders import LABEL_SUFFIXES
 from panopticeval.formats.reading import Found, Reading
 from panopticeval.formats.recognition import documents, unread
 from panopticeval.formats.recognition.survey import is_split_folder, split_in, spread, survey
-from panopticeval.io.files import is_yaml
+from panopticeval.io.files import is_folder, is_yaml
 from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.text import some
 
@@ -25,6 +25,9 @@ _TEXTS = (".json", ".geojson", ".ndjson", ".xml", ".txt", ".csv", ".roi")
 _PARTS_OF_A_DATASET = ("annotations", "ann", "labels", "SegmentationObject")
 _TRIED = 12  # files of one folder or dataset, before it is taken not to be of a format
 _OFFERED = 8
+_BY_SIGN = {
+    name: kind for name, kind in FORMATS.items() if kind.sign and not (kind.by_pixels or kind.marks)
+}
 
 Places = dict[str, list[Path]]  # by format: each file or folder that is a dataset, or a split
 
@@ -36,20 +39,18 @@ def recognise_folder(
     files, preferred = survey(folder), reading.from_format
     places = _documents(files)
     files = _without_panoptic_masks(files, places.get(NATIVE, []))
-    if preferred and _signed(folder, files, FORMATS[preferred]):
+    if preferred and _fits_named(folder, files, reading, truth):
         return Found(folder, preferred, folder)
     if preferred in places:
         return _placed(folder, preferred, places[preferred], report)
     homes = {name: list(map(_home, own)) for name, own in places.items()}
-    for name, kind in FORMATS.items():
-        if kind.is_folder and not (kind.by_pixels or kind.marks):
-            signed = _signed(folder, files, kind)
-            # A data.yaml without labels only names the classes of something else.
-            places[name] = _described(list(signed), places.get(name, []), signed)
-            homes[name] = [
-                _home(place) if is_yaml(place) else _home_of(signed[place])
-                for place in places[name]
-            ]
+    for name, kind in _BY_SIGN.items():
+        signed = _signed(folder, files, kind)
+        # A data.yaml without labels only names the classes of something else.
+        places[name] = _described(list(signed), places.get(name, []), signed)
+        homes[name] = [
+            _home(place) if is_yaml(place) else _home_of(signed[place]) for place in places[name]
+        ]
     places = {name: own for name, own in places.items() if own}
     if report.side == "gt":
         places = _without_models_output(places)
@@ -68,8 +69,20 @@ def recognise_folder(
 
 def format_by_sign(file: Path) -> str | None:
     """Of one file out of a format that is a folder."""
-    certain = {name: kind for name, kind in FORMATS.items() if not (kind.by_pixels or kind.marks)}
-    return next((name for name in certain if _signed(file.parent, [file], certain[name])), None)
+    fitting = (name for name, kind in _BY_SIGN.items() if _signed(file.parent, [file], kind))
+    return next(fitting, None)
+
+
+def _fits_named(folder: Path, files: list[Path], reading: Reading, truth: Dataset | None) -> bool:
+    """Any PNG fits label maps, so another format's sign wins, unless the truth has it too."""
+    kind = FORMATS[reading.from_format]
+    if not _signed(folder, files, kind):
+        return False
+    has_ending = reading.suffix and any(file.stem.endswith(reading.suffix) for file in files)
+    if not kind.by_pixels or has_ending or truth is None or not is_folder(truth.path):
+        return True
+    others = [other for other in _BY_SIGN.values() if _signed(folder, files, other)]
+    return all(_signed(truth.path, survey(truth.path), other) for other in others)
 
 
 def _documents(files: Sequence[Path]) -> Places:
@@ -201,8 +214,21 @@ def _placed(folder: Path, name: str, places: list[Path], report: Reporter) -> Fo
             together = Phrase("If they are parts of one dataset, pass ", option, ".")
             raise _ask_which(folder, places, report, together)
         raise _ask_which(folder, places, report)
+    shared = Path(os.path.commonpath(places))
+    if _reads_splits(name, [place.relative_to(shared) for place in places]):
+        return Found(folder, name, shared)
     order = [split for split in ("train", "val", "test") if split in splits]
     return Found(folder, name, folder, {split: splits[split] for split in order})
+
+
+def _reads_splits(name: str, places: list[Path]) -> bool:
+    """Whether its own reader finds these splits. It then gives a class one id in all of them."""
+    if not FORMATS[name].is_folder or name == "yolo":  # YOLO's finds only those of a data.yaml
+        return False
+    from panopticeval.formats.export_folders import split_of
+
+    are_named = all(split_of(f"{place.as_posix()}/") for place in places)
+    return are_named and hasattr(FORMATS[name].module, "find_splits")
 
 
 def _ask_which(

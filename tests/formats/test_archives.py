@@ -61,7 +61,7 @@ def test_damaged_and_odd_archives_are_refused(tmp_path, members):
     assert "damaged" in refusal("stats", declare_size(pack(tmp_path, members), 9))
     assert "not deflated" in refusal("stats", pack(tmp_path, members, zipfile.ZIP_BZIP2))
     assert "two files named" in refusal("stats", pack(tmp_path, [*members.items()] * 2))
-    assert "such as" in refusal("stats", pack(tmp_path, members | {"other.json": "{}"}))
+    assert "Name one" in refusal("stats", pack(tmp_path, members | {"b.json": members["gt.json"]}))
     assert "cannot be read as a ZIP" in refusal("stats", write(tmp_path / "b.zip", "text"))
 
 

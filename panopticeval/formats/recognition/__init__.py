@@ -19,7 +19,7 @@ from panopticeval.io.files import is_file, is_folder, is_yaml
 from panopticeval.schema.protocol_table import BENCHMARKS
 
 _LABEL_IMAGES = (".png", ".tif", ".tiff", ".npy", ".npz")
-_FAR = 64 << 20
+_FAR = 8 << 20
 _PICTURES = (".jpg", ".jpeg", ".bmp", ".gif", ".webp")
 
 
@@ -84,8 +84,10 @@ def _of_file(path: Path, reading: Reading, report: Reporter, truth: Dataset | No
         return Found(path, reading.from_format or NATIVE, path)  # its reader says so
     text = documents.text_of(path)
     name = documents.format_of(path, text)
-    if name is None and suffix == ".json" and len(text) == documents.HEAD:
-        text = documents.text_of(path, _FAR)  # something long may stand before its marks
+    count = documents.HEAD
+    while name is None and suffix in (".json", ".xml") and count <= len(text) < _FAR:
+        count *= 8  # something long may stand before its marks
+        text = documents.text_of(path, count)
         name = documents.format_of(path, text)
     if name is not None:
         if alike and not is_yaml(path) and name != NATIVE and _fits(text, alike):

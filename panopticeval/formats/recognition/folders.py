@@ -92,7 +92,8 @@ def _documents(files: Sequence[Path]) -> Places:
     for file in files:
         if file.suffix.lower() not in _DOCUMENTS or misses.get(file.parent, 0) > _TRIED:
             continue
-        name = documents.format_of(file, documents.text_of(file))
+        text = documents.text_of(file)
+        name = documents.format_of(file, text) or (NATIVE if _has_masks(file, text) else None)
         if name is None:
             misses[file.parent] = misses.get(file.parent, 0) + 1
         else:
@@ -101,6 +102,12 @@ def _documents(files: Sequence[Path]) -> Places:
         yamls = list(filter(is_yaml, places[NATIVE]))
         places[NATIVE] = _described(places[NATIVE], yamls, {})
     return places
+
+
+def _has_masks(file: Path, text: bytes) -> bool:
+    """X.json beside X/ is panoptic, though it may be too empty or damaged to show that."""
+    may_be_coco = file.suffix == ".json" and (b'"annotations"' in text or not text)
+    return may_be_coco and is_folder(file.with_suffix("")) and not unread.refusal_of(file, text)
 
 
 def _described(

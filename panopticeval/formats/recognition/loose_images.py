@@ -26,6 +26,7 @@ _OF_MASKS = re.compile(
     r"|(?<![a-z])(gt|ann|anno|anns|seg|lbl)(?![a-z])"
 )
 _OF_PHOTOGRAPHS = re.compile(r"(?i)image|img|photo|still|frame|raw|visuali[sz]|viz|overlay")
+_OF_OBJECTS, _OF_CLASSES = re.compile("(?i)object|instance"), re.compile("(?i)class|semantic")
 _CLASS_LISTS = ("_classes.csv", "label_colors.txt", "obj_class_to_machine_color.json")
 _NAME_LISTS = ("labelmap.txt", "class_names.txt", "class_dict.csv")
 
@@ -103,6 +104,12 @@ def one_kind(given: Path, kinds: list[Masks], report: Reporter) -> Masks:
         elif kind.folder != given:
             path = OtherPath(report.side, given, kind.folder)
             remedies.append(Phrase(f"For those such as {example}, name ", path, "."))
+    objects = [kind.folder for kind in kinds if _OF_OBJECTS.search(kind.folder.name)]
+    classes = [kind.folder for kind in kinds if _OF_CLASSES.search(kind.folder.name)]
+    if len(objects) == len(classes) == 1 and objects != classes:
+        path = OtherPath(report.side, given, objects[0])
+        option = report.own(Option("class_dir", str(classes[0])))
+        remedies.insert(0, Phrase("For objects with classes, name ", path, " with ", option, "."))
     raise PanopticEvalError(f"{given} holds {len(kinds)} kinds of masks.", *remedies)
 
 
@@ -125,6 +132,10 @@ def how_to_read(
     meaning = pixels.meaning_of(readable)
     if meaning == "divided":
         raise _ask_for_classes(masks, report, pixels.divisor_of(readable))
+    if meaning == "bitmasks" and not is_asked:
+        option = report.own(Option("from_format", "bdd100k"))
+        remedy = Phrase("If they are BDD100K's bitmasks, pass ", option, ".")
+        raise PanopticEvalError(f"{masks.place} holds numbers in four channels.", remedy)
     if meaning == "colours" and not is_asked:
         raise _ask_about_colours(masks, report)
     if meaning == "classes" and not is_asked:
@@ -143,7 +154,7 @@ def _lists_classes(masks: Masks) -> bool:
     near = [folder, *folder.parents[:2]]
     if any(is_file(place / name) for place in near[:2] for name in _CLASS_LISTS):
         return True
-    are_instances = re.search("(?i)object|instance", folder.name + masks.ending)
+    are_instances = _OF_OBJECTS.search(folder.name + masks.ending)
     lists = (*_CLASS_LISTS, *_NAME_LISTS)
     places = near if is_split_folder(folder.name) else near[:2]
     return not are_instances and any(is_file(place / name) for place in places for name in lists)
@@ -196,4 +207,7 @@ def _ask_for_classes(masks: Masks, report: Reporter, divisor: int | None) -> Pan
         Phrase("If all objects are of one category, pass ", Option("category", NAME), "."),
         Phrase("If there are class maps, pass ", class_maps, "."),
     ]
+    if divisor is not None:
+        as_classes = report.own(Option("from_format", CLASS_MAPS))
+        remedies.append(Phrase("If each value is a class, pass ", as_classes, "."))
     return PanopticEvalError(f"Nothing in {masks.place} says where the classes are.", *remedies)

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from panopticeval.checks.findings import PanopticEvalError, describe, word_error, worded
+from panopticeval.checks.read_input import ReadInput
 from panopticeval.checks.remedies import ANY_COMMAND, PythonWording, Wording
 from panopticeval.core.eager import call_eagerly
 
@@ -33,6 +34,7 @@ class Call:
     functions: tuple[Any, ...] = ()  # whose keywords a Python caller can use
     inputs: list[Inputs] = field(default_factory=list)
     documents: list[str] = field(default_factory=list)  # the files read whole, such as JSON
+    read: list[ReadInput] = field(default_factory=list)
     outputs: Any = None  # those that are to appear together; `io.outputs` owns this
 
 
@@ -89,9 +91,13 @@ def public(function: Function) -> Function:
             if hasattr(shown, "documents_read"):
                 call.documents.extend(_documents_behind([*arguments, *keywords.values()]))
                 vars(shown)["documents_read"] = call.documents
+                if call.read:
+                    vars(shown)["read"] = call.read
             if shown is not None:
                 _word_findings(shown)
             if shown is not None and call.shell is None:
+                for read in call.read:
+                    log.info("%s", read)
                 _log_notices(shown, vars(arguments[0]) if is_method else {})
             return result
         except PanopticEvalError as error:
@@ -117,6 +123,18 @@ def note_document(path: StrPath) -> None:
     call = _current.get()
     if call is not None:
         call.documents.append(os.path.abspath(path))
+
+
+def note_read(read: ReadInput) -> None:
+    """The splits of one input share an entry."""
+    noted = current().read
+    for at, earlier in enumerate(noted):
+        if earlier[:4] == read[:4] and earlier.assumed == read.assumed:
+            splits = list(dict.fromkeys(earlier.splits + read.splits))
+            classes = max(earlier.classes or 0, read.classes or 0) or None
+            noted[at] = read._replace(splits=splits, classes=classes)
+            return
+    noted.append(read)
 
 
 def noted_documents() -> list[str]:

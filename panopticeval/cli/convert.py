@@ -23,9 +23,9 @@ output_options = _shared.combined(_shared.json_option, _shared.force_option, _sh
 def command(src: str, dst: str, as_json: bool, force: bool, **keywords: Any) -> None:
     """Convert to or from panoptic data.
 
-    SRC and DST are JSON files for panoptic and instances, and folders for the other formats. A
-    panoptic SRC may be a data.yaml, and a panoptic DST a .zip for COCO's server. With --split
-    all, every split of a data.yaml goes into the folder DST.
+    SRC is a file, a folder or a ZIP, whose format is recognised. DST is a JSON for panoptic and
+    instances, and a folder for the other formats. A panoptic DST may be a .zip for COCO's server.
+    With --split all, every split goes into the folder DST.
     """
     from panopticeval.report.tool_text import conversion_text
     from panopticeval.tools.convert.conversion import convert

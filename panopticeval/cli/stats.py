@@ -15,12 +15,12 @@ from panopticeval.cli import _pages, _reading, _runner, _shared
 @_shared.force_option
 @_shared.workers_option
 @_pages.options
-@_reading.options(default_split="val; all for a page")
+@_reading.options(default_split="val; all for a page or a folder")
 def command(dataset: str, as_json: bool, output: str | None, force: bool, **keywords: Any) -> None:
     """Count a dataset's images, segments and sizes.
 
-    DATASET is a panoptic JSON, a data.yaml, a ZIP, or what --from says. --split all counts
-    every split of a data.yaml, and their sum. So does a page, unless --split names one.
+    DATASET is a file, a folder or a ZIP, whose format is recognised. --split all counts every
+    split, and their sum. So does a page, or a folder of splits, unless --split names one.
     """
     from pathlib import Path
 
@@ -37,7 +37,7 @@ def command(dataset: str, as_json: bool, output: str | None, force: bool, **keyw
         return "split" not in options and len(Splits.of(dataset, Reading.parse(options)).names) > 1
 
     def remark_on(result: Stats) -> str | None:
-        if not has_unchosen_splits():
+        if result.split in (None, ALL) or not has_unchosen_splits():
             return None
         return f"This is {printable(str(result.split))} alone; --split all counts all.\n"
 

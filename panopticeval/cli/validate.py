@@ -46,8 +46,8 @@ def _print_rules(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
 def command(dataset: str, strict: bool, form: str | None, as_json: bool, **keywords: Any) -> None:
     """Find every defect of a dataset or a submission.
 
-    DATASET is a panoptic JSON, a ZIP, what --from says, or a data.yaml with all its splits unless
-    --split names one. Exits 1 if there are errors.
+    DATASET is a file, a folder or a ZIP, whose format is recognised. All its splits are checked
+    unless --split names one. Exits 1 if there are errors.
     """
     from panopticeval.report.datasets import validation_commands, validation_text
     from panopticeval.tools.validate.validation import validate

@@ -6,17 +6,24 @@ Outside this package, code asks a `Format` for its traits and never compares its
 from __future__ import annotations
 
 import importlib
+from functools import partial
 from types import ModuleType
 from typing import NamedTuple
 
 
 class Format(NamedTuple):
-    """A format that can be read. Its module has `open_dataset(path, reading, report)`."""
+    """A format that can be read. Its module has `open_dataset(path, reading, report)`.
+
+    `sign`, `opening` and `marks` are how it is recognised, without importing that module.
+    """
 
     module_name: str  # in this package; imported on use, which keeps --help quick
     options: tuple[str, ...] = ()  # the reading options that not every format has
     sign: str | None = None  # of a format that is a folder: a pattern that some file's path fits
     opening: bytes = b""  # and a pattern in the first bytes of that file
+    marks: tuple[bytes, ...] = ()  # of a format that is a file: patterns that are all in it
+    by_pixels: bool = False  # its sign fits other formats too, so only the pixels can tell
+    isthing: bool | None = None  # what its classes are, where nothing else says
 
     @property
     def module(self) -> ModuleType:
@@ -54,30 +61,56 @@ _MAPS = ("instance_zero", "zero", "void")
 _CLASSES = ("category", "class_dir", "divisor", "bare_stuff", "binary")
 _SHAPES = (*_NUMBERED, "split", "overlap", "zero")
 _RGB, _RGBA = rb"\A.PNG.{21}\x02", rb"\A.PNG.{21}\x06"
+_ROOT = "(?P<root>)"  # in a sign: the dataset's folder ends here, however deep it lies
+_COCO_MASK = rb'"segmentation"\s*:\s*(\[\s*[\[\d-]|\{)'
+_COCO_CLASS = rb'"(category_id|image_id|annotations)"'
+_POLYGON_ROW = rb"(?m)^\d+(\.0*)?([ \t]+-?[01](\.\d*)?(e-?\d+)?|[ \t]+\d\.?\d*e-\d+){6}"
+_NAMED_BY_STEM = rb'\A\s*\[\s*\{\s*"image_id":\s*"?([^",]*)"?,\s*"file_name":\s*"0*\1\.'
+_TASKS = rb'"(original_width|was_cancelled)"\s*:'
+_REGIONS = rb'"_via_(img_metadata|settings)"|"filename"\s*:[^{}]*(\{[^{}]*\}[^{}]*)?"regions"\s*:'
+_EACH_OBJECT = r"/([^/]+)/images/\1\.png$|/task-\d+-annotation-\d+-by-[^/]*\.png$"
+_ANY_LABELS = r"(png|tiff?|np[yz])$"
+_objects = partial(Format, isthing=True)
+_bare = partial(Format, by_pixels=True)
 
-# A folder is taken to look like the first format whose sign it has.
+# Of the formats that fit a path, the first is taken.
 FORMATS = {
-    NATIVE: Format("coco_panoptic.reader", (*_NUMBERED, "gt_dir")),
-    "instances": Format("instances", (*_NUMBERED, "overlap", "zero")),
+    NATIVE: Format("coco_panoptic.reader", (*_NUMBERED, "gt_dir"), marks=(b'"segments_info"',)),
+    "ultralytics": _objects(
+        "ultralytics",
+        (*_NUMBERED, "overlap"),
+        r"/predictions\.json$",
+        rb"\A\[",
+        marks=(_NAMED_BY_STEM, _COCO_MASK),
+    ),
+    "instances": _objects(
+        "instances", (*_NUMBERED, "overlap", "zero"), marks=(_COCO_MASK, _COCO_CLASS)
+    ),
     "cityscapes": Format("cityscapes", ("split",), r"_instanceIds\.png$"),
     "step": Format("step", ("split", "from_ids"), r"/\d{4}/\d{6}\.png$", _RGB),
-    "voc": Format("voc", (*_NUMBERED, *_MAPS, "split"), r"/SegmentationObject/"),
-    "labelme": Format("labelme", _SHAPES, r"\.json$", rb'"shapes"'),
-    "yolo": Format("yolo", (*_SHAPES, "track_ids"), r"\.txt$", rb"\d+ [01]\.\d+ "),
+    "label-studio": _objects("label_studio", _SHAPES, r"\.json$", _TASKS, marks=(_TASKS,)),
+    "labelme": _objects("labelme", _SHAPES, r"\.json$", rb'"(shapes|imageData)"\s*:'),
+    "supervisely": _objects("supervisely", _SHAPES, r"\.json$", rb'"classTitle"\s*:'),
+    "via": _objects("via", (*_SHAPES, "class_attribute"), r"\.json$", _REGIONS, marks=(_REGIONS,)),
+    "cvat": _objects("cvat", _SHAPES, r"\.xml$", b"<annotations", marks=(rb"<annotations[\s>]",)),
+    "yolo": _objects("yolo", (*_SHAPES, "track_ids"), r"\.txt$", _POLYGON_ROW),
+    "voc": _objects("voc", (*_NUMBERED, *_MAPS, "split"), _ROOT + "/SegmentationObject/"),
     "bdd100k": Format("bdd100k", (*_FILES, "split", "zero"), r"/bitmasks/.*png$", _RGBA),
     "semantickitti": Format("semantickitti", ("split",), r"\.label$"),
     "nuscenes": Format("nuscenes", ("split",), r"_panoptic\.npz$"),
-    "pannuke": Format("pannuke", (), r"/masks\.npy$"),
-    "conic": Format("conic", (), r"/labels\.npy$"),
+    "pannuke": Format("pannuke", (), r"\.npy$", rb"\(\d+, \d+, \d+, 6\)"),
+    "conic": Format("conic", (), r"\.npy$", rb"\(\d+, \d+, \d+, 2\)"),
     "scannet": Format("scannet", (), r"/semantic_mask/scene\d+_\d+\.(bin|npy)$"),
     "s3dis": Format("s3dis", (), r"/semantic_mask/Area_\d[^/]*\.(bin|npy)$"),
     "phenobench": Format("phenobench", ("split",), r"/plant_instances/[^/]*\.png$"),
     "pastis": Format("pastis", (), r"/INSTANCE_ANNOTATIONS/INSTANCES_[^/]*\.npy$"),
     "vipseg": Format("vipseg", ("split",), r"/(panomasksRGB|pan_pred)/[^/]+/[^/]+\.png$"),
     "hovernet": Format("object_maps", ("suffix",), r"\.mat$"),
-    "two-channel": Format("two_channel", (*_FILES, "void"), r"png$", _RGB),
-    "label-maps": Format("label_maps", (*_FILES, *_MAPS, *_CLASSES), r"(png|tiff?|np[yz])$"),
-    "stardist": Format("object_maps", ("suffix",), r"tiff?$"),
+    "object-masks": _objects("object_masks", (*_SHAPES, "category"), _EACH_OBJECT),
+    "semantic": _bare("semantic", (*_FILES, "split", "zero", "void"), _ANY_LABELS, isthing=False),
+    "two-channel": _bare("two_channel", (*_FILES, "void"), r"png$", _RGB),
+    "label-maps": _bare("label_maps", (*_FILES, *_MAPS, *_CLASSES), _ANY_LABELS),
+    "stardist": _bare("object_maps", ("suffix",), _ANY_LABELS),
 }
 OUTPUT_FORMATS = {
     NATIVE: OutputFormat("coco_panoptic.output", ("data_yaml",), needs_isthing=True),
@@ -87,4 +120,3 @@ OUTPUT_FORMATS = {
 }
 READABLE = list(FORMATS)
 WRITABLE = list(OUTPUT_FORMATS)
-FOLDERS = [name for name, kind in FORMATS.items() if kind.is_folder]

@@ -18,6 +18,7 @@ from panopticeval.formats.coco_panoptic.json_file import PanopticFile
 from panopticeval.formats.image_log import ImageLog
 from panopticeval.formats.images import Images, other_keys, picked
 from panopticeval.formats.photographs import Photographs
+from panopticeval.formats.reading import Found
 from panopticeval.formats.remap import Remap
 from panopticeval.io.files import is_file, out_of_memory
 from panopticeval.io.png.decoding import MOST_RUNS
@@ -91,6 +92,7 @@ class Classes:
     has_background: bool = False  # class 0 is background, unless it is a category
     joins_stuff: bool = True  # the files do not say which pieces of stuff are one segment
     needs_isthing: bool = False  # no mask can be read without knowing the things
+    is_semantic: bool = False  # the masks hold only classes, so a score gives mIoU too
     check: Callable[[Dataset], None] | None = None  # of a truth, once its categories are settled
 
 
@@ -142,6 +144,7 @@ class Dataset:
     remap: Remap = Remap.keeping(NO_CATEGORIES)  # noqa: RUF009  it is frozen
     all_images: Images | None = None  # where `images` are only some of them
     named: Path | None = None  # what the user gave, which led to `path`
+    found: Found | None = None  # and what that was recognised as
 
     def __len__(self) -> int:
         return len(self.images)

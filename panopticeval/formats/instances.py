@@ -41,7 +41,7 @@ _CROWDS_REMEDIES = (
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     dataset = read_instance_file(path, partial(_read, reading.overlap, False), report)
     background = dataset.extra.get(_BACKGROUND_KEY)
-    has_background = isinstance(background, str) and reading.zero != "void"
+    has_background = reading.zero == "background" if reading.zero else isinstance(background, str)
     classes, masks = replace(dataset.classes, has_background=has_background), dataset.masks
     if all(map(_has_segment_ids, masks.contents)):  # we wrote it, and each mask is a segment
         classes = replace(classes, joins_stuff=False)

@@ -15,7 +15,7 @@ import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
-from panopticeval.checks.remedies import DIR, NAME, N, Option, Phrase
+from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.core.linking import pieces
 from panopticeval.core.painting import overlay
 from panopticeval.core.runs import Runs
@@ -52,7 +52,7 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     read = partial(_read_divided, reading)
     dataset = mask_folders.dataset_of_files(path, reading, report, read, classes)
     if reading.category is not None:
-        return _of_one_category(dataset, reading)
+        return _of_one_category(dataset, reading, report)
     if reading.class_dir is not None:
         return _with_class_maps(dataset, reading, report)
     return dataset
@@ -63,9 +63,8 @@ def _check_options(reading: Reading, report: Reporter) -> None:
     if len(chosen) != 1:
         raise PanopticEvalError(
             Phrase(
-                *("Say where the classes are, with one of ", Option("category", NAME)),
-                *(" (every object is of that category), ", report.own(Option("class_dir", DIR))),
-                *(" (class maps) or ", Option("divisor", N), " (class × N + instance)."),
+                *("Say where the classes are with only one of ", Option("category"), ", "),
+                *(report.own(Option("class_dir")), " and ", Option("divisor"), "."),
             )
         )
     needless = [name for name in _NOT_WITH[chosen[0]] if name in reading.options]
@@ -74,12 +73,28 @@ def _check_options(reading: Reading, report: Reporter) -> None:
         raise PanopticEvalError(Phrase("With ", *options, " does not apply."))
 
 
-def _of_one_category(dataset: Dataset, reading: Reading) -> Dataset:
+def _of_one_category(dataset: Dataset, reading: Reading, report: Reporter) -> Dataset:
     categories = Categories.of([{"id": 1, "name": reading.category, "isthing": 1}])
     step = -(-len(dataset) // _SAMPLED)
-    sample = [os.path.abspath(dataset.path / name) for name in dataset.masks.contents[::step]]
-    masks = replace(dataset.masks, read=each_image(_ObjectReader(reading, sample)))
+    chosen = dataset.masks.take(list(range(0, len(dataset), step)))
+    sample = [os.path.abspath(path) for path in chosen.paths()]
+    reader = _ObjectReader(reading, sample)
+    if reading.binary is None and _lie_by_image(dataset.masks.contents) and not reader.is_numbered:
+        each = report.own(Option("from_format", "object-masks"))
+        raise PanopticEvalError(
+            f"{dataset.path} seems to hold a folder for each image, and a file for each object.",
+            Phrase("If so, pass ", each, "."),
+            Phrase("If each file is an image, pass ", Option("binary", "connected"), "."),
+        )
+    masks = replace(dataset.masks, read=each_image(reader))
     return replace(dataset, masks=masks, classes=replace(dataset.classes, categories=categories))
+
+
+def _lie_by_image(names: list[str]) -> bool:
+    """As in the Data Science Bowl: <image>/masks/<object>.png."""
+    if not all(name.split("/")[-2:-1] == ["masks"] and name.count("/") > 1 for name in names):
+        return False
+    return 1 < len({name.rpartition("/")[0] for name in names}) < len(names)
 
 
 @dataclass(frozen=True)
@@ -90,14 +105,16 @@ class _ObjectReader:
     def __call__(self, file: str, image: Record, remap: Remap, log: ImageLog) -> Segmentation:
         log = log.about(file)
         runs = label_images.read_labels(file, log)
+        if self.reading.binary and label_images.is_smoothed_foreground(runs):
+            runs = runs.relabel((runs.ids >= 128) * 255)
         _check_not_a_picture(runs, log)
         background = BACKGROUND if BACKGROUND in remap.targets else None
         void, binary = self.reading.void, self.reading.binary
-        given = label_values.ObjectRules(1, background, void, binary, lambda: self._is_numbered)
+        given = label_values.ObjectRules(1, background, void, binary, lambda: self.is_numbered)
         return Segmentation.of(*label_values.read_objects(runs, given, log))
 
     @cached_property
-    def _is_numbered(self) -> bool:
+    def is_numbered(self) -> bool:
         for file in self.sample:
             with contextlib.suppress(Refused):  # that file has its own turn
                 runs = label_images.read_labels(file, ImageLog(Reporter([])))

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, fatal
+from panopticeval.checks.read_input import ReadInput
 from panopticeval.display import views
 from panopticeval.io.files import read_json
 from panopticeval.io.saving import Savable
@@ -258,6 +259,7 @@ class Result(Displayed):
             values = _nan_if_null(row) | {"isthing": row["isthing"]}
             known = {name: values.pop(name) for name in _CLASS_FIELDS}
             rows.append(ClassResult(**known, extra=values))
+        read = [ReadInput(**one) for one in stored.pop("read", ())]
         result = cls(
             stored.pop("signature"),
             stored.pop("images"),
@@ -268,6 +270,7 @@ class Result(Displayed):
             stored_counts=counts,
         )
         vars(result)["documents_read"] = [os.path.abspath(path)]
+        vars(result)["read"] = read
         return result
 
     def __eq__(self, other: object) -> bool:

@@ -61,7 +61,7 @@ def test_damaged_and_odd_archives_are_refused(tmp_path, members):
     assert "damaged" in refusal("stats", declare_size(pack(tmp_path, members), 9))
     assert "not deflated" in refusal("stats", pack(tmp_path, members, zipfile.ZIP_BZIP2))
     assert "two files named" in refusal("stats", pack(tmp_path, [*members.items()] * 2))
-    assert "such as" in refusal("stats", pack(tmp_path, members | {"other.json": "{}"}))
+    assert "Name one" in refusal("stats", pack(tmp_path, members | {"b.json": members["gt.json"]}))
     assert "cannot be read as a ZIP" in refusal("stats", write(tmp_path / "b.zip", "text"))
 
 
@@ -95,7 +95,7 @@ def test_a_data_yaml_is_read_within_an_archive(tmp_path, members):
     assert pe.score(path / "data.yaml", tmp_path / "gt.json").pq == 1
 
 
-@pytest.mark.parametrize(("pred", "codes"), [("gt", []), ("absent.json", ["PE101"])])
+@pytest.mark.parametrize(("pred", "codes"), [("absent", []), ("absent.json", ["PE101"])])
 def test_with_json_a_refusal_is_json(tmp_path, members, pred, codes):
     done = run("score", tmp_path / "gt.json", tmp_path / pred, "--json")
     printed = json.loads(done.stdout)

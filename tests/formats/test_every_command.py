@@ -1,5 +1,6 @@
 """Each command gives on each format, zipped or not, what it gives after converting."""
 
+import json
 import re
 from functools import cache
 from types import SimpleNamespace
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 import panopticeval as pe
-from panopticeval.formats import FOLDERS
+from panopticeval.formats import FORMATS
 from tests.conversion_support import box, load, pixels
 from tests.formats.exports import SHAPE, STEMS, WRITERS, export, scene, zipped
 from tests.support import run
@@ -121,11 +122,11 @@ def test_benchmarks_files_score_as_converted(shared, tmp_path, name):
     np.testing.assert_equal(pe.score(*sides, from_format=name).metrics, pe.score(*first).metrics)
 
 
-def test_a_folder_without_a_format_is_told_what_it_looks_like(case):
-    if case.name in FOLDERS:
-        assert f"--from {case.name} reads" in run("stats", case.gt).stderr
-        assert f"--pred-from {case.name} reads" in run("score", case.first, case.pred).stderr
+def test_a_format_with_certain_marks_needs_no_name(case):
+    kind = FORMATS[case.name]
+    if kind.by_pixels:
+        assert "the one that fits" in run("stats", case.gt).stderr
     else:
-        root = case.gt if case.gt.suffix == ".zip" else case.gt.parent
-        done = run("stats", root)
-        assert case.gt.suffix == ".zip" or f"such as {case.gt}" in done.stderr
+        done = run("stats", case.gt, "--crowds", "objects", "--json")
+        read = [one["format"] for one in json.loads(done.stdout).get("read", [])]
+        assert done.exit_code == 0 and read == ([] if kind.is_native else [case.name])

@@ -87,7 +87,7 @@ def score_pairing(handed_over: list[Pairing], options: Options, run: Run) -> Res
     pairing = handed_over.pop()
     categories, details = pairing.truth.categories, {"pred_ids": pairing.id_reading}
     reports = pairing.truth.reporter(run.findings), pairing.pred.reporter(run.findings)
-    if pairing.truth.classes.is_semantic and rules_of(options.protocol) is None:
+    if pairing.truth.classes.is_semantic and official_of(options.protocol) is None:
         wanted = {*options.metrics, "semantic"}
         options = options.replaced(metrics=tuple(name for name in METRICS if name in wanted))
     options = prepare_options(options, categories)

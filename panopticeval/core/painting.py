@@ -28,6 +28,39 @@ def spans_by_id(runs: Runs) -> tuple[Array, Ragged]:
     return ids, Ragged(rows[order], np.append(starts, len(order)))
 
 
+def stencil_spans(pixels: Array, left: int, top: int, size: tuple[int, int]) -> Array:
+    """Column-major spans of a patch's pixels that are not 0, when it is laid at (left, top) on an
+    image of `size`. What lies outside the image is cut off."""
+    height, width = size
+    inside = pixels[max(-top, 0) : max(height - top, 0), max(-left, 0) : max(width - left, 0)]
+    is_set = (inside != 0).view(np.uint8)
+    first = max(left, 0) * height + max(top, 0)
+    spans = np.empty((4 * is_set.shape[1], 2), np.int64)
+    count = _stencil_spans(is_set, first, height, spans)
+    if count > len(spans):
+        spans = np.empty((count, 2), np.int64)
+        _stencil_spans(is_set, first, height, spans)
+    return spans[:count]
+
+
+@kernel
+def _stencil_spans(is_set: Array, first: int, height: int, spans: Array) -> int:
+    """Returns the number of spans, and writes as many as there is room for."""
+    rows, count = is_set.shape[0], 0
+    for column in range(is_set.shape[1]):
+        row = 0
+        while row < rows:
+            start = row
+            value = is_set[at(start), at(column)]
+            while row < rows and is_set[at(row), at(column)] == value:
+                row += 1
+            if value and count < len(spans):
+                spans[count, 0] = first + column * height + start
+                spans[count, 1] = first + column * height + row
+            count += np.int64(value)
+    return int(count)
+
+
 def unite(parts: Ragged, owners: Array, count: int) -> Ragged:
     """`count` masks, each the union of the parts that `owners` gives to it."""
     # With the owner in the high bits, all masks lie apart on one line.

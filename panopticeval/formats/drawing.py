@@ -15,8 +15,8 @@ from PIL import Image, ImageDraw
 from pydantic import Field
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.core.painting import paint
-from panopticeval.core.runs import Runs, runs_from_array
+from panopticeval.core.painting import paint, stencil_spans
+from panopticeval.core.runs import Runs
 from panopticeval.core.tables import Ragged
 from panopticeval.core.transposing import transpose
 from panopticeval.formats.coco_masks import Shape, polygon_spans
@@ -64,18 +64,19 @@ def with_pen(
 ) -> Array:
     """For tools that fill the outline too. Only the part of the image within `margin` of the
     points is drawn: `draw` gets a pen, and the row of the image at which its canvas begins."""
-    reach = np.array(points)
-    top = int(np.clip(reach[:, 1].min() - margin - 2, 0, size[0] - 1))
-    left = int(np.clip(reach[:, 0].min() - margin - 2, 0, size[1] - 1))
-    right, bottom = np.clip(reach.max(axis=0) + margin + 3, (left + 1, top + 1), size[::-1])
-    canvas = Image.new("L", (int(right), int(bottom) - top))
+    xs, ys = zip(*points, strict=True)
+    left, right = _reach(xs, margin, size[1])
+    top, bottom = _reach(ys, margin, size[0])
+    canvas = Image.new("L", (right, bottom - top))
     draw(ImageDraw.Draw(canvas), top)
-    return stencil(np.asarray(canvas)[:, left:], left, top, size)
+    return stencil_spans(np.asarray(canvas)[:, left:], left, top, size)
 
 
-def stencil(pixels: Array, left: int, top: int, size: Shape) -> Array:
-    """The pixels of a patch that are not 0."""
-    return _placed(runs_from_array((pixels != 0).T.view(np.uint8)), left, top, size)
+def _reach(coordinates: Sequence[float], margin: float, side: int) -> tuple[int, int]:
+    """The start and the stop of the pixels that a pen may touch, of which there is at least one."""
+    start = int(min(max(min(coordinates) - margin - 2, 0), side - 1))
+    stop = int(min(max(max(coordinates) + margin + 3, start + 1), side))
+    return start, stop
 
 
 def row_spans(spans: Array, patch: Shape, left: int, top: int, size: Shape) -> Array:

@@ -16,6 +16,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, with_config
 from typing_extensions import NotRequired, TypedDict
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.core.painting import stencil_spans
 from panopticeval.core.runs import MAX_PIXELS
 from panopticeval.formats import drawing, drawings, mask_folders
 from panopticeval.formats.coco_masks import Shape
@@ -138,4 +139,4 @@ def _mask(text: str | None, corners: list[Point], size: Shape) -> Array:
     stored = drawing.embedded_png(text, min(abs(width * height), MAX_PIXELS))
     if stored.size != (width, height):
         raise PanopticEvalError("has a mask that does not fit its box.")
-    return drawing.stencil(np.asarray(stored.convert("L")), left, top, size)
+    return stencil_spans(np.asarray(stored.convert("L")), left, top, size)

@@ -14,6 +14,7 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 from typing_extensions import NotRequired, TypedDict
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.core.painting import stencil_spans
 from panopticeval.formats import drawing, drawings, export_folders
 from panopticeval.formats.coco_masks import Shape
 from panopticeval.formats.dataset import Dataset
@@ -180,4 +181,4 @@ def _bitmap(bitmap: _Bitmap, size: Shape) -> Array:
     else:
         pixels = np.atleast_3d(np.asarray(stored)).max(axis=2)
     left, top = map(math.floor, bitmap["origin"])
-    return drawing.stencil(pixels, left, top, size)
+    return stencil_spans(pixels, left, top, size)

@@ -33,7 +33,7 @@ def stencil_spans(pixels: Array, left: int, top: int, size: tuple[int, int]) -> 
     image of `size`. What lies outside the image is cut off."""
     height, width = size
     inside = pixels[max(-top, 0) : max(height - top, 0), max(-left, 0) : max(width - left, 0)]
-    is_set = (inside != 0).view(np.uint8)
+    is_set = np.not_equal(inside, 0, order="C").view(np.uint8)
     first = max(left, 0) * height + max(top, 0)
     spans = np.empty((4 * is_set.shape[1], 2), np.int64)
     count = _stencil_spans(is_set, first, height, spans)

@@ -20,6 +20,7 @@ from panopticeval.report.scenes import (
     ROW_BYTES,
     Scene,
     as_list,
+    can_picture,
     images_named,
     picture_rows,
     segment_panel,
@@ -179,7 +180,7 @@ class _DiffScenes:
             panels.append(segment_panel(("Old", "New")[side], regions, len(panels)))
             if self.photographs:
                 photograph = source.photograph(at) or photograph
-        if not masks or len(masks[0].shape) != 2:
+        if not masks or not can_picture(masks[0]):
             return None
         if len(masks) == 2:
             kinds = [UNCHANGED, *fates["kind"].tolist()]

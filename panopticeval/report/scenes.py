@@ -28,6 +28,7 @@ _LARGEST_SIDE = 640
 _CROPS, _MOST_CROPS = 600, 1500
 _OPENED_IMAGES = 300
 _OPENED_PIXELS = 600_000_000
+_LONGEST_ROW = 256
 _CARD_BYTES = 20
 
 
@@ -69,6 +70,11 @@ class Scene(NamedTuple):
             Window.around(boxes[ids == value], shape, side) if value and value in ids else whole
             for value in values
         ]
+
+
+def can_picture(mask: Runs) -> bool:
+    """Not a volume, nor the points of a scan, which are read as one long row."""
+    return len(mask.shape) == 2 and (mask.shape[0] > 1 or mask.shape[1] <= _LONGEST_ROW)
 
 
 def segment_panel(caption: str, regions: Sequence[Region], mask: int) -> Panel:

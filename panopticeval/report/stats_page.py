@@ -19,6 +19,7 @@ from panopticeval.report.scenes import (
     ROW_BYTES,
     Scene,
     as_list,
+    can_picture,
     images_named,
     picture_rows,
     segment_panel,
@@ -199,7 +200,7 @@ class _DatasetScenes:
     def scene(self, image: int) -> Scene | None:
         (dataset, at), rows = self.owners[image], self.segments.part(image)
         mask = read_image(dataset, at)
-        if mask is None or len(mask.runs.shape) != 2:
+        if mask is None or not can_picture(mask.runs):
             return None
 
         def note(number: int) -> Note:

@@ -104,7 +104,8 @@ def _labelled_scans(root: Path, report: Reporter) -> tuple[dict[str, str], dict[
         sample_of = {row.token: row.sample_token for row in rows if row.token in scans}
         for token, name in scans.items():
             scene = scenes.get(samples.get(sample_of.get(token, ""), ""))
-            if scene is None or not (file := inside_folder(name)):
+            file = inside_folder(name)
+            if scene is None or not file:
                 message = f"scan {token} has no scene, or no file within the dataset."
                 raise fatal(report.about(tables), rules.WRONG_STRUCTURE, message)
             files[token], images[token] = file, {"scene": scene}

@@ -143,7 +143,8 @@ def _report_losses(
         else:
             log.note(rules.MASK_EMPTY, f"{names[at]} covers no pixel.")
             log.lose("empty", 1)
-    if len(trimmed := lost[(lost > 0) & (lost < areas)]):
+    trimmed = lost[(lost > 0) & (lost < areas)]
+    if len(trimmed):
         count, pixels = len(trimmed), int(trimmed.sum())
         message = f"{counted(count, 'mask')} lost {counted(pixels, 'pixel')}."
         log.note(rules.OVERLAP_RESOLVED, message)

@@ -83,7 +83,8 @@ def open_stack(
 
 
 def _slots(path: Path, channels: Sequence[int]) -> list[Slot]:
-    member = (place := in_archive(path)) and place.members.get(place.name)
+    place = in_archive(path)
+    member = None if place is None else place.members.get(place.name)
     if member and member.file_size > _MOST_BYTES_HELD:
         raise ValueError(f"{_ABOVE} unzipped")
     with open_binary(path) as file:

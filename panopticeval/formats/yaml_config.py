@@ -126,7 +126,8 @@ def path_in(root: Path, text: str, origin: Path) -> Path:
     """A path that the file `origin` gives. Roboflow's "../valid/images" means no step up."""
     path = root / _as_path(text)
     if text.startswith("../") and not (_exists(path) and stays_with(origin, path)):
-        path = nearer if _exists(nearer := root / _as_path(text[3:])) else path
+        nearer = root / _as_path(text[3:])
+        path = nearer if _exists(nearer) else path
     if not (stays_with(origin, path) and _exists(path)):
         places = (origin.parent / tail for tail in _tails(text))
         path = next(filter(_exists, places), path) if _is_foreign(text, path, origin) else path

@@ -91,7 +91,8 @@ def in_archive(path: StrPath) -> Place | None:
     """None for a path that neither is a ZIP file nor leads through one."""
     text = os.fspath(path)
     for found in _ZIP.finditer(text) if ".zip" in text.lower() else ():
-        if os.path.isfile(archive := text[: found.end()]):
+        archive = text[: found.end()]
+        if os.path.isfile(archive):
             status = os.stat(archive)
             members, folders = _index(archive, status.st_size, status.st_mtime_ns, status.st_ino)
             name = posixpath.normpath(text[found.end() + 1 :].replace("\\", "/"))

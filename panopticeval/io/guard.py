@@ -219,7 +219,8 @@ def _check_inputs(paths: list[Path], inputs: Sequence[Inputs], *, within_folders
 
 def _named(inputs: Iterable[Inputs], within_folders: bool) -> Iterator[StrPath]:
     for path in (path for given in inputs for path in given()):
-        yield path if (place := in_archive(path)) is None else place.archive
+        place = in_archive(path)
+        yield path if place is None else place.archive
         if within_folders and os.path.isdir(path):
             yield from (os.path.join(path, name) for name in names_below(Path(path)))
 

@@ -39,7 +39,8 @@ def require_scores(
     purpose: str | Option,
     *remedies: Text,
 ) -> None:
-    if len(rows := unscored(pred.rows, categories)):
+    rows = unscored(pred.rows, categories)
+    if len(rows):
         image_id = image_ids[pred.images[rows[0]]]
         where = "" if image_id is None else f" of image {image_id!r}"
         segment = f"id {pred.rows['id'][rows[0]]}{where}"

@@ -41,7 +41,8 @@ def validation_commands(result: Validation, *, strict: bool = False) -> str:
     for severity, level in (("error", "error"), ("warning", "warning"), ("info", "notice")):
         for finding in result.of_severity(severity):  # type: ignore[arg-type]
             keys = {"title": f"{finding.code} {finding.name}"}
-            if finding.file and (path := Path(os.path.realpath(finding.file))).is_relative_to(root):
+            path = Path(os.path.realpath(finding.file)) if finding.file else None
+            if path is not None and path.is_relative_to(root):
                 keys["file"] = printable(path.relative_to(root).as_posix())
             where = ",".join(f"{key}={text.translate(_IN_PROPERTY)}" for key, text in keys.items())
             message = f"{finding.located_message} {printable(finding.remedy)}"

@@ -171,7 +171,8 @@ class _DiffScenes:
         masks, panels, photograph = [], list[Panel](), None
         for side in [1 - is_old] if image in self.result.resized else [0, 1]:
             source = (stretch.old, stretch.new)[side]
-            if source is None or (mask := read_image(source, at)) is None:
+            mask = None if source is None else read_image(source, at)
+            if source is None or mask is None:
                 continue
             own = np.flatnonzero(fates["category"][:, side] >= 0)
             masks.append(pictures.numbered(mask.runs, fates["id"][own, side], own))

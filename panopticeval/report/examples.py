@@ -195,7 +195,8 @@ class Examples:
         for image in gallery:
             allowed = math.inf if is_fixed or not whole else room - reserved
             picture = pictured[image][0].whole
-            if picture is None or (number := keep(picture, image, allowed)) is None:
+            number = None if picture is None else keep(picture, image, allowed)
+            if number is None:
                 break
             whole[image] = number
         room = max(room, int(start * (1 - _GALLERY_SHARE))) if is_fixed else room
@@ -204,6 +205,7 @@ class Examples:
             found, subjects = pictured[image]
             picture = found.crops[subjects.index(subject)] if found.crops else found.whole
             allowed = math.inf if self.turns[subject] == ESSENTIAL else room
-            if picture is not None and (number := keep(picture, image, allowed)) is not None:
+            number = None if picture is None else keep(picture, image, allowed)
+            if number is not None:
                 shown[subject] = number
         return list(numbers), whole, shown, room

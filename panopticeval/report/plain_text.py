@@ -62,7 +62,8 @@ def table(
     cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     room = max(_SHORT_NAME, columns - sum(widths[1:]) - 2 * len(widths[1:]))
-    widths[0] = max((width for row in cells if (width := _width(row[0])) <= room), default=0)
+    name_widths = [_width(row[0]) for row in cells]
+    widths[0] = max((width for width in name_widths if width <= room), default=0)
 
     def line(row: list[str]) -> str:
         if _width(row[0]) > room:

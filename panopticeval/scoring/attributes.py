@@ -59,7 +59,8 @@ def attributes_of(
         raise PanopticEvalError("Slices find each image by its id: pass image_id to each update.")
     rows: Any = options.attributes or {}
     listed: dict[str, str] = next(iter(rows.values()), {})
-    if records is None and (unknown := [field for field in options.by if field not in listed]):
+    unknown = [field for field in options.by if field not in listed]
+    if records is None and unknown:
         raise PanopticEvalError(
             f"Nothing gives {some(unknown)} for each image.",
             Phrase("Pass ", Option("attributes", _CSV_FILE), " with such a column."),

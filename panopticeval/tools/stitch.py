@@ -74,7 +74,8 @@ def stitch(
     crowds = (pieces.kinds[speakers] & 1).tolist()
     entries = []
     for new_id, (at, crowd) in enumerate(zip(speakers.tolist(), crowds, strict=True), 1):
-        entries.append(entry := pieces.entries[at])
+        entry = pieces.entries[at]
+        entries.append(entry)
         entry["id"], entry["iscrowd"] = new_id, crowd
         entry.pop("area", None)
         entry.pop("bbox", None)

@@ -36,9 +36,13 @@ def build(function: Callable[..., Any], kinds: tuple[Any, ...], sources: list[by
     is_keyed = all(sources) and not os.path.exists(".numba_config.yaml")
     if is_keyed and os.environ.get("NUMBA_BOUNDSCHECK", "0") == "0" and _can_load():
         path = cache.path_of(function, sources, parameters, _host())
-        if not (code := cache.read(path)) and (code := _compile(function, parameters)):
-            cache.store(path, code)
-        if code and (address := _load(code)):
+        code = cache.read(path)
+        if not code:
+            code = _compile(function, parameters)
+            if code:
+                cache.store(path, code)
+        address = _load(code) if code else None
+        if address:
             return _callable(address, parameters)
     return Build(toolchain("compiler").ordinary(function))
 

@@ -25,7 +25,8 @@ def encode(runs: Runs, kind: Literal["rgb", "grey8", "grey16"] = "rgb") -> bytes
         raise PanopticEvalError(f"A PNG holds a 2-D mask, not one of shape {runs.shape}.")
     if runs.ids.min() < 0 or runs.ids.max() >> (8 * size):
         raise PanopticEvalError(f"This PNG holds ids from 0 to {(1 << 8 * size) - 1:,} only.")
-    if len(runs.ids) > (most := most_runs(int(runs.ends[-1]))):
+    most = most_runs(int(runs.ends[-1]))
+    if len(runs.ids) > most:
         raise PanopticEvalError(
             f"The mask changes id more than {most:,} times along its rows, so its PNG could not be "
             "read again. Cut the image into tiles."

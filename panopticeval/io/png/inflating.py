@@ -29,7 +29,8 @@ def inflate(file: Compressed) -> Array:
             buffer = scratch("scanlines", room // 8, np.uint64).view(np.uint8)[:room]
             size = _inflate_into(library, file.stream, buffer)
         else:
-            size = len(data := zlib_decompress(file.stream, room))
+            data = zlib_decompress(file.stream, room)
+            size = len(data)
             data += bytes(room - size if size == file.size else 0)  # within its allocation
             buffer = np.frombuffer(data, np.uint8)
     except DeflateError:

@@ -105,7 +105,8 @@ def _keys_to_set(path: Path, old: DataYaml, split: NewSplit) -> list[str]:
     }
     given = {key: _paths_of(old, key, split.name) for key in _BY_SPLIT}
     given[split.name] = old.photographs(split.name)
-    if isinstance(unknown := (old.model_extra or {}).get(split.name), dict):
+    unknown = (old.model_extra or {}).get(split.name)
+    if isinstance(unknown, dict):
         given[split.name] = [str(unknown)]  # it names no folder that we know, but is the user's
     for key, places in wanted.items():
         found = [path_in(root, text, path) for text in given[key]]

@@ -72,7 +72,8 @@ def grouped(
     for kind, own in keys.items():
         firsts: dict[Hashable, int] = {}
         pairs = [(firsts.setdefault(key, at), at) for at, key in enumerate(own) if key]
-        links += (pairs := [(first, at) for first, at in pairs if first != at])
+        pairs = [(first, at) for first, at in pairs if first != at]
+        links += pairs
         tied[kind] = len({at for pair in pairs for at in pair})
     roots = components(len(image_ids), np.array(links, np.int64).reshape(-1, 2)).tolist()
     groups: dict[int, list[int]] = {}

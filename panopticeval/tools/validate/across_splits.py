@@ -25,7 +25,8 @@ _Place = tuple[int, int]  # a split, and an annotation of it
 def check_config(config: DataYaml, truths: Sequence[Dataset], report: Reporter) -> None:
     check_names(config.names.items(), "entries of names", report)
     used = {index for truth in truths for index in truth.categories.indices}
-    if used and (unused := [name for index, name in config.names.items() if index not in used]):
+    unused = [name for index, name in config.names.items() if index not in used]
+    if used and unused:
         report(rules.UNUSED_NAME, f"no category is named {some(unused, 20)}.")
     named = {*config.panoptic_dir, *filter(config.photographs, ("train", "val"))} - {""}
     for split in named - set(config.annotations) if "" not in config.annotations else ():
@@ -36,7 +37,8 @@ def compare_categories(truths: Sequence[Dataset], report: Reporter) -> None:
     truths = [truth for truth in truths if len(truth.categories)]
     train = next((truth for truth in truths if truth.split == "train"), None)
     for truth in truths:
-        if truth is not (first := train or truths[0]):
+        first = train or truths[0]
+        if truth is not first:
             _compare_lists(first, truth, report.about(truth.path))
         if train is not None:
             trained = {_key(train, at) for at in segment_counts(train).nonzero()[0].tolist()}
@@ -104,7 +106,8 @@ def compare_images(
             what = "with the same file_name and size as"
             same.setdefault(later, (rules.IMAGE_IN_TWO_SPLITS, what, first))
     add(fingerprints, rules.MASK_IN_TWO_SPLITS, "with the same mask as")
-    if pictures is not None and any(paths := [path for own in photographs for path in own]):
+    paths = [path for own in photographs for path in own]
+    if pictures is not None and any(paths):
         add(by_split(pictures(paths)), rules.TWIN_IN_TWO_SPLITS, "and looks like a copy of")
     names = [truth.images.file_name(at) for truth in truths for at in range(len(truth))]
     add(by_split(original_names(names)), rules.TWIN_BY_NAME, "and is named as a twin of")

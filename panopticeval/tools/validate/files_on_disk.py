@@ -37,12 +37,10 @@ def check_orphans(masks: Dataset, others: Sequence[Dataset], report: Reporter) -
 
 
 def _claimed(owner: Dataset, root: str) -> Iterator[str]:
-    if owner.masks.folder is not None and _overlap(
-        folder := os.path.realpath(owner.masks.folder), root
-    ):
-        for name in filter(
-            None, [*owner.masks.contents, *(owner.file.mask_names if owner.file else ())]
-        ):
+    folder = "" if owner.masks.folder is None else os.path.realpath(owner.masks.folder)
+    if folder and _overlap(folder, root):
+        listed = owner.file.mask_names if owner.file else []
+        for name in filter(None, [*owner.masks.contents, *listed]):
             yield f"{folder}{os.sep}{name.replace('/', os.sep)}"
     for given in owner.image_folders:
         folder = os.path.realpath(given)

@@ -45,7 +45,8 @@ def check_images(file: PanopticFile, image_ids: Sequence[ImageId], report: Repor
                 report(rules.REPEATED_IMAGE_ID, f"{place(*path, at)} repeats this id.", image_id)
             sizes[str(image_id)] = (image.get("height") or 0, image.get("width") or 0)
             name = image.get("file_name")
-            if name and str(owner := owners.setdefault(prefix + name, image_id)) != str(image_id):
+            owner = owners.setdefault(prefix + name, image_id) if name else image_id
+            if str(owner) != str(image_id):
                 report(rules.REPEATED_IMAGE_NAME, f"{name!r} is also image {owner}.", image_id)
     if any(isinstance(images, list) for _, _, images in lists):
         for image_id in (i for i in file.image_ids if str(i) not in sizes):

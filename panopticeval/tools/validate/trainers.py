@@ -82,10 +82,12 @@ def photograph_name(truth: Dataset, at: int) -> str | None:
 
 
 def _check_images(trainer: Trainer, truth: Dataset, report: Reporter) -> None:
-    if trainer == "detectron2" and (texts := [i for i in truth.images.ids if type(i) is not int]):
+    texts = [image_id for image_id in truth.images.ids if type(image_id) is not int]
+    if trainer == "detectron2" and texts:
         report(rules.TRAINER_IMAGE_ID, f"detectron2 needs integer image ids, not {some(texts)}.")
     bases = Counter(posixpath.basename(mask) for mask in truth.masks.contents if mask)
-    if trainer == "detectron2" and (shared := [name for name, n in bases.items() if n > 1]):
+    shared = [name for name, count in bases.items() if count > 1]
+    if trainer == "detectron2" and shared:
         message = f"detectron2's evaluator leaves off folders, so images share {some(shared)}."
         report(rules.TRAINER_FILE_NAME, message)
     for at, (image_id, mask) in enumerate(zip(truth.images.ids, truth.masks.contents, strict=True)):

@@ -57,7 +57,7 @@ def _stencil_spans(is_set: Array, first: int, height: int, spans: Array) -> int:
             if value and count < len(spans):
                 spans[count, 0] = first + column * height + start
                 spans[count, 1] = first + column * height + row
-            count += np.int64(value)
+            count += 1 if value else 0
     return int(count)
 
 

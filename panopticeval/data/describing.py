@@ -41,6 +41,8 @@ def _assumed(dataset: Dataset, reading: Reading) -> list[str]:
     found, categories, assumed = dataset.found, dataset.categories, []
     if "category" in found.options:
         assumed.append(f"each value is one {found.options['category']}")
+    if "categories" in found.options:
+        assumed.append(f"the {found.options['categories'].name} above it names the classes")
     if found.options.get("suffix"):
         assumed.append(f"the masks' names end in {found.options['suffix']}")
     if dataset.side == "pred":

@@ -56,7 +56,7 @@ class Splits:
         report = (report or Reporter([])).about(path)
         if reading.format.is_folder:
             find = getattr(reading.format.module, "find_splits", None)
-            found = None if find is None else find(path)
+            found = None if find is None or reading.found.is_undivided else find(path)
             return cls(path, reading, []) if found is None else cls(path, reading, *found)
         if not is_yaml(path):
             return cls(path, reading, [])

@@ -11,7 +11,7 @@ from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.checks.remedies import NAME, Option, Phrase
 from panopticeval.formats.dataset import Classes, Dataset, ImageReader, Masks, each_image
 from panopticeval.formats.images import PHOTOGRAPH_SUFFIXES, Images, normal_name
-from panopticeval.formats.photographs import photographs_in
+from panopticeval.formats.photographs import holds_photographs
 from panopticeval.formats.reading import Reading
 from panopticeval.io.files import files_in, is_file, is_folder, read_bytes
 from panopticeval.text import counted, some
@@ -147,12 +147,10 @@ def dataset_of_files(
     is_inherited = report.side == "pred" and reading.pred_suffix is None
     names = label_files(folder, report, suffixes, ending=reading.suffix, lenient=is_inherited)
     masks = Masks(each_image(read), list(names.values()), folder)
-    image_folders = []
-    if reading.suffix and report.side == "gt":  # as Cellpose keeps its photographs
-        others = set(photographs_in(folder)) - set(names.values())
-        if any(posixpath.splitext(name)[0] in names for name in others):
-            image_folders = [folder]
-    return Dataset(folder, Images.of_stems(names), masks, classes, image_folders)
+    images = Images.of_stems(names)
+    may_lie_beside = reading.suffix and report.side == "gt"  # as Cellpose keeps its photographs
+    are_beside = may_lie_beside and holds_photographs(folder, images, masks.path)
+    return Dataset(folder, images, masks, classes, [folder] if are_beside else [])
 
 
 def split_folder(folder: Path, split: str | None) -> Path:

@@ -40,18 +40,27 @@ def usual_folders(path: Path, images: Images, mask_of: Callable[[int], str | Non
         candidates += [f"../../{name}/{own.name}" for name in _USUAL]
     for candidate in dict.fromkeys(candidates):
         for found in first_folder(folder, candidate):
-            for at in range(min(len(images), _SAMPLED)):
-                files = [found / name for name in _likely_names(images, at)]
-                if any(is_file(file) and file != Path(mask_of(at) or "") for file in files):
-                    return [found]
+            if holds_photographs(found, images, mask_of):
+                return [found]
     return []
+
+
+def holds_photographs(folder: Path, images: Images, mask_of: Callable[[int], str | None]) -> bool:
+    """Judged by the first few images. A mask does not pass for its own photograph."""
+    for at in range(min(len(images), _SAMPLED)):
+        mask = os.path.normpath(mask_of(at) or "")
+        for name in _likely_names(images, at):
+            if is_file(folder / name) and os.path.normpath(folder / name) != mask:
+                return True
+    return False
 
 
 def _likely_names(images: Images, at: int) -> list[str]:
     listed = images.listed_name(at)
     if listed:
         return [name for name in (inside_folder(listed), ntpath.basename(listed)) if name]
-    return [images.stem(at) + suffix for suffix in PHOTOGRAPH_SUFFIXES[:5]]
+    suffixes = (*PHOTOGRAPH_SUFFIXES[:7], ".JPG", ".PNG", ".TIF")
+    return [images.stem(at) + suffix for suffix in suffixes]
 
 
 class Photographs:

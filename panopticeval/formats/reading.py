@@ -166,6 +166,7 @@ class Found(NamedTuple):
     path: Path  # that its format opens, unless it has `splits`
     splits: Mapping[str, Path] = {}  # that lie in folders or files of their own
     options: Mapping[str, Any] = {}  # that the files settle
+    is_undivided: bool = False  # it has no splits, so its reader need not look for any
 
     @property
     def is_elsewhere(self) -> bool:

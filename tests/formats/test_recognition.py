@@ -111,6 +111,21 @@ def test_numbered_objects_and_class_masks_are_told_apart(tmp_path):
     assert pe.PanopticDataset("nuclei")[0].image_path.match("nuclei/images/a.png")
 
 
+def test_one_split_of_a_yolo_dataset_has_the_names_of_the_whole(tmp_path):
+    export("yolo", tmp_path)
+    assert [row.name for row in pe.stats("valid").per_class] == [
+        row.name for row in pe.stats("data.yaml").per_class
+    ]
+
+
+def test_objects_beside_their_classes_are_offered_together(tmp_path):
+    save(tmp_path / "set/instances/a.png", [[1, 2]])
+    save(tmp_path / "set/classes/a.png", [[1, 1]])
+    names = write(tmp_path / "names.txt", "background\ncell")
+    first, *_ = commands_in(run("stats", "set", "--categories", names))
+    assert printed(*first)["things"] == 2
+
+
 def test_two_mask_files_are_a_pair(tmp_path):
     save(tmp_path / "truth.tif", cells(10), np.uint16)
     save(tmp_path / "found.png", cells(5))

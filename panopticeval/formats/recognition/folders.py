@@ -16,7 +16,7 @@ from panopticeval.formats.mask_folders import LABEL_SUFFIXES
 from panopticeval.formats.reading import Found, Reading
 from panopticeval.formats.recognition import documents, unread
 from panopticeval.formats.recognition.survey import is_split_folder, split_in, spread, survey
-from panopticeval.io.files import is_folder, is_yaml
+from panopticeval.io.files import first_folder, is_folder, is_yaml
 from panopticeval.schema.protocol_table import BENCHMARKS
 from panopticeval.text import some
 
@@ -56,7 +56,9 @@ def recognise_folder(
         places = _without_models_output(places)
     if places and not (reading.divisor and places.keys() <= {"cityscapes"}):
         name = _first_format(folder, places, homes, report)
-        return _placed(folder, name, places[name], report)
+        found = _placed(folder, name, places[name], report)
+        is_unnamed = name == "yolo" and not is_yaml(found.path) and reading.categories is None
+        return _with_names_above(found) if is_unnamed and report.side == "gt" else found
     if preferred in BENCHMARKS:  # predictions need not be named as its truth is
         return Found(folder, preferred, folder)
     found = _loose_images(folder, files, reading, report, truth)
@@ -228,6 +230,17 @@ def _placed(folder: Path, name: str, places: list[Path], report: Reporter) -> Fo
     return Found(folder, name, folder, {split: splits[split] for split in order})
 
 
+def _with_names_above(found: Found) -> Found:
+    """One split of a YOLO dataset has its names in the data.yaml of the whole."""
+    for above in ("..", "../.."):
+        for folder in first_folder(found.given, above):
+            file = folder / "data.yaml"
+            text = documents.text_of(file)
+            if b"names" in text and documents.format_of(file, text) == found.format_name:
+                return found._replace(options={"categories": file})
+    return found
+
+
 def _reads_splits(name: str, places: list[Path]) -> bool:
     """Whether its own reader finds these splits. It then gives a class one id in all of them."""
     if not FORMATS[name].is_folder or name == "yolo":  # YOLO's finds only those of a data.yaml
@@ -276,7 +289,8 @@ def _loose_images(
     places = [masks._replace(files=own).folder for own in by_split.values()]
     if folder in by_split or len(places) == 1:
         places = [masks.folder if masks.is_named_so else folder]
-    return _placed(folder, name, places, report)._replace(options=options)
+    found = _placed(folder, name, places, report)
+    return found._replace(options=options, is_undivided=[*by_split] == [folder])
 
 
 def _unread(files: Sequence[Path], *, beside_masks: bool = False) -> PanopticEvalError | None:

@@ -29,7 +29,7 @@ from panopticeval.typedefs import Array
 _EXPECTED = "export in the format CVAT for images 1.1: XML whose root is <annotations>"
 _WITHOUT_INSIDE = ("tag", "points", "polyline", "skeleton", "cuboid")
 _COUNT = re.compile("[0-9]{1,10}")
-_OUTLINE = 0.5  # pixels
+_OUTLINE = 0.4  # pixels that it adds to a radius, on average
 
 
 class _Image(TypedDict):

@@ -70,6 +70,8 @@ def _label_map(path: Path, lines: list[str]) -> NameList:
 
 
 def _camvid(path: Path, lines: list[str]) -> NameList:
+    if not any(map(_CAMVID.fullmatch, lines)):  # Datumaro then takes Pascal VOC's colours
+        return _coloured(path, [(name, _voc_colour(at)) for at, name in enumerate(lines)])
     colours = []
     for line in lines:
         found = _CAMVID.fullmatch(line)

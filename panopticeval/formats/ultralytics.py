@@ -8,6 +8,7 @@ import posixpath
 from dataclasses import replace
 from pathlib import Path
 
+from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.formats import instances
 from panopticeval.formats.dataset import Classes, Dataset
@@ -17,6 +18,7 @@ from panopticeval.schema.categories import Categories
 from panopticeval.text import some
 
 _USUAL_NAME = "predictions.json"
+_WEAK = 0.1
 
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
@@ -31,6 +33,15 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     if report.side == "pred":  # the truth tells how the classes count
         return replace(dataset, classes=replace(dataset.classes, numbering="ultralytics"))
     return replace(dataset, classes=_classes_without_truth(dataset, reading))
+
+
+def report_weak_masks(pred: Dataset, report: Reporter) -> None:
+    """For predictions that are scored without a threshold."""
+    placed = itertools.chain.from_iterable(filter(None, pred.masks.contents))
+    scores = [record["score"] for _, record in placed if record.get("score") is not None]
+    weak = sum(score < _WEAK for score in scores)
+    if weak:
+        report(rules.WEAK_MASKS, f"masks that score below {_WEAK}: {weak:,} of {len(scores):,}.")
 
 
 def _file_in(folder: Path) -> Path:

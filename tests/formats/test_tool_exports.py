@@ -408,6 +408,12 @@ def test_superviselys_machine_masks(tmp_path):
     assert dataset[0].image_path == tmp_path / "ds/img/a.png"
 
 
+def test_datumaros_camvid_list_may_hold_only_names(tmp_path):
+    save_lines(tmp_path / "label_colors.txt", ["background", "leaf"])
+    save_channels(tmp_path / "valannot/a.png", box(0, 0, 5, 5, 128), *[box(0, 0, 0, 0)] * 2)
+    assert objects(opened(tmp_path, "semantic")) == [("leaf", [0, 0, 5, 5], 25)]
+
+
 def test_two_kinds_of_class_mask_are_refused(tmp_path):
     for folder in ("labels", "labels_coarse"):
         save_map(tmp_path / folder / "a", box(0, 0, 5, 5), "8-bit")
@@ -467,6 +473,19 @@ def test_dead_paths_are_sought_beside_the_yaml(tmp_path, paths, is_zipped):
     path = yolo(tmp_path / "copy", f"{paths}\nnames: [cat]")
     path = shutil.make_archive(tmp_path / "a", "zip", path.parent) if is_zipped else path
     assert len(opened(path, "yolo", things="all")) == 2
+
+
+def test_weak_masks_get_a_notice_until_a_threshold_drops_them(tmp_path):
+    truth, image = yolo(tmp_path / "set", stems=["a"]), {"image_id": "a", "category_id": 1}
+    results = [
+        image | {"score": score, "segmentation": compressed_rle(box(left, 0, left + 20, 10))}
+        for left, score in ((0, 0.9), (20, 0.002))
+    ]
+    pred = save_json(tmp_path / "predictions.json", results)
+    options = {"from_format": "yolo", "pred_from": "ultralytics", "things": "all"}
+    assert [notice.code for notice in pe.score(truth, pred, **options).notices] == ["PE611"]
+    result = pe.score(truth, pred, min_score=0.25, **options)
+    assert (result.pq, result.notices) == (1, [])
 
 
 def test_a_missing_split_is_not_replaced_by_the_other_photographs(tmp_path):

@@ -70,6 +70,15 @@ OUTSIDE_IMAGE = notice(
     remedy="Clip its coordinates to the range 0 to 1.",
     pred="ignore",
 )
+WEAK_MASKS = notice(
+    "PE611",
+    "weak-masks",
+    summary="An Ultralytics validation keeps masks of very low score, and PQ counts every one.",
+    remedy=(
+        Phrase("Drop them with ", Option("min_score", 0.25), ", Ultralytics' own for predicting."),
+        "panopticeval tune finds the best threshold.",
+    ),
+)
 BAD_MASK = refusal(
     "PE621",
     "bad-mask",

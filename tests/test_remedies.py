@@ -77,6 +77,7 @@ REMEDIES = [
         "convert results.json out.json --from instances --categories gt.json",
         "--images objects.json",
     ),
+    ("PE611", "score gt.json weak.json --pred-from ultralytics", "--min-score 0.25"),
     ("PE622", "stats nested.json --from instances --overlap fail", "--overlap smaller"),
     ("PE624", "convert large.json out --to two-channel", "--to-ids contiguous"),
     (
@@ -193,6 +194,8 @@ def inputs(tmp_path_factory):
     write_instances(root / "nested.json", [(CAT, box(1, 1, 2, 2)), (DOG, box(0, 0, 4, 4))])
     write_instances(root / "skies.json", [(SKY, box(0, 0, 1, 1)), (SKY, box(3, 3, 4, 4))])
     write(root / "results.json", load(root / "objects.json")["annotations"])
+    weak = [record | {"score": 0.01} for record in load(root / "results.json")]
+    write(root / "weak.json", weak)
     square = {"image_id": 1, "category_id": CAT, "segmentation": [[0, 0, 2, 0, 2, 1, 0, 1]]}
     write(root / "polygons.json", [square])
     maps = {

@@ -81,7 +81,9 @@ def _answer(command: str, printed: str, out: Path) -> Any:
     document = json.loads(printed)
     if command == "validate":
         return [finding for finding in document["findings"] if finding["severity"] == "error"]
-    return document[{"stats": "per_class", "compare": "delta"}.get(command, "metrics")]
+    if command == "score":  # class masks give mIoU too, and their converted copies do not
+        return {key: value for key, value in document["metrics"].items() if "Q" in key}
+    return document[{"stats": "per_class", "compare": "delta"}[command]]
 
 
 def _scenes(shift: int) -> list[Shapes]:

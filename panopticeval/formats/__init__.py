@@ -76,7 +76,7 @@ FORMATS = {
     "pannuke": Format("pannuke", (), r"/masks\.npy$"),
     "conic": Format("conic", (), r"/labels\.npy$"),
     "hovernet": Format("object_maps", ("suffix",), r"\.mat$"),
-    "semantic": Format("semantic", (*_FILES, "split", "zero", "void"), _CLASS_LISTS),
+    "semantic": Format("class_masks", (*_FILES, "split", "zero", "void"), _CLASS_LISTS),
     "object-masks": Format("object_masks", (*_SHAPES, "category"), r"/([^/]+)/images/\1\.png$"),
     "two-channel": Format("two_channel", (*_FILES, "void"), r"png$", _RGB),
     "label-maps": Format("label_maps", (*_FILES, *_MAPS, *_CLASSES), r"(png|tiff?|np[yz])$"),

@@ -15,11 +15,11 @@ from typing_extensions import NotRequired, TypedDict
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, fatal
 from panopticeval.core.runs import MAX_PIXELS
-from panopticeval.formats import drawing, drawings, export_folders
+from panopticeval.formats import drawings, export_folders, rasters
 from panopticeval.formats.coco_masks import Shape
 from panopticeval.formats.dataset import Dataset
-from panopticeval.formats.drawing import Coordinate, Length
 from panopticeval.formats.drawings import Drawing, Drawn
+from panopticeval.formats.rasters import Coordinate, Length
 from panopticeval.formats.reading import Reading
 from panopticeval.io.files import inside_folder
 from panopticeval.io.xml_files import read_xml
@@ -159,20 +159,20 @@ def _polygon(shape: _Polygon, size: Shape) -> Array:
         points = [(float(x), float(y)) for x, y in pairs]
     except ValueError:
         raise PanopticEvalError("has points that are not x,y;x,y and so on.") from None
-    return drawing.polygon(points, size)
+    return rasters.polygon(points, size)
 
 
 def _box(shape: _Box, size: Shape) -> Array:
     left, top, right, bottom = shape["xtl"], shape["ytl"], shape["xbr"], shape["ybr"]
     centre = (left + right) / 2, (top + bottom) / 2
-    return drawing.box((left, top), (right, bottom), shape.get("rotation", 0), centre, size)
+    return rasters.box((left, top), (right, bottom), shape.get("rotation", 0), centre, size)
 
 
 def _ellipse(shape: _Ellipse, size: Shape) -> Array:
     """CVAT rounds it to whole pixels, and has OpenCV fill the outline too."""
     centre = round(shape["cx"]) + 0.5, round(shape["cy"]) + 0.5
     radii = round(shape["rx"]) + _OUTLINE, round(shape["ry"]) + _OUTLINE
-    return drawing.ellipse(centre, radii, shape.get("rotation", 0), size)
+    return rasters.ellipse(centre, radii, shape.get("rotation", 0), size)
 
 
 def _mask(shape: _Mask, size: Shape) -> Array:
@@ -185,7 +185,7 @@ def _mask(shape: _Mask, size: Shape) -> Array:
     if height * width > MAX_PIXELS or height > 2 * size[0] or width > 2 * size[1]:
         raise PanopticEvalError("is a mask far larger than the image.")
     spans = np.cumsum(counts, dtype=np.int64)[: len(counts) // 2 * 2].reshape(-1, 2)
-    return drawing.row_spans(spans, (height, width), int(shape["left"]), int(shape["top"]), size)
+    return rasters.row_spans(spans, (height, width), int(shape["left"]), int(shape["top"]), size)
 
 
 _IMAGE = TypeAdapter(_Image)

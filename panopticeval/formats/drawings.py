@@ -50,7 +50,7 @@ class Drawn(NamedTuple):
 
     place: str  # what to call it in a message
     label: str
-    draw: Callable[[Shape], Array]  # as in `drawing`; workers get it pickled
+    draw: Callable[[Shape], Array]  # as in `rasters`; workers get it pickled
     group: Hashable = None  # the shapes of a group are one object
     layer: int = 0  # a greater one lies on top
     score: float | None = None

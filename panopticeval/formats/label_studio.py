@@ -16,13 +16,13 @@ from typing_extensions import NotRequired, TypedDict
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Refused, Reporter, fatal
-from panopticeval.formats import drawing, drawings, export_folders
+from panopticeval.formats import drawings, export_folders, rasters
 from panopticeval.formats.brush_masks import brush_spans
 from panopticeval.formats.coco_masks import Shape
 from panopticeval.formats.dataset import Dataset
-from panopticeval.formats.drawing import Coordinate, Length
 from panopticeval.formats.drawings import Drawing, Drawn
 from panopticeval.formats.images import PHOTOGRAPH_SUFFIXES
+from panopticeval.formats.rasters import Coordinate, Length
 from panopticeval.formats.reading import Reading
 from panopticeval.io.files import is_file, read_json
 from panopticeval.schema.coco import report_problems
@@ -52,7 +52,7 @@ class _Result(TypedDict):
     value: NotRequired[Record]
 
 
-class _Annotation(TypedDict):
+class _Submission(TypedDict):
     result: list[_Result]
     id: NotRequired[int | str | None]
     was_cancelled: NotRequired[bool | None]
@@ -64,7 +64,7 @@ class _Annotation(TypedDict):
 class _Task(TypedDict):
     id: NotRequired[Any]
     data: Record
-    annotations: list[_Annotation]
+    annotations: list[_Submission]
 
 
 @with_config(ConfigDict(coerce_numbers_to_str=True))
@@ -158,7 +158,7 @@ def _without_twins(results: list[Record]) -> list[Record]:
     return [r for r in results if _labels(r["value"]) or geometry(r) not in labelled]
 
 
-def _precedence(annotation: _Annotation) -> tuple[bool, str]:
+def _precedence(annotation: _Submission) -> tuple[bool, str]:
     time = annotation.get("updated_at") or annotation.get("created_at") or ""
     return bool(annotation.get("ground_truth")), str(time)
 
@@ -233,18 +233,18 @@ def _kind(value: _Value) -> str:
 def _spans(kind: str, value: _Value, size: Shape) -> Array:
     """All lengths are percentages of the image's."""
     if kind == "brush":
-        return drawing.row_spans(brush_spans(value["rle"], size), size, 0, 0, size)
+        return rasters.row_spans(brush_spans(value["rle"], size), size, 0, 0, size)
 
-    def in_pixels(x: float, y: float) -> drawing.Point:
+    def in_pixels(x: float, y: float) -> rasters.Point:
         return x * size[1] / 100, y * size[0] / 100
 
     if kind == "polygon":
-        return drawing.polygon([in_pixels(*point) for point in value["points"]], size)
+        return rasters.polygon([in_pixels(*point) for point in value["points"]], size)
     origin, degrees = in_pixels(value["x"], value["y"]), value.get("rotation") or 0
     if kind == "ellipse":
-        return drawing.ellipse(origin, in_pixels(value["radiusX"], value["radiusY"]), degrees, size)
+        return rasters.ellipse(origin, in_pixels(value["radiusX"], value["radiusY"]), degrees, size)
     opposite = in_pixels(value["x"] + value["width"], value["y"] + value["height"])
-    return drawing.box(origin, opposite, degrees, origin, size)
+    return rasters.box(origin, opposite, degrees, origin, size)
 
 
 def _named(found: list[Drawing], image_dir: Path | None) -> list[Drawing]:

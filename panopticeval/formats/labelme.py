@@ -17,12 +17,12 @@ from typing_extensions import NotRequired, TypedDict
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.core.runs import MAX_PIXELS
-from panopticeval.formats import drawing, drawings, mask_folders
+from panopticeval.formats import drawings, mask_folders, rasters
 from panopticeval.formats.coco_masks import Shape
 from panopticeval.formats.dataset import Dataset
-from panopticeval.formats.drawing import Coordinate, Point
 from panopticeval.formats.drawings import Drawing, Drawn
 from panopticeval.formats.export_folders import read_files
+from panopticeval.formats.rasters import Coordinate, Point
 from panopticeval.formats.reading import Reading
 from panopticeval.io.files import first_folder, inside_folder, is_file, read_json
 from panopticeval.text import counted
@@ -113,7 +113,7 @@ def _spans(shape: Any, size: Shape) -> Array:
     if radius > 4 * max(*size, _POINT_RADIUS):
         raise PanopticEvalError("is a circle far larger than the image.")
     points = points[:1] if kind == "circle" else points
-    return drawing.with_pen(partial(_draw, kind, points, radius), points, radius, size)
+    return rasters.with_pen(partial(_draw, kind, points, radius), points, radius, size)
 
 
 def _draw(
@@ -135,7 +135,7 @@ def _draw(
 def _mask(text: str | None, corners: list[Point], size: Shape) -> Array:
     (left, top), (right, bottom) = ((int(x), int(y)) for x, y in corners)
     width, height = right - left + 1, bottom - top + 1
-    stored = drawing.embedded_png(text, min(abs(width * height), MAX_PIXELS))
+    stored = rasters.embedded_png(text, min(abs(width * height), MAX_PIXELS))
     if stored.size != (width, height):
         raise PanopticEvalError("has a mask that does not fit its box.")
-    return drawing.stencil(np.asarray(stored.convert("L")), left, top, size)
+    return rasters.stencil(np.asarray(stored.convert("L")), left, top, size)

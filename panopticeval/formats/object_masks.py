@@ -15,7 +15,7 @@ from PIL import Image
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter, Side
-from panopticeval.formats import drawing, drawings, export_folders, label_images
+from panopticeval.formats import drawings, export_folders, label_images, rasters
 from panopticeval.formats.coco_masks import Shape
 from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.drawings import Drawing, Drawn
@@ -145,4 +145,4 @@ def _spans(file: str, side: Side, is_brush: bool, size: Shape) -> Array:
             message = f"holds the values {some(shades)}, as a map of several objects would."
             raise log.refusal(rules.WRONG_PIXELS, message)
         runs = runs.relabel(runs.ids > shades[-1] // 2)  # its edge was smoothed
-    return drawing.whole_mask(runs, size)
+    return rasters.whole_mask(runs, size)

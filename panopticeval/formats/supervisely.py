@@ -14,11 +14,11 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 from typing_extensions import NotRequired, TypedDict
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter
-from panopticeval.formats import drawing, drawings, export_folders
+from panopticeval.formats import drawings, export_folders, rasters
 from panopticeval.formats.coco_masks import Shape
 from panopticeval.formats.dataset import Dataset
-from panopticeval.formats.drawing import Coordinate, Length, Point
 from panopticeval.formats.drawings import Drawing, Drawn
+from panopticeval.formats.rasters import Coordinate, Length, Point
 from panopticeval.formats.reading import Reading
 from panopticeval.io.files import first_folder, is_file, read_bytes, read_json
 from panopticeval.typedefs import Array, Record
@@ -47,13 +47,13 @@ class _Object(TypedDict):
     bitmap: NotRequired[_Bitmap | None]
 
 
-class _Size(TypedDict):
+class _ImageSize(TypedDict):
     height: Length
     width: Length
 
 
-class _Page(TypedDict):
-    size: _Size
+class _Annotated(TypedDict):
+    size: _ImageSize
     objects: list[_Object]
     tags: NotRequired[list[Any]]
 
@@ -68,7 +68,7 @@ class _Meta(TypedDict):
     classes: list[_Class]
 
 
-_PAGE, _META = TypeAdapter(_Page), TypeAdapter(_Meta)
+_PAGE, _META = TypeAdapter(_Annotated), TypeAdapter(_Meta)
 
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
@@ -128,7 +128,7 @@ def _beside(name: str) -> str:
     return posixpath.join(folder, base)
 
 
-def _drawing(file: Path, photograph: str, page: _Page, kinds: dict[str, str]) -> Drawing:
+def _drawing(file: Path, photograph: str, page: _Annotated, kinds: dict[str, str]) -> Drawing:
     shapes, left_out = [], ["tag"] * len(page.get("tags", ()))
     for at, shape in enumerate(page["objects"]):
         label = shape["classTitle"]
@@ -154,7 +154,7 @@ def _spans(kind: str, shape: _Object, size: Shape) -> Array:
     if not points or len(points["exterior"]) < 2:
         raise PanopticEvalError(f"is a {kind} without points.")
     rings = [_floored(ring) for ring in (points["exterior"], *points.get("interior", ()))]
-    return drawing.with_pen(partial(_draw, kind, rings), rings[0], 0, size)
+    return rasters.with_pen(partial(_draw, kind, rings), rings[0], 0, size)
 
 
 def _floored(ring: list[Point]) -> list[Point]:
@@ -174,10 +174,10 @@ def _draw(kind: str, rings: list[list[Point]], pen: ImageDraw.ImageDraw, top: in
 
 
 def _bitmap(bitmap: _Bitmap, size: Shape) -> Array:
-    stored = drawing.embedded_png(bitmap["data"], 4 * size[0] * size[1])
+    stored = rasters.embedded_png(bitmap["data"], 4 * size[0] * size[1])
     if stored.has_transparency_data:
         pixels = np.asarray(stored.convert("RGBA").getchannel("A"))
     else:
         pixels = np.atleast_3d(np.asarray(stored)).max(axis=2)
     left, top = map(math.floor, bitmap["origin"])
-    return drawing.stencil(pixels, left, top, size)
+    return rasters.stencil(pixels, left, top, size)

@@ -14,11 +14,11 @@ from typing_extensions import NotRequired, TypedDict
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.checks.remedies import NAME, Option, Phrase
-from panopticeval.formats import drawing, drawings, export_folders
+from panopticeval.formats import drawings, export_folders, rasters
 from panopticeval.formats.coco_masks import Shape
 from panopticeval.formats.dataset import Dataset
-from panopticeval.formats.drawing import Coordinate
 from panopticeval.formats.drawings import Drawing, Drawn
+from panopticeval.formats.rasters import Coordinate
 from panopticeval.formats.reading import Reading
 from panopticeval.io.files import inside_folder, read_json
 from panopticeval.text import counted, some
@@ -49,7 +49,7 @@ class _Circle(TypedDict):
     r: Coordinate
 
 
-class _Ellipse(TypedDict):
+class _Oval(TypedDict):
     name: Literal["ellipse"]
     cx: Coordinate
     cy: Coordinate
@@ -64,7 +64,7 @@ class _Point(TypedDict):
 
 class _Region(TypedDict):
     shape_attributes: Annotated[
-        _Outline | _Rectangle | _Circle | _Ellipse | _Point, Field(discriminator="name")
+        _Outline | _Rectangle | _Circle | _Oval | _Point, Field(discriminator="name")
     ]
     region_attributes: NotRequired[Record | None]
 
@@ -75,17 +75,17 @@ def _as_list(regions: Any) -> Any:
     return [one for one in listed if one is not None] if isinstance(listed, list) else listed
 
 
-class _Image(TypedDict):
+class _Entry(TypedDict):
     filename: Annotated[str, Field(min_length=1)]
     regions: Annotated[list[_Region], BeforeValidator(_as_list)]
 
 
 class _Project(NamedTuple):
-    images: list[_Image]
+    images: list[_Entry]
     choices: list[str]  # the attributes that are a dropdown or radio buttons
 
 
-_IMAGES = TypeAdapter(dict[str, _Image])
+_IMAGES = TypeAdapter(dict[str, _Entry])
 
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
@@ -155,7 +155,7 @@ def _label(value: Any) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _drawing(file: Path, image: _Image, attribute: str | None) -> Drawing:
+def _drawing(file: Path, image: _Entry, attribute: str | None) -> Drawing:
     shapes, left_out = [], []
     for number, region in enumerate(image["regions"], 1):
         shape: Any = region["shape_attributes"]
@@ -178,12 +178,12 @@ def _spans(shape: Any, size: Shape) -> Array:
     if shape["name"] == "rect":
         corner = shape["x"], shape["y"]
         opposite = shape["x"] + shape["width"], shape["y"] + shape["height"]
-        return drawing.box(corner, opposite, 0, corner, size)
+        return rasters.box(corner, opposite, 0, corner, size)
     if shape["name"] in ("circle", "ellipse"):
         radii = (shape["r"], shape["r"]) if "r" in shape else (shape["rx"], shape["ry"])
         degrees = math.degrees(shape.get("theta", 0))
-        return drawing.ellipse((shape["cx"], shape["cy"]), radii, degrees, size)
+        return rasters.ellipse((shape["cx"], shape["cy"]), radii, degrees, size)
     xs, ys = shape["all_points_x"], shape["all_points_y"]
     if len(xs) != len(ys):
         raise PanopticEvalError(f"has {len(xs):,} values of x, but {len(ys):,} of y.")
-    return drawing.polygon(list(zip(xs, ys, strict=True)), size)
+    return rasters.polygon(list(zip(xs, ys, strict=True)), size)

@@ -18,7 +18,7 @@ from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
 from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.core.runs import Runs
 from panopticeval.core.tables import Segmentation
-from panopticeval.formats import export_folders, label_images, semantic_files
+from panopticeval.formats import class_mask_files, export_folders, label_images
 from panopticeval.formats.dataset import Classes, Dataset, Masks, each_image
 from panopticeval.formats.image_log import ImageLog
 from panopticeval.formats.images import Images, picked
@@ -45,11 +45,11 @@ _FEWEST_SHADES = 16  # of a smoothed edge
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     root, names = _files(path)
-    every_mask = semantic_files.masks_among(root, names, reading.suffix, report)
+    every_mask = class_mask_files.masks_among(root, names, reading.suffix, report)
     splits = list(map(export_folders.split_of, every_mask))
     split, positions = export_folders.choose_split(path, splits, reading.split)
     chosen = picked(list(every_mask), positions)
-    semantic_files.check_one_for_each(root, {name: every_mask[name] for name in chosen}, report)
+    class_mask_files.check_one_for_each(root, {name: every_mask[name] for name in chosen}, report)
     shared = posixpath.commonpath([posixpath.dirname(name) for name in chosen])
     folder, start = root / shared, len(shared) + 1 if shared else 0
     stems = [every_mask[name][start:] for name in chosen]
@@ -78,13 +78,13 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     others = [name for name in names if name not in every_mask]
     if export_folders.splits_among(splits):
         others = [name for name in others if export_folders.split_of(name) in (split, None)]
-    folders, photographs = semantic_files.find_photographs(root, others, folder, stems)
+    folders, photographs = class_mask_files.find_photographs(root, others, folder, stems)
     records = [{"file_name": name} if name else {} for name in photographs]
     return replace(dataset, images=replace(dataset.images, records=records), image_folders=folders)
 
 
 def find_splits(path: Path) -> export_folders.FoundSplits | None:
-    masks = semantic_files.masks_among(*_files(path), None, Reporter([]))
+    masks = class_mask_files.masks_among(*_files(path), None, Reporter([]))
     return export_folders.found_splits(map(export_folders.split_of, masks))
 
 
@@ -182,7 +182,7 @@ def _read(
         runs, unlabelled = _classes_by_colour(file, colours, log), {IGNORED_CLASS}
     entries: dict[int, Record] = {}
     for value in values_in(runs):
-        if value == 0 and value not in remap.targets and value != void:
+        if value == 0 and value not in remap.targets:
             if BACKGROUND in remap.targets:
                 entries[value] = {"id": len(entries) + 1, "category_id": BACKGROUND}
         elif value not in unlabelled:

@@ -102,7 +102,9 @@ FORMATS = {
     "conic": Format("conic", (), r"\.npy$", rb"\(\d+, \d+, \d+, 2\)"),
     "hovernet": Format("object_maps", ("suffix",), r"\.mat$"),
     "object-masks": _objects("object_masks", (*_SHAPES, "category"), _EACH_OBJECT),
-    "semantic": _bare("semantic", (*_FILES, "split", "zero", "void"), _ANY_LABELS, isthing=False),
+    "semantic": _bare(
+        "class_masks", (*_FILES, "split", "zero", "void"), _ANY_LABELS, isthing=False
+    ),
     "two-channel": _bare("two_channel", (*_FILES, "void"), r"png$", _RGB),
     "label-maps": _bare("label_maps", (*_FILES, *_MAPS, *_CLASSES), _ANY_LABELS),
     "stardist": _bare("object_maps", ("suffix",), _ANY_LABELS),

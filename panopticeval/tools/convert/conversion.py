@@ -139,7 +139,7 @@ def _for_output(reading: Reading, writing: Writing, names_split: bool) -> Readin
     if "zero" in takes and writing.format.is_folder and reading.background is None:
         reading = reading.with_options(zero=reading.zero or "void")  # they list no background
     if "void" in writing.format.options and (
-        "void" not in takes or reading.category or found.options
+        "void" not in takes or reading.category or "category" in found.options
     ):
         reading = reading.with_options(void=None)
     files = (found.path, reading.categories, reading.images)

@@ -44,6 +44,7 @@ _FEWEST_SHADES = 16  # of a smoothed edge
 
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
+    path = export_folders.narrowed(path, reading.split)
     root, names = _files(path)
     every_mask = class_mask_files.masks_among(root, names, reading.suffix, report)
     splits = list(map(export_folders.split_of, every_mask))

@@ -77,6 +77,7 @@ class _Export(NamedTuple):
 
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
+    path = export_folders.narrowed(path, reading.split)
     labels, images = _read_export(path, report)
     splits = _splits(images)
     _, positions = export_folders.choose_split(path, splits, reading.split)

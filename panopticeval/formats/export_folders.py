@@ -69,6 +69,13 @@ def split_named(word: str) -> str | None:
     return found[1].lower() if found else None
 
 
+def narrowed(path: Path, split: str | None) -> Path:
+    """A split of an unusual name, such as fold1, is the folder of that name."""
+    if split is None or split_named(split) is not None:
+        return path
+    return next(iter(first_folder(path, split)), path)
+
+
 def split_of(name: str) -> str | None:
     """The split in whose folder a file lies."""
     return next(filter(None, map(split_named, name.split("/")[:-1])), None)

@@ -85,6 +85,7 @@ _TASKS, _VALUE = TypeAdapter(list[_Task]), TypeAdapter(_Value)
 
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
+    path = export_folders.narrowed(path, reading.split)
     folder, files = export_folders.read_files(path, ".json", _parse, _EXPECTED, report)
     found, unlabelled, repeated = [], [], []
     for name, tasks in files.items():

@@ -34,6 +34,7 @@ _PHOTOGRAPH_FOLDERS = ("images", "img", "JPEGImages")
 
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
+    path = export_folders.narrowed(path, reading.split)
     names = [name for name in files_in(path) if name.lower().endswith(PHOTOGRAPH_SUFFIXES)]
     brushes = {name: _BRUSH.fullmatch(posixpath.basename(name)) for name in names}
     if any(brushes.values()):

@@ -72,6 +72,7 @@ _PAGE, _META = TypeAdapter(_Annotated), TypeAdapter(_Meta)
 
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
+    path = export_folders.narrowed(path, reading.split)
     folder, documents = export_folders.read_files(path, ".json", _parse, _EXPECTED, report)
     pages = {name: page for name, page in documents.items() if "objects" in page}
     metas = [meta for meta in documents.values() if "classes" in meta] or _meta_above(

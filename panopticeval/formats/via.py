@@ -75,20 +75,21 @@ def _as_list(regions: Any) -> Any:
     return [one for one in listed if one is not None] if isinstance(listed, list) else listed
 
 
-class _Entry(TypedDict):
+class _ImageRegions(TypedDict):
     filename: Annotated[str, Field(min_length=1)]
     regions: Annotated[list[_Region], BeforeValidator(_as_list)]
 
 
 class _Project(NamedTuple):
-    images: list[_Entry]
+    images: list[_ImageRegions]
     choices: list[str]  # the attributes that are a dropdown or radio buttons
 
 
-_IMAGES = TypeAdapter(dict[str, _Entry])
+_IMAGES = TypeAdapter(dict[str, _ImageRegions])
 
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
+    path = export_folders.narrowed(path, reading.split)
     folder, projects = export_folders.read_files(path, ".json", _parse, _EXPECTED, report)
     attribute = _class_attribute(path, list(projects.values()), reading.class_attribute)
     found, polylines = [], 0
@@ -155,7 +156,7 @@ def _label(value: Any) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _drawing(file: Path, image: _Entry, attribute: str | None) -> Drawing:
+def _drawing(file: Path, image: _ImageRegions, attribute: str | None) -> Drawing:
     shapes, left_out = [], []
     for number, region in enumerate(image["regions"], 1):
         shape: Any = region["shape_attributes"]

@@ -428,6 +428,12 @@ def test_a_stray_mask_does_not_mix_the_splits(tmp_path):
     assert pe.stats(tmp_path, from_format="semantic", split="all").images == 3
 
 
+def test_a_split_may_be_any_folder(tmp_path):
+    for name in ("fold1/a", "fold2/b"):
+        save_map(tmp_path / name, box(0, 0, 5, 5), "8-bit")
+    assert [item.image_id for item in opened(tmp_path, "semantic", split="fold2")] == ["b"]
+
+
 def test_a_roboflow_export_for_classification_is_named(tmp_path):
     save_lines(tmp_path / "_classes.csv", ["filename, cat", "a.png, 1"])
     save_photograph(tmp_path / "a.png", SHAPE)

@@ -121,10 +121,10 @@ def pair(lead: Dataset, other: Dataset) -> Array:
         by_id = np.array(ImageIndex([], other.images.ids).with_ids(lead.images.ids), np.int64)
     if lead.file is not None and other.file is not None and other.file.has_image_ids:
         return by_id
+    if other.classes.numbering == "ultralytics":  # its ids are stems, made numbers if they can be
+        return _pair_names(lead, other, without_zeros=True)
     by_name = _pair_names(lead, other)
     is_named = by_name >= 0
-    if other.classes.numbering == "ultralytics" and is_named.any():
-        return by_name
     gain = (by_id >= 0).sum() - is_named.sum()
     differing = np.flatnonzero(is_named & (by_id != by_name))
     if not len(differing):
@@ -175,13 +175,15 @@ def _names(dataset: Dataset, images: Images) -> list[list[str]]:
     return names
 
 
-def _pair_names(lead: Dataset, other: Dataset) -> Array:
+def _pair_names(lead: Dataset, other: Dataset, *, without_zeros: bool = False) -> Array:
     index = ImageIndex(_names(other, other.images))
     left_out = _names_left_out(lead)
     positions = np.full(len(lead), -1)
     owners: dict[int, int] = {}
     for at, names in enumerate(_names(lead, lead.images)):
         found = index.only(names)
+        if found is None and without_zeros:
+            found = index.only(re.sub(r"^(.*/)?0+(?=\d+\.png$)", "", name) for name in names)
         if found is None:
             continue
         if left_out:

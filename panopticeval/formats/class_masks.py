@@ -22,7 +22,7 @@ from panopticeval.formats import class_mask_files, export_folders, label_images
 from panopticeval.formats.dataset import Classes, Dataset, Masks, each_image
 from panopticeval.formats.image_log import ImageLog
 from panopticeval.formats.images import Images, picked
-from panopticeval.formats.label_maps import _classes_by_colour
+from panopticeval.formats.label_maps import classes_by_colour
 from panopticeval.formats.label_values import WHITE, values_in
 from panopticeval.formats.name_lists import (
     IGNORED_CLASS,
@@ -180,7 +180,7 @@ def _read(
         runs = _black_and_white(_numbers(file, log), void, remap, log.about(file))
         unlabelled = {0, *WHITE} - remap.targets.keys() if void is None else {void, IGNORED_CLASS}
     else:
-        runs, unlabelled = _classes_by_colour(file, colours, log), {IGNORED_CLASS}
+        runs, unlabelled = classes_by_colour(file, colours, log), {IGNORED_CLASS}
     entries: dict[int, Record] = {}
     for value in values_in(runs):
         if value == 0 and value not in remap.targets:

@@ -200,7 +200,7 @@ def _read_overlaid(
         classes = label_images.read_labels(class_file, log)
     else:
         objects, _ = label_images.read_colours(file, log)
-        classes = _classes_by_colour(class_file, colours, log)
+        classes = classes_by_colour(class_file, colours, log)
     size = {"height": objects.shape[0], "width": objects.shape[1]}
     log.check_size(size, classes.shape, class_file)
     both = overlay(classes, objects)
@@ -215,7 +215,7 @@ def _read_overlaid(
     return _numbered(runs, segments)
 
 
-def _classes_by_colour(file: str, colours: NameList, log: ImageLog) -> Runs:
+def classes_by_colour(file: str, colours: NameList, log: ImageLog) -> Runs:
     runs, is_coloured = label_images.read_colours(file, log)
     if is_coloured:
         table = {_VOC_OUTLINE: IGNORED_CLASS} | colours.by_colour

@@ -453,7 +453,7 @@ def yolo(root, config="val: images/val\nnames: [cat, dog]", stems=("yard", "007"
 
 @pytest.mark.parametrize(("first", "is_named"), [(0, False), (1, False), (1, True)])
 def test_ultralytics_predictions_of_each_release(tmp_path, first, is_named):
-    stems = "yard", "007" if is_named else "7"
+    stems = "yard", "007"
     truth, results = yolo(tmp_path / "set", stems=stems), []
     for image_id, stem in zip(("yard", 7), stems, strict=True):
         record = {"image_id": image_id, "category_id": first, "score": 0.9}
@@ -462,6 +462,23 @@ def test_ultralytics_predictions_of_each_release(tmp_path, first, is_named):
     run = save_json(tmp_path / "run/val/predictions.json", results).parent.parent
     assert pe.score(truth, run, from_format="yolo", pred_from="ultralytics", things="all").pq == 1
     assert objects(opened(run, "ultralytics", categories=truth, things="all"))[0][0] == "cat"
+
+
+def test_ultralytics_numbers_are_stems_and_never_the_ids_of_a_coco_truth(tmp_path):
+    masks = {1: box(0, 0, 20, 10), 2: box(0, 0, 4, 4)}
+    height, width = masks[1].shape
+    images = [
+        {"id": image_id, "file_name": f"00{3 - image_id}.jpg", "height": height, "width": width}
+        for image_id in masks
+    ]
+    objects = [
+        {"id": i, "image_id": i, "category_id": 1, "segmentation": compressed_rle(mask)}
+        for i, mask in masks.items()
+    ]
+    truth = {"images": images, "annotations": objects, "categories": [{"id": 1, "name": "cat"}]}
+    results = [one | {"image_id": 3 - one["image_id"], "score": 0.9} for one in objects]
+    paths = save_json(tmp_path / "gt.json", truth), save_json(tmp_path / "pred.json", results)
+    assert pe.score(*paths, pred_from="ultralytics").pq == 1
 
 
 @pytest.mark.parametrize(

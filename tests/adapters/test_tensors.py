@@ -11,6 +11,8 @@ from panopticeval.core.runs import runs_from_array
 from panopticeval.formats.panoptic import runs_of
 from tests.adapters.queries import random_logits, torch
 from tests.adapters.test_torchmetrics_adapter import STUFFS, THINGS, Ours, batches
+from tests.grid import cells, routes
+from tests.grid.test_grid import check, scene_for
 from tests.streams import DEMO_CATEGORIES, demo, demo_score
 from tests.support import CAT, CATEGORIES, SKY, seg
 
@@ -45,6 +47,15 @@ def test_runs_equal_those_of_the_kernel(shape, device):
 def test_every_device_refuses_alike(tensor, words, device):
     with pytest.raises(pe.PanopticEvalError, match=words):
         pe.Panoptic(tensor.to(device), [])
+
+
+def test_the_grids_arrays_as_tensors_on_an_accelerator(as_accelerator, monkeypatch, tmp_path):
+    typed = routes._typed
+    monkeypatch.setattr(routes, "_typed", lambda *given: torch.tensor(typed(*given)))
+    for cell in cells.covering_cells():
+        if cell.route == "arrays":
+            check(cell, scene_for(cell.route), tmp_path)
+    assert len(as_accelerator) > 20
 
 
 def test_a_batch_takes_one_copy_of_little_more_than_its_runs(as_accelerator):

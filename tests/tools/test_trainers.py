@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -79,6 +80,19 @@ def test_splits_get_one_order_of_classes(tmp_path):
     config = pytest.importorskip("mmengine").Config.fromfile(tmp_path / "ready/metadata.json")
     assert config.panoptic.datasets.train.data_root == (tmp_path / "ready").as_posix()
     assert (config.panoptic.things, config.panoptic.stuff) == (4, 5)
+    objects = json.loads(Path(config.panoptic.instance_evaluators.val.ann_file).read_text())
+    names = config.panoptic.datasets.val.metainfo.thing_classes
+    assert [category["name"] for category in objects["categories"]] == names
+    if "mmdet" in INSTALLED:
+        assert loaders.mmdet_mask_ap(config.panoptic) == 1
+
+
+@pytest.mark.parametrize("trainer", ["detectron2", "mmdet"])
+def test_a_dataset_without_things(tmp_path, trainer):
+    data = write_dataset(tmp_path)
+    edit_json(tmp_path / "val.json", lambda d: [c.update(isthing=0) for c in d["categories"]])
+    written = pe.convert(data, tmp_path / "ready", for_trainer=trainer).path
+    assert len(pe.PanopticDataset(written)) == 2
 
 
 def test_detectron2_gets_class_maps_instances_and_metadata(tmp_path):

@@ -254,6 +254,25 @@ def detectron2_scores(folder, split):
     return scores
 
 
+def mmdet_mask_ap(config):
+    """A perfect model's, in the CocoMetric that the config names."""
+    import torch
+    from mmdet.registry import METRICS
+
+    metric = METRICS.build(config.instance_evaluators.val)
+    metric.dataset_meta = config.datasets.val.metainfo
+    dataset = pe.PanopticDataset(config.evaluators.val.ann_file)
+    for item in dataset:
+        things = item.panoptic.to_instances(dataset)
+        labels = [list(dataset.names).index(category) for category in things.category_ids]
+        found = {"masks": things.masks, "labels": labels, "scores": np.ones(len(labels))}
+        found["bboxes"] = things.boxes + np.pad(things.boxes[:, :2], ((0, 0), (2, 0)))
+        sample = {"img_id": item.image_id, "ori_shape": item.panoptic.shape}
+        sample["pred_instances"] = {key: torch.tensor(value) for key, value in found.items()}
+        metric.process({}, [sample])
+    return metric.evaluate(len(dataset))["coco/segm_mAP"]
+
+
 def load_mmdet(folder):
     import torch
     from mmdet.datasets import CocoPanopticDataset

@@ -159,10 +159,11 @@ def _photographs(
 def _open_writer(
     trainer: Trainer, stack: contextlib.ExitStack, path: Path, needed: Dataset, writing: Writing
 ) -> Writer:
-    """The panoptic JSON; for detectron2 also the things as instances, and two sets of class maps:
-    of all classes, and of the stuff from 1 with 0 for any thing, as Panoptic FPN has them."""
+    """The panoptic JSON; for mmdet and detectron2 also the things as instances. For detectron2, two
+    sets of class maps: of all classes, and of the stuff from 1 with 0 for any thing, as Panoptic
+    FPN has them."""
     panoptic = stack.enter_context(output.open_writer(path, needed, writing))
-    if trainer != "detectron2":
+    if trainer == "libreyolo":
         return Writer(panoptic.write)
     records, stem = needed.categories.coco_records(), path.with_suffix("")
     things = Categories.from_records([record for record in records if record["isthing"]])
@@ -171,9 +172,10 @@ def _open_writer(
     objects = stack.enter_context(instances.open_writer(objects_path, of_things, writing))
     classes = {record["id"]: at for at, record in enumerate(records)}
     stuff = {raw: max(0, at - len(things) + 1) for raw, at in classes.items()}
+    numberings = {"semantic": classes, "stuff": stuff} if trainer == "detectron2" else {}
     maps = [
         (stack.enter_context(png_folder(Path(f"{stem}_{name}"), overwrite=writing.overwrite)), own)
-        for name, own in (("semantic", classes), ("stuff", stuff))
+        for name, own in numberings.items()
     ]
 
     def write(image: OutputImage, mask: Panoptic, log: ImageLog) -> Any:

@@ -74,8 +74,17 @@ def _mmdet(records: list[Record], photographs: dict[str, str]) -> dict[str, Any]
         }
         for name in photographs
     }
+    instance_evaluators = {
+        name: {
+            "type": "CocoMetric",
+            "ann_file": f"{root}/{name}_instances.json",
+            "metric": ["bbox", "segm"],
+        }
+        for name in photographs
+    }
     counts = {"things": count, "stuff": len(names) - count}
-    return {"panoptic": counts | {"datasets": datasets, "evaluators": evaluators}}
+    parts = {"datasets": datasets, "evaluators": evaluators}
+    return {"panoptic": counts | parts | {"instance_evaluators": instance_evaluators}}
 
 
 def _colour(record: Record) -> list[int]:

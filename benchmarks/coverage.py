@@ -16,12 +16,13 @@ import numpy as np
 
 import panopticeval as pe
 from benchmarks import scenes
-from panopticeval.metrics.averaging import POOLED
+from panopticeval.metrics.averaging import Averaging
 from panopticeval.metrics.bootstrap import paired_bootstrap
 from panopticeval.metrics.evaluation import Evaluation
 from panopticeval.metrics.per_image import PerImage
 from panopticeval.metrics.pq import mean, tally
 from panopticeval.schema.categories import Categories
+from panopticeval.schema.protocol_table import COCO
 from panopticeval.typedefs import Array
 
 Population = tuple[Evaluation, Evaluation]
@@ -74,7 +75,7 @@ def coverage(models: Population, images: int, trials: int, resamples: int = 1000
     rng, intervals = np.random.default_rng(images), []
     for trial in range(trials):
         sample = rng.integers(len(models[0].overlaps.image_ids), size=images)
-        pair = (PerImage.of(drawn(model, sample), POOLED) for model in models)
+        pair = (PerImage.of(drawn(model, sample), Averaging.of(COCO)) for model in models)
         intervals.append(paired_bootstrap(*pair, resamples, trial).metrics["PQ"])
     low, high, _ = np.array(intervals).T
     return Coverage(b - a, np.mean((low <= b - a) & (b - a <= high)), np.median(high - low))

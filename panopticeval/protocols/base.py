@@ -14,7 +14,7 @@ from panopticeval.checks.findings import Reporter
 from panopticeval.data.pairing import Pairing, report_missing
 from panopticeval.metrics.averaging import Averaging
 from panopticeval.metrics.evaluation import Evaluation, Figures, slices_of
-from panopticeval.metrics.segments import only
+from panopticeval.metrics.regrouping import only
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.options import Options
 from panopticeval.text import counted, some

@@ -13,7 +13,7 @@ from panopticeval.data.pairing import Pairing
 from panopticeval.formats.stacks import WHOLE
 from panopticeval.metrics.averaging import scores_by_image
 from panopticeval.metrics.evaluation import Evaluation
-from panopticeval.metrics.segments import OBJECTS, as_objects, only
+from panopticeval.metrics.regrouping import OBJECTS, as_objects, only
 from panopticeval.protocols.base import Choice, Official, all_images
 from panopticeval.schema.options import Options
 from panopticeval.text import counted

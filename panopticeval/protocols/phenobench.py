@@ -17,7 +17,7 @@ from panopticeval.io.spreadsheet import nulls
 from panopticeval.metrics.averaging import scores_by_image
 from panopticeval.metrics.evaluation import Evaluation, Figures
 from panopticeval.metrics.pq import mean, ratio
-from panopticeval.metrics.segments import only
+from panopticeval.metrics.regrouping import only
 from panopticeval.protocols.base import Official
 from panopticeval.typedefs import Array
 

@@ -93,8 +93,8 @@ BENCHMARKS = {
         _NUCLEI._replace(match="at-least", classless=True, absent_class="zero"),
         fixed=(*_NO_VOID, "absent_class", "epsilon"),
     ),
-    "scannet": Benchmark("rooms:ScanNet", _ROOMS, chooses_images=True),
-    "s3dis": Benchmark("rooms:S3dis", _ROOMS, chooses_images=True),
+    "scannet": Benchmark("indoor:ScanNet", _ROOMS, chooses_images=True),
+    "s3dis": Benchmark("indoor:S3dis", _ROOMS, chooses_images=True),
     "phenobench": Benchmark(
         "phenobench:PhenoBench",
         Rules(

@@ -27,7 +27,7 @@ from panopticeval.io.spreadsheet import nulls
 from panopticeval.metrics.evaluation import Evaluation, Figures, slices_of
 from panopticeval.metrics.pq import groups, mean, tally
 from panopticeval.metrics.qualities import quality_figures
-from panopticeval.metrics.segments import with_joined_stuff, without_classes
+from panopticeval.metrics.regrouping import with_joined_stuff, without_classes
 from panopticeval.metrics.thresholds import erased, is_dropped, require_scores
 from panopticeval.protocols import official_of
 from panopticeval.schema.categories import Categories

@@ -309,6 +309,8 @@ def covering_cells():
     formats = list(itertools.product(WRITERS, repeat=2))
     values = [(field, key) for field in ("truth", "pred", "both") for key in WRITERS]
     values += [(field, value) for field, own in _AXES.items() for value in own]
+    # S3DIS has ScanNet's reader and rules, so it needs only its own benchmark's cells.
+    values = [value for value in values if value[1] != "s3dis"]
     pairs = list(itertools.combinations(sorted(values), 2))
     pairs = [(a, b) for a, b in pairs if a[0] != b[0] or a[0] == "options"]
     # First the costly cells, and those with little freedom.

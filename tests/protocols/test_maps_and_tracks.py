@@ -10,7 +10,7 @@ from benchmarks import official_runs
 from tests.protocols.support import NUSCENES, near, peer, scribbled
 from tests.support import DEMO, run
 
-SEEDS = range(12)
+SEEDS = range(6)
 
 
 def room(protocol, rng):

@@ -172,7 +172,7 @@ def test_the_causes_add_up_to_what_pq_lacks(protocol):
     result = scored(protocol, *sample(protocol), metrics="errors")
     lost = sum(result.errors.segments["cost"]) + result.errors.absent
     assert lost == pytest.approx(1 - result.pq, abs=1e-12)
-    assert f"{100 * (1 - result.pq):.1f}" in str(result).partition("total")[2]
+    assert f"{100 * (1 - result.pq):.2f}" in str(result).partition("total")[2]
 
 
 @pytest.mark.parametrize("options", ["--protocol conic", "--from conic --min-points 5"])

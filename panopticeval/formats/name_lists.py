@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.io.files import read_json, read_lines
+from panopticeval.io.spreadsheet import read_rows
 from panopticeval.schema.categories import Categories, is_background_name
+from panopticeval.text import fold
 from panopticeval.typedefs import Record
 
 IGNORED_CLASS = 65535
@@ -25,7 +27,8 @@ _CAMVID_VOID = ("void", "unlabeled", "unlabelled")
 _COLOURED = re.compile(r"(.+?) *: *(\d{1,3}) *, *(\d{1,3}) *, *(\d{1,3}) *(?::[^:]*){0,2}")
 _UNCOLOURED = re.compile(r"(.+?)::[^:]*:[^:]*")  # the colours are then Pascal VOC's
 _CAMVID = re.compile(r"([0-9]{1,3})\s+([0-9]{1,3})\s+([0-9]{1,3})\s+(.+)")
-_NUMBER = re.compile("[0-9]{1,5}")
+_NUMBER = re.compile(r"([0-9]{1,5})(\.0*)?")
+_NUMBERED_COLUMNS = ("pixel value", "class")
 
 
 class NameList(NamedTuple):
@@ -45,9 +48,9 @@ def is_name_list(path: object) -> bool:
 def read_name_list(path: Path) -> NameList:
     if path.name == _MACHINE_COLOURS:
         return _machine_colours(path)
-    lines = read_lines(path)
     if path.suffix.lower() == ".csv":
-        return _table(path, lines)
+        return _table(path)
+    lines = read_lines(path)
     if lines and (path.name == "label_colors.txt" or all(map(_CAMVID.fullmatch, lines))):
         return _camvid(path, lines)
     is_named_so = path.name == "labelmap.txt" and any(":" in line for line in lines)
@@ -82,25 +85,28 @@ def _camvid(path: Path, lines: list[str]) -> NameList:
     return _coloured(path, colours)
 
 
-def _table(path: Path, lines: list[str]) -> NameList:
+def _table(path: Path) -> NameList:
     """Roboflow's _classes.csv, or CamVid's class_dict.csv."""
-    header = [word.strip(' "').lower() for word in lines[0].split(",")] if lines else []
-    if header[1:] == ["r", "g", "b"]:
-        rows = [line.rsplit(",", 3) for line in lines[1:]]
-        return _camvid(path, [" ".join([*rgb, name.strip(' "')]).strip() for name, *rgb in rows])
-    if header[:1] == ["filename"]:
+    header, rows = read_rows(path, (*_NUMBERED_COLUMNS, "name", *"rgb", "filename"))
+    columns = list(map(fold, header))
+    if {"r", "g", "b"} < set(columns):
+        name_column = next(column for column in columns if column not in ("r", "g", "b"))
+        order = [columns.index(column) for column in (*"rgb", name_column)]
+        return _camvid(path, [" ".join(row[at] for at in order) for row in rows])
+    if columns[0] == "filename":
         remedy = "In Roboflow, export a segmentation project as Semantic Segmentation Masks."
         raise PanopticEvalError(
             f"{path} gives a class for each whole image, not for masks.", remedy
         )
-    if header[:1] != ["pixel value"]:
+    if not set(_NUMBERED_COLUMNS) <= set(columns):
         raise PanopticEvalError(f"{path} should begin with 'Pixel Value, Class' or 'name,r,g,b'.")
     names = []
-    for line in lines[1:]:
-        number, _, name = (word.strip(' "') for word in line.partition(","))
-        if not (_NUMBER.fullmatch(number) and name):
-            raise PanopticEvalError(f"{path}: {line!r} should be like '1, car'.")
-        names.append((int(number), name))
+    for row in rows:
+        value, name = (row[columns.index(column)] for column in _NUMBERED_COLUMNS)
+        number = _NUMBER.fullmatch(value)
+        if number is None or not name:
+            raise PanopticEvalError(f"{path}: {', '.join(row)!r} should be like '1, car'.")
+        names.append((int(number[1]), name))
     return numbered_list(path, names)
 
 

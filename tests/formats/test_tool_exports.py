@@ -434,6 +434,23 @@ def test_a_split_may_be_any_folder(tmp_path):
     assert [item.image_id for item in opened(tmp_path, "semantic", split="fold2")] == ["b"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Pixel Value, Class\n0, background\n3, cat",
+        "Pixel Value,Class,\n0,background,\n,,\n3,cat,",
+        "Pixel Value,Class,Note\n0,background,checked\n3,cat,checked",
+        "Our classes\nClass;Pixel Value\nbackground;0.0\ncat;3.0",
+    ],
+)
+def test_a_class_list_that_a_spreadsheet_saved_again(tmp_path, text):
+    (tmp_path / "_classes.csv").write_text(text)
+    save_map(tmp_path / "a_mask", box(0, 0, 5, 5, 3), "8-bit")
+    dataset = opened(tmp_path, "semantic", zero="void")
+    assert objects(dataset) == [("cat", [0, 0, 5, 5], 25)]
+    assert [category["name"] for category in dataset.categories] == ["cat"]
+
+
 def test_a_roboflow_export_for_classification_is_named(tmp_path):
     save_lines(tmp_path / "_classes.csv", ["filename, cat", "a.png, 1"])
     save_photograph(tmp_path / "a.png", SHAPE)

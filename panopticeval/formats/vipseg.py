@@ -12,6 +12,8 @@ from panopticeval.io.files import first_folder, is_file
 
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
+    if is_file(path):
+        return reader.open_dataset(path, reading, report)
     names = [f"panoptic_gt_VIPSeg_{reading.split or 'val'}.json"]
     if report.side == "pred":
         names.insert(0, "pred.json")

@@ -116,6 +116,7 @@ def test_vipseg_from_its_folders_and_its_jsons(shared):
     folder = shared / "benchmarks" / "vipseg"
     files = folder / "gt/panoptic_gt_VIPSeg_val.json", folder / "pred/pred.json"
     assert pe.score(*files, protocol="vipseg") == result
+    assert pe.score(*files, protocol="vipseg", from_format="vipseg") == result
 
 
 @pytest.mark.parametrize(("name", "key"), [("semantickitti", "lstq"), ("nuscenes", "tracking")])

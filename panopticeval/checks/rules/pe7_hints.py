@@ -49,7 +49,7 @@ NOTHING_TO_MATCH = Rule(
     (
         "Check that the masks are not empty, and that iscrowd is 1 only on crowds.",
         Phrase(
-            "Where a tool marks every mask as a crowd, as CVAT does, pass ",
+            "Where a tool marks every mask as a crowd, as Datumaro does, pass ",
             Option("crowds", "objects"),
             ".",
         ),

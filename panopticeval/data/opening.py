@@ -180,12 +180,9 @@ def _open_predictions(
 def _open_like(truth: Dataset, found: Found, reading: Reading, run: Run) -> Dataset:
     """Of predictions that have splits, those of the truth's."""
     split, place = _split_of(found, truth.split if len(found.splits) > 1 else None)
-    report = Reporter(run.findings, "pred", place)
-    if is_yaml(place) and place != found.given and not reading.format.is_folder:
-        return _open_split(place, reading.with_options(split=truth.split), report)
     if split is not None:
         reading = reading.with_options(split=None)
-    return open_files(place, reading, report)
+    return open_files(place, reading, Reporter(run.findings, "pred", place))
 
 
 def _is_one_mask(dataset: Dataset) -> bool:
@@ -193,7 +190,7 @@ def _is_one_mask(dataset: Dataset) -> bool:
     found = dataset.found
     if found is None or len(dataset) != 1 or FORMATS[found.format_name].marks:
         return False
-    return is_file(found.given) and not is_yaml(found.given)
+    return is_file(found.path) and not is_yaml(found.path)
 
 
 def open_files(path: Path, reading: Reading, report: Reporter) -> Dataset:

@@ -14,7 +14,7 @@ from panopticeval.checks.remedies import TEXT, Option, Phrase
 from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.mask_folders import LABEL_SUFFIXES
 from panopticeval.formats.reading import Reading
-from panopticeval.io.files import files_in
+from panopticeval.io.files import files_in, is_file
 from panopticeval.typedefs import StrPath
 
 _SAMPLED = 16  # images; a mistaken path leads to all of the truth's files
@@ -40,6 +40,10 @@ def without_the_truths_masks(
 def check_own_files(named: Path, pred: Dataset, truth: Dataset, reading: Reading) -> None:
     """For predictions in the truth's order, which the user `named`. A panoptic JSON says itself
     what its masks mean, and may well share them."""
+    if _was_only_found(named, pred, truth):
+        raise PanopticEvalError(
+            f"{named} holds only the truth, {truth.path}. Name the predictions."
+        )
     if pred.file is not None or _is_named_as_prediction(named, pred, truth, reading):
         return
     for at in range(0, len(truth), len(truth) // _SAMPLED + 1):
@@ -54,6 +58,14 @@ def check_own_files(named: Path, pred: Dataset, truth: Dataset, reading: Reading
                 f"{own} is the truth's own mask. Name a folder that holds only predictions.",
                 Phrase("Or choose them by how their names end: ", Option("pred_suffix", TEXT), "."),
             )
+
+
+def _was_only_found(named: Path, pred: Dataset, truth: Dataset) -> bool:
+    """A search of the folder that was named led to the truth's own file of annotations."""
+    if _real(pred.path) != _real(truth.path) or not is_file(truth.path) or is_file(named):
+        return False
+    is_part_of_truth = Path(_real(named)).is_relative_to(_real(truth.named or truth.path))
+    return not is_part_of_truth and _real(named) != _real(truth.path.with_suffix(""))
 
 
 def _is_named_as_prediction(named: Path, pred: Dataset, truth: Dataset, reading: Reading) -> bool:

@@ -72,8 +72,9 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     if len(kinds) > 1:
         raise PanopticEvalError(f"{path} holds gtFine and gtCoarse. Name one of them as SRC.")
     folder = mask_folders.split_folder(path.joinpath(*kinds), reading.split)
+    folder, present = (path.parent, [path.name]) if is_file(path) else (folder, files_in(folder))
     _check_export_labels(folder)
-    names = [name for name in files_in(folder) if name.lower().endswith(_SUFFIX.lower())]
+    names = [name for name in present if name.lower().endswith(_SUFFIX.lower())]
     if not names:
         raise PanopticEvalError(f"{folder} holds no *{_SUFFIX} files.")
     stems = [posixpath.basename(name[: -len(_SUFFIX)]) for name in names]

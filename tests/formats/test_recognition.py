@@ -92,6 +92,13 @@ def test_a_panoptic_json_is_read_without_a_word_and_its_folder_stands_for_it():
     assert pq_of("score", demo / "gt", demo / "pred") == plain["metrics"]["metrics/PQ"]
 
 
+def test_a_search_for_predictions_never_settles_on_the_truth(tmp_path):
+    truth = write_instances(tmp_path / "truth.json", [(CAT, box(0, 0, 2, 2))])
+    assert "holds only the truth" in run("score", truth, tmp_path).stderr
+    demo = ROOT / "fixtures/demo"
+    assert any("pred.json" in command[2] for command in commands_in(run("score", demo, demo)))
+
+
 def test_a_named_format_gives_way_where_the_predictions_do_not_fit_it(tmp_path):
     truth, _ = export("voc", tmp_path / "truth")
     pred = pe.convert(truth, "pred.json").path

@@ -10,7 +10,7 @@ import re
 from pathlib import Path
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter
-from panopticeval.checks.remedies import Option, Phrase, Placeholder
+from panopticeval.checks.remedies import Option, OtherPath, Phrase
 from panopticeval.formats import FORMATS, NATIVE
 from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.reading import Found, Reading
@@ -19,6 +19,8 @@ from panopticeval.io.files import is_file, is_folder, is_yaml
 from panopticeval.schema.protocol_table import BENCHMARKS
 
 _LABEL_IMAGES = (".png", ".tif", ".tiff", ".npy", ".npz")
+_SIDE_FILES = ("meta.json", "_classes.csv", "label_colors.txt", "labelmap.txt", "classes.txt")
+_ONLY_FOLDERS = ("yolo", "step", "bdd100k", "semantickitti", "nuscenes", "object-masks")
 _FAR = 8 << 20
 _PICTURES = (".jpg", ".jpeg", ".bmp", ".gif", ".webp")
 
@@ -97,16 +99,23 @@ def _of_file(path: Path, reading: Reading, report: Reporter, truth: Dataset | No
 
     if suffix in _LABEL_IMAGES and reading.from_format and reading.format.is_folder:
         return Found(path, reading.from_format, path)
+    if path.name in _SIDE_FILES:
+        found = folders.recognise_folder(path.parent, reading, report, truth)
+        if found is not None:
+            return found._replace(given=path)
     name = folders.format_by_sign(path)
+    if name in _ONLY_FOLDERS:
+        remedy = Phrase("Name its folder: ", OtherPath(report.side, path, path.parent), ".")
+        raise PanopticEvalError(f"{path} is one file of a dataset in the format {name}.", remedy)
     if name is not None:
         return Found(path, name, path)
     refusal = unread.refusal_of(path, text)
     if refusal is not None:
         raise refusal
     if suffix in _LABEL_IMAGES:
-        from panopticeval.formats.recognition.loose_images import Masks, how_to_read
+        from panopticeval.formats.recognition.loose_images import MaskFiles, how_to_read
 
-        name, options = how_to_read(Masks([path], "", False), reading, report, truth)
+        name, options = how_to_read(MaskFiles([path], "", False), reading, report, truth)
         return Found(path, name, path, options=options)
     if suffix in _PICTURES:
         raise PanopticEvalError(
@@ -134,12 +143,12 @@ def _is_foreign(path: Path, text: bytes) -> bool:
     if not re.match(rb"\s*[\[{]", text):
         return path.suffix.lower() in (".xml", ".csv", ".tsv", ".txt")
     has_keys = re.search(rb'"\s*:', text) is not None
-    return has_keys and not re.search(rb'"(annotations|images|categor\w+|image_id)"', text)
+    return has_keys and not re.search(rb'"(annotations|images|categor\w+|image_id)"\s*:', text)
 
 
 def _unknown(cause: str, report: Reporter) -> PanopticEvalError:
-    option = report.own(Option("from_format", Placeholder("FORMAT")))
-    formats = f"The formats that are read: {', '.join(FORMATS)}."
+    option = report.own(Option("from_format"))
+    formats = f"The formats that are read: {', '.join(sorted(FORMATS))}."
     return PanopticEvalError(cause, formats, Phrase("If it is one, name it with ", option, "."))
 
 
@@ -158,7 +167,7 @@ def _with_plain_name(
     images = [file for file in files if file.suffix.lower() in _LABEL_IMAGES]
     folder = found.path if is_folder(found.path) else found.path.parent
     kinds = loose_images.kinds_of_masks(folder, images, reading.suffix)
-    masks = loose_images.Masks(images, "", False)
+    masks = loose_images.MaskFiles(images, "", False)
     if not images:
         return found._replace(options={"category": loose_images.PLAIN_NAME})  # its reader says so
     if kinds and is_folder(found.path):

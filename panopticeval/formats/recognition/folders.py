@@ -23,6 +23,7 @@ from panopticeval.text import some
 _DOCUMENTS = (".json", ".xml", ".yaml", ".yml")
 _TEXTS = (".json", ".geojson", ".ndjson", ".xml", ".txt", ".csv", ".roi")
 _PARTS_OF_A_DATASET = ("annotations", "ann", "labels", "SegmentationObject")
+_LOSSY_MASK = re.compile(r"(?i)(mask|label).*\.jpe?g$")
 _TRIED = 12  # files of one folder or dataset, before it is taken not to be of a format
 _OFFERED = 8
 _BY_SIGN = {
@@ -37,7 +38,7 @@ def recognise_folder(
 ) -> Found | None:
     """None if it holds nothing that is known. `reading.from_format` is preferred, if it fits."""
     files, preferred = survey(folder), reading.from_format
-    places = _documents(files)
+    places = _documents(files, report)
     files = _without_panoptic_masks(files, places.get(NATIVE, []))
     if preferred and _fits_named(folder, files, reading, truth):
         return Found(folder, preferred, folder)
@@ -63,7 +64,7 @@ def recognise_folder(
         return Found(folder, preferred, folder)
     found = _loose_images(folder, files, reading, report, truth)
     if found is None and not preferred:  # one document may lie among a million photographs
-        places = _documents(survey(folder, only=(".json", ".xml")))
+        places = _documents(survey(folder, only=(".json", ".xml")), report)
         for name, own in places.items():
             return _placed(folder, name, own, report)
     return found
@@ -87,8 +88,8 @@ def _fits_named(folder: Path, files: list[Path], reading: Reading, truth: Datase
     return all(_signed(truth.path, survey(truth.path), other) for other in others)
 
 
-def _documents(files: Sequence[Path]) -> Places:
-    """The files that are a dataset each. A data.yaml stands for the files below it."""
+def _documents(files: Sequence[Path], report: Reporter) -> Places:
+    """The files that are a dataset each. A truth's data.yaml stands for the files below it."""
     places: Places = {}
     misses: dict[Path, int] = {}
     for file in files:
@@ -102,7 +103,9 @@ def _documents(files: Sequence[Path]) -> Places:
             places.setdefault(name, []).append(file)
     if NATIVE in places:
         yamls = list(filter(is_yaml, places[NATIVE]))
-        places[NATIVE] = _described(places[NATIVE], yamls, {})
+        jsons = [file for file in places.pop(NATIVE) if file not in yamls]
+        own = _described(yamls + jsons, yamls, {}) if report.side == "gt" else jsons
+        places = ({NATIVE: own} if own else {}) | places
     return places
 
 
@@ -278,6 +281,12 @@ def _loose_images(
     if refusal is not None:
         raise refusal
     if not kinds:
+        for file in files:
+            if _LOSSY_MASK.search(file.relative_to(folder).as_posix()):
+                raise PanopticEvalError(
+                    f"{file} is not read: it is a JPEG, whose compression changes a mask's values.",
+                    "Masks are read from PNG, TIFF and NumPy files.",
+                )
         return None
     masks = loose_images.one_kind(folder, kinds, report)
     name, options = loose_images.how_to_read(masks, reading, report, truth)

@@ -31,7 +31,7 @@ _CLASS_LISTS = ("_classes.csv", "label_colors.txt", "obj_class_to_machine_color.
 _NAME_LISTS = ("labelmap.txt", "class_names.txt", "class_dict.csv")
 
 
-class Masks(NamedTuple):
+class MaskFiles(NamedTuple):
     """The images of one kind in a folder."""
 
     files: list[Path]
@@ -49,7 +49,7 @@ class Masks(NamedTuple):
         return self.folder if self.files[1:] else self.files[0]
 
 
-def kinds_of_masks(folder: Path, images: Sequence[Path], suffix: str | None) -> list[Masks]:
+def kinds_of_masks(folder: Path, images: Sequence[Path], suffix: str | None) -> list[MaskFiles]:
     """Those that are named as masks; or else those that are no photographs."""
     kinds: dict[tuple[tuple[str, ...], str], list[Path]] = {}
     for file in images:
@@ -61,16 +61,16 @@ def kinds_of_masks(folder: Path, images: Sequence[Path], suffix: str | None) -> 
     named, others = [], []
     for (telling, ending), files in kinds.items():
         if ending or (telling and _OF_MASKS.search(telling[-1])):
-            named.append(Masks(files, ending, True))
+            named.append(MaskFiles(files, ending, True))
         elif not telling:
-            others.append(Masks(files, ending, False))
+            others.append(MaskFiles(files, ending, False))
     if suffix is None and len(named) == len(others) == 1 and _is_stray(named[0], others[0]):
-        return [Masks(sorted(others[0].files + named[0].files), "", False)]
+        return [MaskFiles(sorted(others[0].files + named[0].files), "", False)]
     chosen = [kind for kind in named if kind.ending == suffix] or named or others
     return [kind for kind in chosen if not _are_pictures(kind)]
 
 
-def _is_stray(marked: Masks, others: Masks) -> bool:
+def _is_stray(marked: MaskFiles, others: MaskFiles) -> bool:
     """A mask's name may end in _label by chance. The others are then not their photographs."""
     if not marked.ending or marked.folder != others.folder or _are_pictures(others):
         return False
@@ -79,14 +79,14 @@ def _is_stray(marked: Masks, others: Masks) -> bool:
     return not has_twins and len(others.files) > len(marked.files)
 
 
-def _are_pictures(kind: Masks) -> bool:
+def _are_pictures(kind: MaskFiles) -> bool:
     sample = pixels.sample_of(kind.files[0])
     if sample is None:
         return False
     return sample.is_picture and (sample.is_coloured or not kind.is_named_so)
 
 
-def one_kind(given: Path, kinds: list[Masks], report: Reporter) -> Masks:
+def one_kind(given: Path, kinds: list[MaskFiles], report: Reporter) -> MaskFiles:
     endings = {kind.ending for kind in kinds}
     if CELLPOSE_OUTPUT in endings and endings <= {"_masks", CELLPOSE_OUTPUT}:
         own = CELLPOSE_OUTPUT if report.side == "pred" or len(endings) == 1 else "_masks"
@@ -114,7 +114,7 @@ def one_kind(given: Path, kinds: list[Masks], report: Reporter) -> Masks:
 
 
 def how_to_read(
-    masks: Masks, reading: Reading, report: Reporter, truth: Dataset | None
+    masks: MaskFiles, reading: Reading, report: Reporter, truth: Dataset | None
 ) -> tuple[str, dict[str, Any]]:
     """Their format, and the options that it needs."""
     if not SAYS_WHERE_CLASSES_ARE.isdisjoint(reading.options):
@@ -147,7 +147,7 @@ def how_to_read(
     return OBJECT_MAPS, {"category": category}
 
 
-def _lists_classes(masks: Masks) -> bool:
+def _lists_classes(masks: MaskFiles) -> bool:
     folder = Path(os.path.abspath(masks.files[0])).parent
     if folder.name == "SegmentationClass":
         return True
@@ -169,7 +169,7 @@ def _only_category(truth: Dataset | None) -> str | None:
     return names[0] if len(names) == 1 else None
 
 
-def _ask_about_values(masks: Masks, report: Reporter, meaning: str) -> PanopticEvalError:
+def _ask_about_values(masks: MaskFiles, report: Reporter, meaning: str) -> PanopticEvalError:
     as_classes = report.own(Option("from_format", CLASS_MAPS))
     as_objects = report.own(Option("from_format", OBJECT_MAPS))
     if meaning == "foreground":
@@ -189,7 +189,7 @@ def _ask_about_values(masks: Masks, report: Reporter, meaning: str) -> PanopticE
     )
 
 
-def _ask_about_colours(masks: Masks, report: Reporter) -> PanopticEvalError:
+def _ask_about_colours(masks: MaskFiles, report: Reporter) -> PanopticEvalError:
     as_classes = report.own(Option("from_format", CLASS_MAPS))
     as_channels = report.own(Option("from_format", "two-channel"))
     return PanopticEvalError(
@@ -200,7 +200,7 @@ def _ask_about_colours(masks: Masks, report: Reporter) -> PanopticEvalError:
     )
 
 
-def _ask_for_classes(masks: Masks, report: Reporter, divisor: int | None) -> PanopticEvalError:
+def _ask_for_classes(masks: MaskFiles, report: Reporter, divisor: int | None) -> PanopticEvalError:
     class_maps = report.own(Option("class_dir", DIR))
     remedies = [
         Phrase("If a value is class × N + instance, pass ", Option("divisor", divisor or N), "."),

@@ -42,7 +42,7 @@ def check_own_files(named: Path, pred: Dataset, truth: Dataset, reading: Reading
     what its masks mean, and may well share them."""
     if _was_only_found(named, pred, truth):
         raise PanopticEvalError(
-            f"{named} holds only the truth, {truth.path}. Name the predictions."
+            f"{named} holds only the truth, {truth.path}.", "Name the predictions."
         )
     if pred.file is not None or _is_named_as_prediction(named, pred, truth, reading):
         return

@@ -149,9 +149,9 @@ class Dataset:
 
     def files_later(self) -> Callable[[], Iterator[StrPath]]:
         """`files`, to be called later, without keeping the large tables in memory till then."""
-        if self.image_folders:
-            return self.files
         masks = replace(self.masks, segments=None, details=None)
+        if self.image_folders:
+            return replace(self, masks=masks, file=None).files
         return Dataset(self.path, Images([], [], []), masks, inputs=self.inputs).files
 
     def files(self) -> Iterator[StrPath]:

@@ -105,7 +105,7 @@ def test_faults_of_the_request_are_found_before_the_model_runs(tmp_path):
     data = shutil.copytree(DEMO, tmp_path / "demo") / "data.yaml"
     model = replaying([])
     with pytest.raises(pe.PanopticEvalError, match="No folder of photographs"):
-        pe.evaluate(model, DEMO / "gt.json")
+        pe.evaluate(model, shutil.copy(DEMO / "gt.json", tmp_path), gt_dir=DEMO / "gt")
     with pytest.raises(pe.PanopticEvalError, match="an input"):
         pe.evaluate(model, data, save=data.with_name("gt.json"), overwrite=True)
     (data.parent / "images/1.jpg").write_text("not a photograph")

@@ -46,7 +46,7 @@ def test_what_score_refuses_is_an_error_and_a_notice_is_a_finding(name, monkeypa
     result = pe.validate(expected["gt"], "pred.json", workers=1)
     text = "\n".join(map(str, result.errors))
     assert [word for word in expected.get("refused_naming", ()) if word not in text] == []
-    if expected.get("notice"):
+    if expected.get("notice") and not expected.get("only_a_hint"):  # hints come from a score
         assert not result.passed(strict=True)
 
 

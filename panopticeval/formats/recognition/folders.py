@@ -57,9 +57,9 @@ def recognise_folder(
         places = _without_models_output(places)
     if places and not (reading.divisor and places.keys() <= {"cityscapes"}):
         name = _first_format(folder, places, homes, report)
-        found = _placed(folder, name, places[name], report)
-        is_unnamed = name == "yolo" and not is_yaml(found.path) and reading.categories is None
-        return _with_names_above(found) if is_unnamed and report.side == "gt" else found
+        placed = _placed(folder, name, places[name], report)
+        is_unnamed = name == "yolo" and not is_yaml(placed.path) and reading.categories is None
+        return _with_names_above(placed) if is_unnamed and report.side == "gt" else placed
     if preferred in BENCHMARKS:  # predictions need not be named as its truth is
         return Found(folder, preferred, folder)
     found = _loose_images(folder, files, reading, report, truth)

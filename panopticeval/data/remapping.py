@@ -128,7 +128,8 @@ def _altered(
     needs = reading.output_needs or OutputNeeds(needs_isthing=dataset.file is None)
     is_needed = needs.needs_isthing or classes.needs_isthing
     # A mapping that joins a thing and stuff leaves a question that the format cannot answer.
-    is_silent = dataset.found is not None and None in own.isthing
+    adds_more = bool(wanted) and set(own.isthing) == {reading.format.isthing}
+    is_silent = dataset.found is not None and (None in own.isthing or adds_more)
     default = reading.format.isthing if is_silent else None
     changes.find_things(reading, default, is_needed=is_needed, things_only=needs.things_only)
 
@@ -219,6 +220,10 @@ def remapped_predictions(
         targets[BACKGROUND] = background
     merged = truth.remap.joined & {new for _, new in retired.values()}
     other_reading = "raw" if numbers.id_reading == "names" else "names"
+    advice = _advice(reading, Option("pred_ids", other_reading))
+    if not is_by_name and reading.pred_ids != "from-one" and _may_count_from_one(pred, truth):
+        from_one = Phrase("If they count from 1, pass ", Option("pred_ids", "from-one"), ".")
+        advice = (*advice, from_one)
     remap = Remap(
         categories,
         targets,
@@ -226,11 +231,16 @@ def remapped_predictions(
         truth.remap.background,
         ignores_crowds=pred.classes.joins_stuff,  # several marked so must not be joined
         labels=own if is_by_name else {},
-        advice=_advice(reading, Option("pred_ids", other_reading)),
+        advice=advice,
     )
     report = report if categories else Reporter([])
     pred = _with_remap(pred, _with_tracks(remap, pred), report, numbers.names)
     return pred, numbers.id_reading
+
+
+def _may_count_from_one(pred: Dataset, truth: Dataset) -> bool:
+    used = pred.classes.used
+    return bool(used) and set(used or ()) <= set(range(1, len(truth.categories) + 1))
 
 
 def _by_name(

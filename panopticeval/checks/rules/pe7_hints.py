@@ -1,7 +1,7 @@
 """PE7xx: hints about a result."""
 
 from panopticeval.checks.findings import Rule
-from panopticeval.checks.remedies import NAME, Option, Phrase
+from panopticeval.checks.remedies import FILE, NAME, Option, Phrase
 
 SHIFTED_IDS = Rule(
     "PE701",
@@ -14,6 +14,10 @@ SHIFTED_IDS = Rule(
             Option("pred_ids", "names"),
             " reads a file's as indices of names; a dataset opened through data.yaml has indices, "
             "and through JSON raw ids.",
+        ),
+        Phrase(
+            "If the model has its own order of classes, list them so with ",
+            *(Option("categories", FILE), "."),
         ),
     ),
     pred="notice",

@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter
@@ -37,13 +38,28 @@ def recognise_folder(
     folder: Path, reading: Reading, report: Reporter, truth: Dataset | None
 ) -> Found | None:
     """None if it holds nothing that is known. `reading.from_format` is preferred, if it fits."""
+    try:
+        return _search(folder, reading, report, truth)
+    except _SeveralError as several:
+        raise _ask_which(folder, several.places, several.together, report, truth) from None
+
+
+@dataclass
+class _SeveralError(Exception):
+    places: list[Path]
+    together: str | None = None  # the format that could read them all as one dataset
+
+
+def _search(
+    folder: Path, reading: Reading, report: Reporter, truth: Dataset | None
+) -> Found | None:
     files, preferred = survey(folder), reading.from_format
     places = _documents(files, report)
     files = _without_panoptic_masks(files, places.get(NATIVE, []))
     if preferred and _fits_named(folder, files, reading, truth):
         return Found(folder, preferred, folder)
     if preferred in places:
-        return _placed(folder, preferred, places[preferred], report)
+        return _placed(folder, preferred, places[preferred])
     homes = {name: list(map(_home, own)) for name, own in places.items()}
     for name, kind in _BY_SIGN.items():
         signed = _signed(folder, files, kind)
@@ -56,8 +72,8 @@ def recognise_folder(
     if report.side == "gt":
         places = _without_models_output(places)
     if places and not (reading.divisor and places.keys() <= {"cityscapes"}):
-        name = _first_format(folder, places, homes, report)
-        placed = _placed(folder, name, places[name], report)
+        name = _first_format(folder, places, homes)
+        placed = _placed(folder, name, places[name])
         is_unnamed = name == "yolo" and not is_yaml(placed.path) and reading.categories is None
         return _with_names_above(placed) if is_unnamed and report.side == "gt" else placed
     if preferred in BENCHMARKS:  # predictions need not be named as its truth is
@@ -66,7 +82,7 @@ def recognise_folder(
     if found is None and not preferred:  # one document may lie among a million photographs
         places = _documents(survey(folder, only=(".json", ".xml")), report)
         for name, own in places.items():
-            return _placed(folder, name, own, report)
+            return _placed(folder, name, own)
     return found
 
 
@@ -185,7 +201,7 @@ def _without_models_output(places: Places) -> Places:
     return datasets or places
 
 
-def _first_format(folder: Path, places: Places, homes: Places, report: Reporter) -> str:
+def _first_format(folder: Path, places: Places, homes: Places) -> str:
     """Of one dataset in several formats, the one that says most. Those apart may be unrelated."""
     names = [name for name in FORMATS if name in places]
     for name in names[1:]:
@@ -194,7 +210,7 @@ def _first_format(folder: Path, places: Places, homes: Places, report: Reporter)
             choices = []
             for each in names:
                 choices += places[each] if folder not in places[each] else homes[each]
-            raise _ask_which(folder, choices, report)
+            raise _SeveralError(choices)
     return names[0]
 
 
@@ -209,7 +225,7 @@ def _home_of(files: Sequence[Path]) -> Path:
     return Path(os.path.commonpath(list(map(_home, files))))
 
 
-def _placed(folder: Path, name: str, places: list[Path], report: Reporter) -> Found:
+def _placed(folder: Path, name: str, places: list[Path]) -> Found:
     """One dataset, or the splits of one."""
     if name in BENCHMARKS or folder in places:  # a benchmark's reader knows its own splits
         return Found(folder, name, folder)
@@ -221,11 +237,8 @@ def _placed(folder: Path, name: str, places: list[Path], report: Reporter) -> Fo
         is_split = is_split_folder(places[0].name)
         return Found(folder, name, places[0], splits if is_split else {})
     if "" in splits or len(splits) < len(places) or any(map(is_yaml, places)):
-        if FORMATS[name].marks and FORMATS[name].is_folder:
-            option = report.own(Option("from_format", name))
-            together = Phrase("If they are parts of one dataset, pass ", option, ".")
-            raise _ask_which(folder, places, report, together)
-        raise _ask_which(folder, places, report)
+        reads_several = FORMATS[name].marks and FORMATS[name].is_folder
+        raise _SeveralError(places, name if reads_several else None)
     shared = Path(os.path.commonpath(places))
     if _reads_splits(name, [place.relative_to(shared) for place in places]):
         return Found(folder, name, shared)
@@ -255,15 +268,20 @@ def _reads_splits(name: str, places: list[Path]) -> bool:
 
 
 def _ask_which(
-    folder: Path, places: list[Path], report: Reporter, *more: Phrase
+    folder: Path, places: list[Path], together: str | None, report: Reporter, truth: Dataset | None
 ) -> PanopticEvalError:
     places = [place for place in places if place != folder]
     names = [place.relative_to(folder).as_posix() for place in places]
+    offered = [place for place in places if not (truth and place.resolve() == truth.path.resolve())]
     parts: list[str | OtherPath] = ["Name one: "]
-    for place in places[:_OFFERED]:
+    for place in offered[:_OFFERED]:
         parts += [OtherPath(report.side, folder, place), " or "]
+    remedies = [Phrase(*parts[:-1], ".")]
+    if together is not None and offered == places:
+        option = report.own(Option("from_format", together))
+        remedies.append(Phrase("If they are parts of one dataset, pass ", option, "."))
     cause = f"{folder} holds several sets of annotations: {some(names, _OFFERED)}."
-    return PanopticEvalError(cause, Phrase(*parts[:-1], "."), *more)
+    return PanopticEvalError(cause, *remedies)
 
 
 def _loose_images(
@@ -298,7 +316,7 @@ def _loose_images(
     places = [masks._replace(files=own).folder for own in by_split.values()]
     if folder in by_split or len(places) == 1:
         places = [masks.folder if masks.is_named_so else folder]
-    found = _placed(folder, name, places, report)
+    found = _placed(folder, name, places)
     return found._replace(options=options, is_undivided=[*by_split] == [folder])
 
 

@@ -133,7 +133,10 @@ def _altered(
     default = reading.format.isthing if is_silent else None
     changes.find_things(reading, default, is_needed=is_needed, things_only=needs.things_only)
 
-    if _has_background(dataset, changes.targets, reading) and not needs.things_only:
+    has_background = _has_background(dataset, changes.targets, reading)
+    if classes.may_list_only_objects and dataset.side == "gt" and reading.background is None:
+        has_background |= all(changes.categories.isthing)
+    if has_background and not needs.things_only:
         name = reading.background or "background"
         changes.targets[BACKGROUND] = changes.add_background(name, always_marked=True)
     elif classes.has_background and changes.targets.get(0) in changes.categories.backgrounds:

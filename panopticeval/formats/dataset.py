@@ -90,6 +90,7 @@ class Classes:
     numbering: Numbering = "ids"
     used: Collection[int] | None = None  # None where only the pixels tell
     has_background: bool = False  # class 0 is background, unless it is a category
+    may_list_only_objects: bool = False  # so it has a background too, unless it has stuff
     joins_stuff: bool = True  # the files do not say which pieces of stuff are one segment
     needs_isthing: bool = False  # no mask can be read without knowing the things
     is_semantic: bool = False  # the masks hold only classes, so a score gives mIoU too

@@ -43,6 +43,8 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     background = dataset.extra.get(_BACKGROUND_KEY)
     has_background = reading.zero == "background" if reading.zero else isinstance(background, str)
     classes, masks = replace(dataset.classes, has_background=has_background), dataset.masks
+    if reading.zero is None and set(classes.categories.isthing) == {None}:
+        classes = replace(classes, may_list_only_objects=True)
     if all(map(_has_segment_ids, masks.contents)):  # we wrote it, and each mask is a segment
         classes = replace(classes, joins_stuff=False)
         masks = replace(masks, read=each_image(partial(_read, reading.overlap, True)))

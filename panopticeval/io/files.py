@@ -60,6 +60,9 @@ def read_limited(path: StrPath, limit: int, report: Reporter) -> bytes:
         raise
     except MemoryError:
         raise out_of_memory(path) from None
+    except FileNotFoundError as error:
+        problem = f"cannot be read: {reason(error)}."
+        raise fatal(report, rules.UNREADABLE_FILE, problem, "Check the path.") from None
     except (OSError, ValueError) as error:
         problem = f"cannot be read: {reason(error)}."
     raise fatal(report, rules.UNREADABLE_FILE, problem)

@@ -304,9 +304,8 @@ class Options(FrozenModel):
                 as_format = Option("from_format", self.protocol)
                 raise PanopticEvalError(
                     Phrase(*asked.parts, f" has no meaning under the rules of {self.protocol}."),
-                    Phrase(
-                        "For other rules on the same files, pass ", as_format, " and no protocol."
-                    ),
+                    "For other rules, give no protocol.",
+                    Phrase("If these are the benchmark's own files, then pass ", as_format, "."),
                 )
         if not benchmark.has_classes:
             require_scipy(f"The protocol {self.protocol}")

@@ -481,6 +481,22 @@ def test_ultralytics_predictions_of_each_release(tmp_path, first, is_named):
     assert objects(opened(run, "ultralytics", categories=truth, things="all"))[0][0] == "cat"
 
 
+@pytest.mark.parametrize(
+    ("options", "pq"),
+    [({}, 2 / 3), ({"things": "all"}, 2 / 3), ({"zero": "void"}, 1), ({"stuff": "sky"}, 1)],
+)
+def test_an_invented_object_counts_against_a_coco_export_of_objects(tmp_path, options, pq):
+    cat, invented = (
+        {"id": 1, "image_id": 1, "category_id": 1, "segmentation": compressed_rle(mask)}
+        for mask in (box(0, 0, 5, 5), box(9, 0, 14, 5))
+    )
+    image = {"id": 1, "file_name": "a.jpg", "height": SHAPE[0], "width": SHAPE[1]}
+    categories = [{"id": 1, "name": "cat"}, {"id": 2, "name": "sky"}]
+    truth = {"images": [image], "annotations": [cat], "categories": categories}
+    paths = save_json(tmp_path / "gt.json", truth), save_json(tmp_path / "p.json", [cat, invented])
+    assert pe.score(*paths, **options).pq == pytest.approx(pq)
+
+
 def test_ultralytics_numbers_are_stems_and_never_the_ids_of_a_coco_truth(tmp_path):
     masks = {1: box(0, 0, 20, 10), 2: box(0, 0, 4, 4)}
     height, width = masks[1].shape

@@ -148,7 +148,7 @@ def _too_few(images: int, groups: int, splits: int, tied: dict[str, int]) -> Pan
     ties = ", ".join(f"{count:,} by {kind}" for kind, count in tied.items() if count)
     message = (
         f"The {images:,} images form {counted(groups, 'group')}, too few for {splits} splits. "
-        f"Tied to another: {ties}."
+        f"Images that must stay with another: {ties}."
     )
     if any(tied.get(kind) for kind in ("name", "mask", "photograph")):
         remedy = Phrase("If they are no copies of each other, pass ", Option("twins", False), ".")

@@ -15,7 +15,7 @@ from panopticeval.formats.dataset import Dataset
 from panopticeval.io.archives import in_archive
 from panopticeval.io.files import read_bytes
 from panopticeval.schema.data_yaml import DataYaml
-from panopticeval.text import some
+from panopticeval.text import counted, some
 from panopticeval.tools.twins import original_names
 from panopticeval.tools.validate.records import check_names, segment_counts
 
@@ -45,7 +45,8 @@ def compare_categories(truths: Sequence[Dataset], report: Reporter) -> None:
             counts = segment_counts(truth)
             for at in (at for at in counts.nonzero()[0].tolist() if _key(truth, at) not in trained):
                 name = truth.categories.names[at]
-                message = f"{name!r} is in {truth.split} ({counts[at]:,} segments), not in train."
+                segments = counted(int(counts[at]), "segment")
+                message = f"{name!r} is in {truth.split} ({segments}), not in train."
                 report.about(truth.path)(rules.CATEGORY_NOT_TRAINED, message)
 
 

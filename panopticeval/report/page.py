@@ -84,7 +84,7 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
             Phrase(
                 "A report explains errors under COCO's rules, not with ", Option(min(changed)), "."
             ),
-            "For the causes of lost PQ under other rules, use score with `errors` among its metrics.",
+            "For the causes of lost PQ under other rules, score with `errors` as a metric.",
         )
     check_resampling(resamples, seed)
     output_suffix(output, [".html"])

@@ -59,7 +59,12 @@ def behind(
 def _submitter(threads: int) -> Iterator[Callable[..., Future[Any]]]:
     """Its jobs belong to the call in progress, which words their errors and guards the inputs."""
     pool = ThreadPoolExecutor(threads, "panopticeval")
+
+    def submit(work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        context = contextvars.copy_context()
+        return pool.submit(lambda: context.run(work, *arguments))
+
     try:
-        yield lambda *call: pool.submit(contextvars.copy_context().run, *call)
+        yield submit
     finally:
         pool.shutdown(cancel_futures=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from panopticeval.text import printable
+from panopticeval.text import printable, some
 
 
 class ReadInput(NamedTuple):
@@ -15,7 +15,7 @@ class ReadInput(NamedTuple):
     annotations: str | None  # where they were found, if that is not the input itself
     format: str
     splits: list[str]
-    classes: int | None
+    classes: list[str]  # of a truth, without its background
     assumed: list[str]
 
     def __str__(self) -> str:
@@ -23,7 +23,8 @@ class ReadInput(NamedTuple):
         if self.splits:
             facts.append(f"split{'s' * (len(self.splits) > 1)} {', '.join(self.splits)}")
         if self.classes:
-            facts.append(f"{self.classes:,} class{'es' * (self.classes != 1)}")
+            count = len(self.classes)
+            facts.append(f"{count:,} class{'es' * (count != 1)}: {some(self.classes, 3)}")
         line = f"Read {self.name} as {self.format}"
         line += f" ({'; '.join(facts)})." if facts else "."
         line += f" Assumed: {'; '.join(self.assumed)}." if self.assumed else ""

@@ -26,14 +26,15 @@ def describe(dataset: Dataset, reading: Reading) -> None:
             None if within == "." else within,
             found.format_name,
             splits,
-            _classes(dataset) if dataset.side == "gt" else None,
+            _classes(dataset) if dataset.side == "gt" else [],
             _assumed(dataset, reading),
         )
     )
 
 
-def _classes(dataset: Dataset) -> int:
-    return len(dataset.categories) - len(dataset.categories.backgrounds)
+def _classes(dataset: Dataset) -> list[str]:
+    categories = dataset.categories
+    return [name for i, name in categories.name_by_id.items() if i not in categories.backgrounds]
 
 
 def _assumed(dataset: Dataset, reading: Reading) -> list[str]:

@@ -82,7 +82,7 @@ class _StoredInput(TypedDict):
     annotations: str | None
     format: str
     splits: list[str]
-    classes: int | None
+    classes: list[str]
     assumed: list[str]
 
 

@@ -78,7 +78,8 @@ def test_each_side_is_recognised_on_its_own_and_the_result_says_so(tmp_path):
     truth, _ = export("labelme", tmp_path / "truth")
     pred, _ = export("voc", tmp_path / "model")
     done = run("score", truth, shutil.make_archive(pred, "zip", pred), "-o", "result.json")
-    assert "Read truth as labelme (3 classes). Assumed: all classes are things" in done.stderr
+    assert "Read truth as labelme (3 classes: '" in done.stderr
+    assert "'). Assumed: all classes are things" in done.stderr
     stored = pe.Result.load("result.json")
     assert [(one.side, one.format) for one in stored.read] == [("gt", "labelme"), ("pred", "voc")]
     assert stored.pq == 1 and stored == pe.score(truth, pred)

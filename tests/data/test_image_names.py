@@ -93,7 +93,7 @@ def test_linked_files_are_not_predictions(tmp_path, truth):
 def test_a_folder_does_not_offer_the_truths_stack(tmp_path):
     (tmp_path / "fold").mkdir()
     np.save(tmp_path / "fold/labels.npy", np.stack([TRUTH, TRUTH.clip(0, 1)], -1)[None])
-    with pytest.raises(pe.PanopticEvalError, match="the truth's own mask"):
+    with pytest.raises(pe.PanopticEvalError, match="holds only the truth"):
         pe.score(tmp_path / "fold/labels.npy", tmp_path, protocol="conic")
 
 

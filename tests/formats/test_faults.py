@@ -334,7 +334,7 @@ def test_roboflows_project_is_no_category(tmp_path):
     categories += [{"id": 1, "name": "cat", "supercategory": "cat"}]
     path = write_instances(tmp_path / "_annotations.coco.json", [(1, box(0, 0, 2, 2))], categories)
     save(tmp_path / "a.b.jpg", np.zeros((6, 8)))
-    dataset = pe.PanopticDataset(path, from_format="instances", things="cat")
+    dataset = pe.PanopticDataset(path, from_format="instances", zero="void")
     assert (dataset.names, dataset[0].image_path) == ({1: "cat"}, tmp_path / "a.b.jpg")
 
 

@@ -333,13 +333,18 @@ class Stage:
         if side.writer.stuff_apart:  # then only what the mapping merged is joined
             stuff &= set(self.mapping.values()) - {RENAMED}
         image = plain.joined(image, stuff)
-        if side.has_background:
+        if side.has_background or self._lists_only_objects(side):
             image = plain.filled(image, BACKGROUND)
         if "background" in self.chosen:
             image = image.with_segments(s for s in image.segments if s.name != IGNORED)
             name = self.truth.keywords["background"]
             image = plain.filled(plain.joined(image, [name]), name)
         return image
+
+    def _lists_only_objects(self, side):
+        may_have_background = side.is_truth and side.writer.background_without_stuff
+        has_stuff = self._names_after_mapping(False) or "background" in self.chosen
+        return may_have_background and not has_stuff
 
     def count(self):
         pred = self.swapped().truth if self.cell.route == "streaming" else self.pred

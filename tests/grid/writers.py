@@ -36,6 +36,7 @@ class Writer(NamedTuple):
     scores: bool = False
     marks_void: bool = False  # apart from the unlabelled pixels
     unlabelled: str = "void"  # or "background"
+    background_without_stuff: bool = False  # a truth that has only things has a background
     one_size: bool = False  # all images have one size
     points: bool = False  # an image is one row
 
@@ -688,6 +689,7 @@ WRITERS = {
     "instances": Writer(
         instances,
         "images overlap crowds from_ids",
+        background_without_stuff=True,
         crowds=True,
         overlaps=True,
         scores=True,

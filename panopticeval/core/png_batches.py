@@ -192,6 +192,8 @@ def _read_all(
     inflater = call_c(library[_NEW_INFLATER], 0, 0, 0, 0, 0, 0)
     done, pixels = 0, 0
     while inflater and done < len(shapes) and pixels < _MOST_PIXELS:
+        if 2 * offsets[done] >= len(ends):  # a file that then finds no room would be read twice
+            break
         used, path, shape = offsets[done], address_of(paths) + path_starts[done], shapes[done]
         own_ends, own_ids = ends[used:], ids[used:]
         count = _read_one(path, library, inflater, file, lines, places, own_ends, own_ids, shape)

@@ -131,7 +131,7 @@ def note_read(read: ReadInput) -> None:
     for at, earlier in enumerate(noted):
         if earlier[:4] == read[:4] and earlier.assumed == read.assumed:
             splits = list(dict.fromkeys(earlier.splits + read.splits))
-            classes = max(earlier.classes or 0, read.classes or 0) or None
+            classes = list(dict.fromkeys(earlier.classes + read.classes))
             noted[at] = read._replace(splits=splits, classes=classes)
             return
     noted.append(read)

@@ -37,7 +37,8 @@ KINDS = {
     "nuscenes_tracking": (6019, "scans of 34,720 points", "its evaluator"),
 }
 _KEYS = {"vipseg": "VPQ", "semantickitti_tracking": "LSTQ", "nuscenes_tracking": "PAT"}
-_ROUNDED = ("stardist", "phenobench", "pastis", "vipseg")  # by float32, or in print
+# By float32, or in print.
+_ROUNDED = ("stardist", "phenobench", "pastis", "vipseg", "nuscenes_tracking")
 
 
 def run(bench: Bench) -> Iterator[Row]:

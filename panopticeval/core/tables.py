@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import math
-import struct
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from panopticeval.core.packing import pack_segments
 from panopticeval.core.runs import Runs
 from panopticeval.typedefs import Array, ImageId, Record
 
@@ -28,47 +27,19 @@ SEGMENT = np.dtype(
     align=True,
 )
 SEGMENT_WORDS = SEGMENT.itemsize // 8
-pack_segment = struct.Struct("<qqdd??6x").pack
-_FLAGS = {None: False, 0: False, 1: True}
-
-
-def pack_segments(entries: Iterable[Mapping[str, Any]]) -> bytes:
-    """Validated `segments_info` entries as the bytes of a SEGMENT array."""
-    return b"".join(
-        [
-            pack_segment(
-                entry["id"],
-                entry["category_id"],
-                math.nan if (area := entry.get("area")) is None else area,
-                math.nan if (score := entry.get("score")) is None else score,
-                entry.get("iscrowd"),
-                entry.get("was_fused"),
-            )
-            for entry in entries
-        ]
-    )
-
-
-def pack_plain_segments(entries: Iterable[Mapping[str, Any]]) -> bytes | None:
-    """As `pack_segments` in a third of the time of validating, or None where a value is anything
-    but a number of the right kind. `lists_exactly` checks the range of ids."""
-    nan, flags = math.nan, _FLAGS
-    try:
-        return b"".join(
-            [
-                pack_segment(
-                    entry["id"],
-                    entry["category_id"],
-                    entry.get("area", nan),
-                    entry.get("score", nan),
-                    flags[entry.get("iscrowd")],
-                    "was_fused" in entry and flags[entry["was_fused"]],
-                )
-                for entry in entries
-            ]
-        )
-    except Exception:  # a tensor or an array may raise anything
-        return None
+# What an entry says beyond that, for the validator.
+# `box` is NaN where absent and infinite where it is not four numbers; `isthing` is -1 where
+# absent. `quoted` marks a number written as text, which we read and panopticapi does not.
+DETAIL = np.dtype(
+    [
+        ("box", "<f8", 4),
+        ("isthing", "i1"),
+        ("has_area", "?"),
+        ("has_crowd", "?"),
+        ("quoted", "?"),
+    ],
+    align=True,
+)
 
 
 class Segmentation(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from panopticeval.checks.findings import Reporter, Side, refuse
 from panopticeval.core.runs import RunTable
@@ -17,21 +17,14 @@ from panopticeval.formats.dataset import Dataset, Masks, ReadMasks
 from panopticeval.formats.image_log import ImageLog
 from panopticeval.formats.images import Images
 from panopticeval.formats.remap import Remap
-from panopticeval.io.png.decoding import MOST_RUNS, library_for
-from panopticeval.io.workers import (
-    can_fork,
-    chunks,
-    run_apart,
-    run_jobs,
-    thread_count,
-    until_stopped,
-)
+from panopticeval.io.png.decoding import MOST_RUNS, is_plain
+from panopticeval.io.serving import until_stopped
+from panopticeval.io.workers import Repaying, chunks, run_interpreted, run_jobs
 from panopticeval.schema.categories import Categories
 
 Outcome = TypeVar("Outcome")
 
-_FEWEST_TO_FORK = 150  # images; starting processes takes as long as reading forty
-_MOST_SHARING_THE_LOCK = 8  # threads; more only slow each other down
+_REPAYING_IMAGES = Repaying(fork=75, spawn=500)
 
 
 @dataclass(frozen=True)
@@ -75,23 +68,42 @@ class Batch:
             yield mask
 
 
-class _Unread(NamedTuple):
-    """All that a worker needs to read some images, even on another machine."""
+class Column(Protocol):
+    """Has a value for each image."""
 
-    start: int
-    images: Images
-    masks: Masks
+    def __getitem__(self, span: slice, /) -> Any: ...
+
+
+class _Side(NamedTuple):
+    """What a worker needs once, to read any of a dataset's images, even on another machine."""
+
+    masks: Masks  # of no image
     remap: Remap
     side: Side
     path: Path
     cwd: str
 
     @classmethod
+    def of(cls, dataset: Dataset) -> _Side:
+        masks = replace(dataset.masks, contents=[], segments=None, details=None)
+        return cls(masks, dataset.remap, dataset.side, dataset.path, os.getcwd())
+
+
+class _Unread(NamedTuple):
+    """And what it needs of each image."""
+
+    start: int
+    images: Images
+    contents: list[Any]
+    segments: Ragged | None
+
+    @classmethod
     def of(cls, dataset: Dataset, span: range) -> _Unread:
-        images, masks = dataset.images.take(span), dataset.masks.take(span)
-        return cls(
-            span.start, images, masks, dataset.remap, dataset.side, dataset.path, os.getcwd()
-        )
+        masks = dataset.masks.take(span)
+        return cls(span.start, dataset.images.take(span), masks.contents, masks.segments)
+
+
+_Job = tuple[list[_Unread], Column | None]
 
 
 def map_batches(
@@ -99,33 +111,31 @@ def map_batches(
     datasets: Sequence[Dataset],
     run: Run,
     *,
-    column: Sequence[Any] | None = None,
-    forkable: bool = False,
+    column: Column | None = None,
     lock_free: bool = False,
+    effort: int = 1,
 ) -> Generator[Outcome, None, None]:
     """Yield in order what `work` makes of each batch. It gets the same images of each dataset,
-    and then their part of `column`, which has a value for each image.
+    and then their part of `column`.
 
-    `forkable` says that it changes nothing in memory, so that a command may run it in processes.
-    `lock_free` says that it works on whole tables, and so seldom needs the interpreter lock.
+    `work` may run in another process, so it must pickle and change nothing in memory. `lock_free`
+    says that it works on whole tables, and so seldom needs the interpreter lock. `effort` is its
+    time for an image, as a multiple of that of converting one.
     Close this to stop the workers at once.
     """
     total = len(datasets[0])
     tables = [dataset.masks.segments for dataset in datasets]
     spans = chunks(total, run.workers, sum(len(table.rows) for table in tables if table))
 
-    def job(span: range) -> tuple[list[_Unread], Sequence[Any] | None]:
+    def job(span: range) -> _Job:
         values = None if column is None else column[span.start : span.stop]
         return [_Unread.of(dataset, span) for dataset in datasets], values
 
-    may_fork = forkable and run.executor is None and total >= _FEWEST_TO_FORK
-    if may_fork and can_fork(run.workers):
-        outcomes = run_apart(lambda span: _do(work, job(span)), spans, run.workers)
+    do, jobs = partial(_do, work, list(map(_Side.of, datasets))), map(job, spans)
+    if run.executor is not None or (lock_free and all(map(_reads_without_lock, datasets))):
+        outcomes = run_jobs(do, jobs, run.workers, run.executor)
     else:
-        threads = thread_count(run.workers)
-        if not (lock_free and all(map(_reads_without_lock, datasets))):
-            threads = min(threads, _MOST_SHARING_THE_LOCK)
-        outcomes = run_jobs(partial(_do, work), map(job, spans), threads, run.executor)
+        outcomes = run_interpreted(do, jobs, run.workers, total * effort, _REPAYING_IMAGES)
     try:
         for span, of_span in zip(spans, outcomes, strict=True):
             if run.progress is not None:
@@ -136,26 +146,27 @@ def map_batches(
 
 
 def _reads_without_lock(dataset: Dataset) -> bool:
-    is_listed = dataset.file is not None and dataset.remap.keeps_segments
-    return is_listed and library_for(dataset.masks.folder) is not None
+    """Its first mask stands for all."""
+    if dataset.file is None or not dataset.remap.keeps_segments:
+        return False
+    first = next(filter(None, dataset.masks.contents), None)
+    return first is None or is_plain(dataset.masks.folder, first)
 
 
 def read_image(dataset: Dataset, at: int) -> Segmentation | None:
     """One image's mask; None where it has none. Raises Refused if it cannot be read."""
-    reader = _BatchReader(_Unread.of(dataset, range(at, at + 1)))
+    reader = _BatchReader(_Side.of(dataset), _Unread.of(dataset, range(at, at + 1)))
     batch = reader.take(reader.read_ahead())
     refuse(batch.report.findings)
     return next(batch.masks())
 
 
-def _do(
-    work: Callable[..., Outcome], job: tuple[list[_Unread], Sequence[Any] | None]
-) -> list[Outcome]:
+def _do(work: Callable[..., Outcome], sides: list[_Side], job: _Job) -> list[Outcome]:
     """Large masks make several batches of one job, which keeps memory bounded."""
-    sides, values = job
-    readers = list(map(_BatchReader, sides))
+    unread, values = job
+    readers = list(map(_BatchReader, sides, unread))
     first, outcomes = 0, []
-    while first < len(sides[0].images):
+    while first < len(unread[0].images):
         count = min(reader.read_ahead() for reader in readers)
         own_values = [] if values is None else [values[first : first + count]]
         outcomes.append(work(*[reader.take(count) for reader in readers], *own_values))
@@ -166,14 +177,14 @@ def _do(
 class _BatchReader:
     """Reads one side's masks, and holds them until they are taken as a batch."""
 
-    def __init__(self, unread: _Unread) -> None:
-        masks, root = unread.masks, ""
-        if unread.cwd != os.getcwd():  # in another process
-            root = unread.cwd + os.sep
-            masks = replace(masks, folder=masks.folder and Path(unread.cwd, masks.folder))
-        self._unread, self._masks = unread, masks
-        self._log = ImageLog(Reporter([], unread.side, unread.path, root))
-        self._reading = until_stopped(masks.read(masks, unread.images, unread.remap, self._log))
+    def __init__(self, side: _Side, unread: _Unread) -> None:
+        masks, root = replace(side.masks, contents=unread.contents, segments=unread.segments), ""
+        if side.cwd != os.getcwd():  # on a worker of the caller's executor
+            root = side.cwd + os.sep
+            masks = replace(masks, folder=masks.folder and Path(side.cwd, masks.folder))
+        self._unread, self._masks, self._remap = unread, masks, side.remap
+        self._log = ImageLog(Reporter([], side.side, side.path, root))
+        self._reading = until_stopped(masks.read(masks, unread.images, side.remap, self._log))
         self._held: list[ReadMasks] = []
         self._first = 0  # of the images that are held
 
@@ -194,7 +205,7 @@ class _BatchReader:
             self._held.append(rest)
         span = range(self._first, self._first + count)
         self._first = span.stop
-        images, masks, remap = self._unread.images, self._masks, self._unread.remap
+        images, masks, remap = self._unread.images, self._masks, self._remap
         if count < len(images):
             images, masks = images.take(span), masks.take(span)
         batch = Batch(self._unread.start + span.start, images, remap, masks, read, self._log.take())

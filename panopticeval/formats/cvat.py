@@ -23,7 +23,7 @@ from panopticeval.formats.rasters import Coordinate, Length
 from panopticeval.formats.reading import Reading
 from panopticeval.io.files import inside_folder
 from panopticeval.io.xml_files import read_xml
-from panopticeval.schema.coco import report_problems
+from panopticeval.schema.problems import report_problems
 from panopticeval.typedefs import Array
 
 _EXPECTED = "export in the format CVAT for images 1.1: XML whose root is <annotations>"

@@ -22,7 +22,7 @@ from panopticeval.formats.reading import Found
 from panopticeval.formats.remap import Remap
 from panopticeval.io.files import is_file, out_of_memory
 from panopticeval.io.png.decoding import MOST_RUNS
-from panopticeval.io.workers import until_stopped
+from panopticeval.io.serving import until_stopped
 from panopticeval.schema.categories import NO_CATEGORIES, Categories
 from panopticeval.typedefs import Record, StrPath
 

@@ -14,7 +14,7 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, refuse
 from panopticeval.formats.mask_folders import CHOOSE_A_SPLIT
 from panopticeval.io.files import files_in, first_folder, inside_folder, is_file, names_in
-from panopticeval.schema.coco import report_problems
+from panopticeval.schema.problems import report_problems
 from panopticeval.text import counted, some
 
 Parsed = TypeVar("Parsed")

@@ -39,6 +39,11 @@ def other_keys(record: Record, known: Sequence[str]) -> Record:
     return {key: value for key, value in record.items() if key not in known}
 
 
+class Frame(NamedTuple):
+    video: Any
+    id: ImageId  # within that video
+
+
 class OutputImage(NamedTuple):
     """What a writer needs to know of an image."""
 
@@ -46,7 +51,8 @@ class OutputImage(NamedTuple):
     stem: str
     entry: Record  # in `images`, with its id and size
     annotation_keys: Record  # further keys of its annotation
-    is_frame: bool
+    frame: Frame | None
+    source: str | None  # a PNG that holds the very ids that are to be written
 
     @property
     def id(self) -> ImageId:
@@ -74,6 +80,9 @@ class Images:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def __getitem__(self, span: slice) -> Images:
+        return self.take(range(len(self))[span])
 
     def take(self, positions: Sequence[int]) -> Images:
         return Images(
@@ -122,10 +131,19 @@ class Images:
     def annotation_keys(self, at: int) -> Record:
         return other_keys(self.annotations[at] or {}, _NOT_EXTRA) if self.annotations else {}
 
-    def for_output(self, at: int, shape: Sequence[int]) -> OutputImage:
+    def for_output(
+        self, at: int, position: int, shape: Sequence[int], source: str | None
+    ) -> OutputImage:
         entry = self.records[at] | {"id": self.ids[at], "file_name": self.file_name(at)}
         entry |= {"height": shape[0], "width": shape[1]}
-        return OutputImage(at, self.stem(at), entry, self.annotation_keys(at), bool(self.videos))
+        keys = self.annotation_keys(at)
+        return OutputImage(position, self.stem(at), entry, keys, self._frame(at), source)
+
+    def _frame(self, at: int) -> Frame | None:
+        if not self.videos:
+            return None
+        video = self.videos[at]
+        return Frame(video, self.records[at].get("id", str(self.ids[at]).removeprefix(f"{video}/")))
 
 
 def _safe(name: str) -> str:

@@ -24,7 +24,8 @@ from panopticeval.formats.dataset import (
 from panopticeval.formats.images import Images
 from panopticeval.io.files import collector_paused, read_json
 from panopticeval.schema.categories import Categories, read_categories
-from panopticeval.schema.coco import CategoryId, ImageEntry, report_problems
+from panopticeval.schema.coco import CategoryId, ImageEntry
+from panopticeval.schema.problems import report_problems
 from panopticeval.text import counted, some
 from panopticeval.typedefs import Record
 

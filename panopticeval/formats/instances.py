@@ -124,25 +124,6 @@ def open_writer(path: Path, dataset: Dataset, writing: Writing) -> Iterator[Writ
     images: list[str] = []
     numbers = itertools.count(1)  # COCOeval takes id 0 for "unmatched"
 
-    def write(image: OutputImage, panoptic: Panoptic, log: ImageLog) -> tuple[str, list[str]]:
-        log.unstored.update(image.annotation_keys)
-        texts = encode_segments(panoptic.runs, panoptic.segment_ids)
-        annotations = [
-            other_keys(record, omitted)
-            | {
-                "image_id": image.id,
-                "segment_id": record["id"],
-                "segmentation": {"size": panoptic.shape, "counts": text},
-            }
-            for record, text in zip(panoptic.full_records(), texts, strict=True)
-            if record["category_id"] != background
-        ]
-        entry = other_keys(image.entry, (_VOID_KEY,))
-        if background is not None and not panoptic.runs.ids.all():
-            (counts,) = encode_segments(panoptic.runs.relabel(panoptic.runs.ids == 0), [1])
-            entry[_VOID_KEY] = {"size": panoptic.shape, "counts": counts}
-        return json_text(entry), list(map(json_text, annotations))
-
     def collect(written: Iterable[tuple[str, list[str]]]) -> None:
         lines = []
         for image, texts in written:
@@ -164,7 +145,33 @@ def open_writer(path: Path, dataset: Dataset, writing: Writing) -> Iterator[Writ
         if background is not None:
             head[_BACKGROUND_KEY] = dataset.categories.name_by_id[background]
         file.write("[" if writing.results else json_text(head)[:-1] + ',\n"annotations":[')
-        yield Writer(write, collect, forkable=True)
+        yield Writer(partial(_write, omitted, background), collect)
         file.write("\n]\n" if writing.results else f'\n],\n"images":{json_list(images)}}}\n')
         file.flush()
         os.fsync(file.fileno())
+
+
+def _write(
+    omitted: tuple[str, ...],
+    background: int | None,
+    image: OutputImage,
+    panoptic: Panoptic,
+    log: ImageLog,
+) -> tuple[str, list[str]]:
+    log.unstored.update(image.annotation_keys)
+    texts = encode_segments(panoptic.runs, panoptic.segment_ids)
+    annotations = [
+        other_keys(record, omitted)
+        | {
+            "image_id": image.id,
+            "segment_id": record["id"],
+            "segmentation": {"size": panoptic.shape, "counts": text},
+        }
+        for record, text in zip(panoptic.full_records(), texts, strict=True)
+        if record["category_id"] != background
+    ]
+    entry = other_keys(image.entry, (_VOID_KEY,))
+    if background is not None and not panoptic.runs.ids.all():
+        (counts,) = encode_segments(panoptic.runs.relabel(panoptic.runs.ids == 0), [1])
+        entry[_VOID_KEY] = {"size": panoptic.shape, "counts": counts}
+    return json_text(entry), list(map(json_text, annotations))

@@ -25,7 +25,7 @@ from panopticeval.formats.images import PHOTOGRAPH_SUFFIXES
 from panopticeval.formats.rasters import Coordinate, Length
 from panopticeval.formats.reading import Reading
 from panopticeval.io.files import is_file, read_json
-from panopticeval.schema.coco import report_problems
+from panopticeval.schema.problems import report_problems
 from panopticeval.text import counted, some
 from panopticeval.typedefs import Array, Record
 

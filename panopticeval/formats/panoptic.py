@@ -15,23 +15,19 @@ from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
 from panopticeval.checks.segments import report_unlisted
 from panopticeval.core.counting import Measures, lists_exactly, measure, places_of
 from panopticeval.core.eager import eager
+from panopticeval.core.packing import pack_plain_segments, pack_segments
 from panopticeval.core.painting import paint_planes
 from panopticeval.core.runs import MAX_PIXELS, Runs, runs_from_array
-from panopticeval.core.tables import (
-    SEGMENT,
-    Segmentation,
-    pack_plain_segments,
-    pack_segments,
-    unused_id,
-)
+from panopticeval.core.tables import SEGMENT, Segmentation, unused_id
 from panopticeval.core.transposing import transpose
 from panopticeval.display import views
 from panopticeval.io.arrays import as_integers
 from panopticeval.io.tensors import Scan, can_scan, to_runs
 from panopticeval.schema import deferred
 from panopticeval.schema.categories import Categories, check_known
-from panopticeval.schema.coco import SEGMENTS, report_problems
+from panopticeval.schema.coco import SEGMENTS
 from panopticeval.schema.options import StyleKeywords
+from panopticeval.schema.problems import report_problems
 from panopticeval.typedefs import Array
 
 if TYPE_CHECKING:

@@ -12,7 +12,8 @@ import numpy as np
 from panopticeval.checks import rules
 from panopticeval.checks.remedies import FILE, Option, Phrase, Text
 from panopticeval.core.counting import measure
-from panopticeval.core.tables import SEGMENT, Segmentation, pack_segments, unused_id
+from panopticeval.core.packing import pack_segments
+from panopticeval.core.tables import SEGMENT, Segmentation, unused_id
 from panopticeval.formats.image_log import PLAIN_KEYS, ImageLog
 from panopticeval.schema.categories import Categories, positions
 from panopticeval.text import counted, some

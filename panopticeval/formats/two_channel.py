@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from panopticeval.formats.images import OutputImage
 from panopticeval.formats.panoptic import Panoptic
 from panopticeval.formats.reading import Reading
 from panopticeval.formats.remap import Remap
-from panopticeval.formats.writing import Writer, Writing, png_folder
+from panopticeval.formats.writing import SaveMap, Writer, Writing, png_folder
 from panopticeval.io.png.encoding import encode
 from panopticeval.text import counted
 from panopticeval.typedefs import Record
@@ -47,26 +47,34 @@ def _read(void: int | None, file: str, image: Record, remap: Remap, log: ImageLo
 def open_writer(path: Path, dataset: Dataset, writing: Writing) -> Iterator[Writer]:
     void = label_images.void_value(dataset.categories.ids, writing.void, _LARGEST)
 
-    def write(image: OutputImage, panoptic: Panoptic, log: ImageLog) -> None:
-        entries, values = panoptic.segments_info, {0: void}
-        instances: Counter[int] = Counter()
-        for entry in entries:
-            category = entry["category_id"]
-            values[entry["id"]] = category | instances[category] << 8
-            instances[category] += 1
-        for category, count in instances.items():
-            if count > _LARGEST + 1 or not 0 <= category <= _LARGEST:
-                name = dataset.categories.name_by_id[category]
-                message = (
-                    f"{name!r} has id {category} and {counted(count, 'segment')}; a channel holds "
-                    f"only 0 to {_LARGEST}."
-                )
-                raise log.refusal(rules.DOES_NOT_FIT, message)
-        if crowds := sum(bool(entry.get("iscrowd")) for entry in entries):
-            log.note(rules.CROWD_FLAG_LOST, f"has {counted(crowds, 'crowd')}.")
-            log.lose("crowd_flag", crowds)
-        log.store_only_classes([*entries, image.annotation_keys], is_video=image.is_frame)
-        save(image.stem, encode(panoptic.runs.remap(values)))
-
     with png_folder(path, overwrite=writing.overwrite) as save:
-        yield Writer(write, void=void, forkable=True)
+        yield Writer(partial(_write, save, void, dataset.categories.name_by_id), void=void)
+
+
+def _write(
+    save: SaveMap,
+    void: int,
+    names: Mapping[int, str],
+    image: OutputImage,
+    panoptic: Panoptic,
+    log: ImageLog,
+) -> None:
+    entries, values = panoptic.segments_info, {0: void}
+    instances: Counter[int] = Counter()
+    for entry in entries:
+        category = entry["category_id"]
+        values[entry["id"]] = category | instances[category] << 8
+        instances[category] += 1
+    for category, count in instances.items():
+        if count > _LARGEST + 1 or not 0 <= category <= _LARGEST:
+            name = names[category]
+            message = (
+                f"{name!r} has id {category} and {counted(count, 'segment')}; a channel holds "
+                f"only 0 to {_LARGEST}."
+            )
+            raise log.refusal(rules.DOES_NOT_FIT, message)
+    if crowds := sum(bool(entry.get("iscrowd")) for entry in entries):
+        log.note(rules.CROWD_FLAG_LOST, f"has {counted(crowds, 'crowd')}.")
+        log.lose("crowd_flag", crowds)
+    log.store_only_classes([*entries, image.annotation_keys], is_video=image.frame is not None)
+    save(image.stem, encode(panoptic.runs.remap(values)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,9 @@ from panopticeval.formats.images import OutputImage
 from panopticeval.formats.panoptic import Panoptic
 from panopticeval.io.guard import Folder
 from panopticeval.io.outputs import save_mask, staged
+
+WriteImage = Callable[[OutputImage, Panoptic, ImageLog], Any]
+SaveMap = Callable[[str, bytes], None]  # takes a stem and a PNG
 
 
 class Writing(NamedTuple):
@@ -28,18 +32,21 @@ class Writing(NamedTuple):
 
 class Writer(NamedTuple):
     """An open output. Workers call `write` for each image, and `collect` then gets what those
-    calls returned, in order."""
+    calls returned, in order. `write` may be pickled, so it can keep nothing in memory."""
 
-    write: Callable[[OutputImage, Panoptic, ImageLog], Any]
+    write: WriteImage
     collect: Callable[[Iterable[Any]], None] | None = None
     void: int | None = None  # the class that unlabelled pixels are given
-    forkable: bool = False  # `write` may run in another process: it keeps nothing in memory
 
 
 @contextlib.contextmanager
-def png_folder(path: Path, *, overwrite: bool) -> Iterator[Callable[[str, bytes], None]]:
+def png_folder(path: Path, *, overwrite: bool) -> Iterator[SaveMap]:
     """A function that saves a PNG under a stem, in a folder that appears once it is complete."""
     if path.suffix.lower() in (".json", ".zip", ".png", ".yaml"):
         raise PanopticEvalError(f"This format is a folder of PNG files, which {path} is not.")
     with staged([Folder(path, "map")], overwrite=overwrite) as (folder,):
-        yield lambda stem, png: save_mask(folder, f"{stem}.png", png, "map")
+        yield partial(_save_map, folder)
+
+
+def _save_map(folder: Path, stem: str, png: bytes) -> None:
+    save_mask(folder, f"{stem}.png", png, "map")

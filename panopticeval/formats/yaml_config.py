@@ -16,8 +16,8 @@ from panopticeval.formats.export_folders import split_named
 from panopticeval.io.archives import in_archive, stays_with
 from panopticeval.io.files import is_file, is_folder
 from panopticeval.io.yaml_files import load_yaml
-from panopticeval.schema.coco import problems
 from panopticeval.schema.data_yaml import DataYaml
+from panopticeval.schema.problems import problems
 from panopticeval.text import place
 from panopticeval.typedefs import StrPath
 

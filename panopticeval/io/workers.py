@@ -1,28 +1,31 @@
-"""Spread chunks of images over threads, a command's own processes, or any executor."""
+"""Spread chunks of images over threads, processes, or any executor."""
 
 from __future__ import annotations
 
 import itertools
 import math
 import os
+import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from panopticeval.calls import is_command
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.io.serving import this_worker
+from panopticeval.io.signals import signals_deferred
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
 _MOST_DEFAULT_THREADS = 16  # more only queue for the interpreter lock
-_MOST_PROCESSES = 128  # each takes three of a command's file descriptors
+_MOST_SHARING_THE_LOCK = 8  # threads; more only slow each other down
+_MOST_PROCESSES = 100  # each takes two file descriptors, of which macOS allows 256
 _LARGEST_CHUNK = 128
 _CHUNK_SEGMENTS = 1 << 14  # larger tables would take fresh pages of memory for every chunk
-_thread = threading.local()
 
 
 def usable_cpus() -> int:
@@ -68,36 +71,38 @@ def chunks(count: int, workers: int | None = None, segments: int = 0) -> list[ra
     return spans
 
 
-def until_stopped(items: Iterable[Job]) -> Iterator[Job]:
-    """For the loop within a job: ends it early once its caller has failed or been interrupted."""
-    is_stopped = getattr(_thread, "is_stopped", None)
-    for item in items:
-        if is_stopped is not None and is_stopped():
-            raise CancelledError
-        yield item
-
-
 def run_jobs(
     work: Callable[[Job], Outcome],
     jobs: Iterable[Job],
     workers: int | None = None,
     executor: Executor | None = None,
 ) -> Generator[Outcome, None, None]:
-    """Yield `work(job)` in order. On our own threads only a few jobs are held at a time.
+    """Yield `work(job)` in order, from threads that hold only a few jobs at a time.
 
     A given executor gets all jobs at once, since its size is unknown, and is not shut down.
     """
     threads = thread_count(workers)
-    if executor is None and threads == 1:
+    if executor is not None:
+        yield from _in_order(executor, work, jobs, None)
+    elif threads == 1:
         yield from map(work, jobs)
-        return
-    stop = threading.Event()
-    watch = (_thread, "is_stopped", stop.is_set)
-    pool = executor or ThreadPoolExecutor(threads, "panopticeval", setattr, watch)
+    else:
+        stop = threading.Event()
+        watch = (this_worker, "is_stopped", stop.is_set)
+        with ThreadPoolExecutor(threads, "panopticeval", setattr, watch) as pool:
+            try:
+                yield from _in_order(pool, work, jobs, 4 * threads)
+            finally:
+                stop.set()
+
+
+def _in_order(
+    pool: Executor, work: Callable[[Job], Outcome], jobs: Iterable[Job], ahead: int | None
+) -> Generator[Outcome, None, None]:
     waiting = iter(jobs)
     running: deque[Future[Outcome]] = deque()
     try:
-        for job in itertools.islice(waiting, None if executor else 4 * threads):
+        for job in itertools.islice(waiting, ahead):
             running.append(pool.submit(work, job))
         while running:
             outcome = running[0].result()
@@ -105,38 +110,62 @@ def run_jobs(
             running.extend(pool.submit(work, job) for job in itertools.islice(waiting, 1))
             yield outcome
     finally:
-        stop.set()
         for future in running:
             future.cancel()
-        if executor is None:
-            pool.shutdown()
 
 
-def can_fork(workers: int | None) -> bool:
+class Repaying(NamedTuple):
+    """How much of some work repays the start of one process."""
+
+    fork: float
+    spawn: float
+
+
+def run_interpreted(
+    work: Callable[[Job], Outcome],
+    jobs: Iterable[Job],
+    workers: int | None,
+    amount: int,
+    repaying: Repaying,
+    most_threads: int = _MOST_SHARING_THE_LOCK,
+) -> Generator[Outcome, None, None]:
+    """As `run_jobs`, for work that often needs the interpreter lock: in processes, if its `amount`
+    repays at least two. So `work`, its jobs and outcomes must pickle, and it may change nothing
+    in memory."""
+    waiting, workers = iter(jobs), thread_count(workers)
+    fork = _can_fork()
+    share = repaying.fork if fork else repaying.spawn
+    count = min(workers, int(amount / share), _MOST_PROCESSES)
+    if count > 1 and (fork or _can_spawn()):
+        from panopticeval.io.processes import Processes
+
+        yield from map(work, itertools.islice(waiting, 1))  # compiles the kernels once for all
+        processes = Processes()
+        # A second thread for each process packs its next job meanwhile.
+        pool = ThreadPoolExecutor(2 * count, "panopticeval")
+        try:
+            if processes.start(work, count, fork=fork and _can_fork()):
+                yield from _in_order(pool, processes.ask, waiting, 4 * count)
+                return
+        finally:
+            with signals_deferred():
+                processes.kill()
+                pool.shutdown()
+                processes.close()
+    yield from run_jobs(work, waiting, min(workers, most_threads))
+
+
+def _can_fork() -> bool:
     """Only a command may, as a library's caller may hold CUDA or locks; and only on Linux, which
     shows that no other thread runs."""
-    if not (is_command() and 1 < thread_count(workers) <= _MOST_PROCESSES):
+    tasks = "/proc/self/task"
+    return is_command() and os.path.isdir(tasks) and len(os.listdir(tasks)) == 1
+
+
+def _can_spawn() -> bool:
+    """Not where a new Python would be another program, or would lack the caller's image codecs."""
+    program = os.path.basename(sys.executable or "").lower()
+    if not program.startswith("python") or hasattr(sys, "frozen"):
         return False
-    from multiprocessing import current_process
-
-    is_alone = os.path.isdir("/proc/self/task") and len(os.listdir("/proc/self/task")) == 1
-    return is_alone and not current_process().daemon  # a pool's worker may have no children
-
-
-def run_apart(
-    work: Callable[[Job], Outcome], jobs: Sequence[Job], workers: int | None = None
-) -> Generator[Outcome, None, None]:
-    """As `run_jobs`, in processes, which share no interpreter lock. Ask `can_fork` first.
-
-    What `work` changes in memory is lost, and its outcomes are pickled.
-    """
-    from panopticeval.io.forking import run_forked
-
-    parent = os.getpid()
-
-    def in_worker(number: int) -> Outcome:
-        _thread.is_stopped = lambda: os.getppid() != parent
-        return work(jobs[number])
-
-    yield from map(work, jobs[:1])  # loads the kernels once for all
-    yield from run_forked(in_worker, range(1, len(jobs)), min(thread_count(workers), len(jobs) - 1))
+    openers = getattr(sys.modules.get("PIL.Image"), "OPEN", {}).values()
+    return all(opener.__module__.startswith("PIL.") for opener, _ in openers)

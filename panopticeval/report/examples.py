@@ -157,7 +157,7 @@ class Examples:
             [source.take(places.tolist()) for source in self.sources],
             Run(workers),
             column=orders,
-            forkable=True,
+            effort=10,
         )
         with contextlib.closing(parts):
             done = zip(subjects, itertools.chain.from_iterable(parts), strict=True)

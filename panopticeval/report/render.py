@@ -6,6 +6,7 @@ import contextlib
 import logging
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +39,15 @@ log = logging.getLogger("panopticeval")
 class Rendered(NamedTuple):
     pictures: int
     photographs: int  # how many of the pictures lie over one
+
+
+class _Page(NamedTuple):
+    """What drawing an image needs beyond its mask."""
+
+    name: str
+    image_id: ImageId
+    photograph: Path | None
+    blank: Segmentation | None  # for a prediction without a mask
 
 
 class RenderKeywords(PairKeywords, ImagesKeyword, StyleKeywords, total=False):
@@ -80,23 +90,32 @@ def render_dataset(
     images = _chosen(truth, masks.path, has_mask, image_ids, limit)
     truth, masks = truth.take(images), masks.take(images)
     names, styles = _file_names(truth), pictures.truth_styles(truth)
+    pages = []
+    for at, name in enumerate(names):
+        blank = _blank(truth, at) if masks.masks.contents[at] is None else None
+        pages.append(_Page(name, truth.images.ids[at], truth.image_path(at), blank))
     with staged([Folder(Path(output), "picture", names)], overwrite=overwrite) as (folder,):
-
-        def work(batch: Batch) -> int:
-            refuse(batch.report.findings)
-            photographs, positions = 0, range(len(styles))
-            for at, mask in enumerate(batch.masks(), batch.start):
-                mask, image_id = mask or _blank(truth, at), truth.images.ids[at]
-                panoptic = checked_panoptic(mask, image_id, batch.remap, positions, batch.report)
-                photograph = pictures.photograph_at(truth.image_path(at), panoptic.shape)
-                picture = pictures.draw_panoptic(panoptic, styles, photograph, style)
-                save_mask(folder, names[at], encode_picture(np.asarray(picture)), "picture")
-                photographs += photograph is not None
-            return photographs
-
-        parts = map_batches(work, [masks], run)
+        work = partial(_draw, folder, styles, style)
+        parts = map_batches(work, [masks], run, column=pages, effort=5)
         with contextlib.closing(parts):
             return Rendered(len(images), sum(parts))
+
+
+def _draw(
+    folder: Path, styles: pictures.Styles, style: pictures.Style, batch: Batch, pages: list[_Page]
+) -> int:
+    """Returns how many of the pictures lie over a photograph."""
+    refuse(batch.report.findings)
+    photographs, positions = 0, range(len(styles))
+    for read, page in zip(batch.masks(), pages, strict=True):
+        mask = read or page.blank
+        assert mask is not None
+        panoptic = checked_panoptic(mask, page.image_id, batch.remap, positions, batch.report)
+        photograph = pictures.photograph_at(page.photograph, panoptic.shape)
+        picture = pictures.draw_panoptic(panoptic, styles, photograph, style)
+        save_mask(folder, page.name, encode_picture(np.asarray(picture)), "picture")
+        photographs += photograph is not None
+    return photographs
 
 
 def _chosen(

@@ -19,13 +19,8 @@ from panopticeval.checks.remedies import Phrase, Text
 from panopticeval.core.counting import places_of
 from panopticeval.core.tables import Ragged
 from panopticeval.schema import deferred
-from panopticeval.schema.coco import (
-    CATEGORIES,
-    CATEGORY,
-    UNREADABLE_CATEGORY,
-    problems,
-    report_problems,
-)
+from panopticeval.schema.coco import CATEGORIES, CATEGORY, UNREADABLE_CATEGORY
+from panopticeval.schema.problems import problems, report_problems
 from panopticeval.text import fold, shown, some
 from panopticeval.typedefs import Array, ImageId, Record
 

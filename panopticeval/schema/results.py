@@ -20,7 +20,7 @@ from typing_extensions import NotRequired, TypedDict
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, Protocol, Reporter, fatal
-from panopticeval.schema.coco import problems
+from panopticeval.schema.problems import problems
 from panopticeval.text import place
 
 

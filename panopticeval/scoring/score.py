@@ -99,7 +99,7 @@ def score_pairing(handed_over: list[Pairing], options: Options, run: Run) -> Res
     videos = pairing.truth.images.videos
     sides = [_for_counting(pairing.truth), _for_counting(pairing.pred)]
     lock_free = "boundary" not in options.metrics
-    parts = map_batches(partial(_overlaps, options), sides, run, forkable=True, lock_free=lock_free)
+    parts = map_batches(partial(_overlaps, options), sides, run, lock_free=lock_free)
     del pairing, sides
     with contextlib.closing(parts):  # also where Ctrl-C falls between two parts
         overlaps = Overlaps.join(_gathered(parts, run.findings))

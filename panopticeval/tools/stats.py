@@ -152,7 +152,7 @@ def _of_folder(dataset: StrPath, reading: Reading) -> Splits | None:
 
 
 def _counts(truth: Dataset, run: Run) -> list[_Counted]:
-    return list(map_batches(_count, [truth], run, forkable=True, lock_free=True))
+    return list(map_batches(_count, [truth], run, lock_free=True))
 
 
 def _summed(

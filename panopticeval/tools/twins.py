@@ -17,7 +17,8 @@ from panopticeval.core.linking import components
 from panopticeval.data.run import Run
 from panopticeval.formats.images import split_extension
 from panopticeval.io.files import read_bytes
-from panopticeval.io.workers import can_fork, chunks, run_apart, run_jobs, until_stopped
+from panopticeval.io.serving import until_stopped
+from panopticeval.io.workers import Repaying, chunks, run_interpreted, run_jobs
 from panopticeval.typedefs import Array
 
 # Roboflow writes NAME.jpg as NAME_jpg.rf.HASH.jpg, and does so again each time it is uploaded.
@@ -49,7 +50,7 @@ def original_names(file_names: Sequence[str | None]) -> list[str | None]:
 
 # Of 256 bits, recoloured copies differ in up to about 30, and unrelated photographs in over 60.
 _MOST_BITS = 32
-_FEWEST_TO_FORK = 100
+_REPAYING_PHOTOGRAPHS = Repaying(fork=50, spawn=250)
 _SIDE, _BLOCK = 32, 4
 # A hash for each of the eight ways to flip and turn a picture, in the order of `_turned`.
 _LOOK = np.dtype([("hashes", "u1", (8, 32)), ("thumbnail", "u1", (_SIDE, _SIDE))])
@@ -67,8 +68,8 @@ def picture_keys(paths: Sequence[Path | None], run: Run | None = None) -> list[H
     spans, seen = chunks(len(paths), run.workers), list[bytes | None]()
     whole = [os.path.abspath(path) if path else None for path in paths]
     jobs = [whole[span.start : span.stop] for span in spans]
-    if run.executor is None and len(paths) >= _FEWEST_TO_FORK and can_fork(run.workers):
-        parts = run_apart(_look_at, jobs, run.workers)
+    if run.executor is None:
+        parts = run_interpreted(_look_at, jobs, run.workers, len(paths), _REPAYING_PHOTOGRAPHS)
     else:
         parts = run_jobs(_look_at, jobs, run.workers, run.executor)
     for part in parts:

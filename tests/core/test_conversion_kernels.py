@@ -6,6 +6,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from panopticeval.core.counting import UNLISTED, VOID, lists_exactly, places_of
 from panopticeval.core.linking import components
+from panopticeval.core.packing import pack_segments
 from panopticeval.core.painting import (
     crop,
     overlay,
@@ -17,7 +18,7 @@ from panopticeval.core.painting import (
 )
 from panopticeval.core.rle import BadRleError, decode_spans, encode_segments
 from panopticeval.core.runs import runs_from_array
-from panopticeval.core.tables import Ragged, pack_segments
+from panopticeval.core.tables import Ragged
 from panopticeval.core.transposing import transpose
 from tests.conversion_support import rle
 

@@ -13,8 +13,9 @@ from PIL import Image
 
 from panopticeval.checks.findings import Reporter
 from panopticeval.core.counting import count_pairs, measure
+from panopticeval.core.packing import pack_segments
 from panopticeval.core.runs import runs_from_array
-from panopticeval.core.tables import SEGMENT, pack_segments
+from panopticeval.core.tables import SEGMENT
 from panopticeval.io.png.container import PngError, parse
 from panopticeval.io.png.decoding import decode, read_mask
 from tests.png_builder import chunk, filtered, png

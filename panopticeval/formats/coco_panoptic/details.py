@@ -1,4 +1,4 @@
-"""What `segments_info` entries say beyond what scoring reads, packed for the validator."""
+"""What `segments_info` entries say beyond what scoring reads, packed as DETAIL rows."""
 
 from __future__ import annotations
 
@@ -7,20 +7,6 @@ import struct
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-import numpy as np
-
-# `box` is NaN where absent and infinite where it is not four numbers; `isthing` is -1 where
-# absent. `quoted` marks a number written as text, which we read and panopticapi does not.
-DETAIL = np.dtype(
-    [
-        ("box", "<f8", 4),
-        ("isthing", "i1"),
-        ("has_area", "?"),
-        ("has_crowd", "?"),
-        ("quoted", "?"),
-    ],
-    align=True,
-)
 _pack = struct.Struct("<4db???4x").pack
 _NO_BOX, _BAD_BOX = (math.nan,) * 4, (math.inf,) * 4
 # The further fields of a segment's struct, on the quick way through a JSON.

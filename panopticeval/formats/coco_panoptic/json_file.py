@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter, Rule, fatal
 from panopticeval.checks.remedies import Option, Phrase
-from panopticeval.core.tables import SEGMENT, Ragged, offsets_of, pack_segments
-from panopticeval.formats.coco_panoptic.details import DETAIL, pack_details
+from panopticeval.core.packing import pack_segments
+from panopticeval.core.tables import DETAIL, SEGMENT, Ragged, offsets_of
+from panopticeval.formats.coco_panoptic.details import pack_details
 from panopticeval.formats.coco_panoptic.regular import read_regular, regular_categories
 from panopticeval.formats.reading import Reading
 from panopticeval.io.files import (
@@ -29,7 +29,8 @@ from panopticeval.io.files import (
 )
 from panopticeval.schema import deferred
 from panopticeval.schema.categories import read_categories
-from panopticeval.schema.coco import ANNOTATION, IMAGE_ID, SEGMENTS, UNREADABLE_CATEGORY, problems
+from panopticeval.schema.coco import ANNOTATION, IMAGE_ID, SEGMENTS, UNREADABLE_CATEGORY
+from panopticeval.schema.problems import problems
 from panopticeval.text import place, shown
 from panopticeval.typedefs import ImageId, StrPath
 
@@ -57,7 +58,8 @@ class PanopticFile:
     videos: list[ImageId] | None = None  # of each annotation, in VIPSeg's layout
     is_annotated: bool = True
     has_image_ids: bool = True  # else they were made from the file names
-    # With keep_document: the JSON as parsed, and each annotation's own object in it.
+    # With keep_document: the JSON as parsed, and each annotation's own object in it. Read one
+    # through `whole_record`, since its `segments_info` may still be text.
     document: Any = None
     records: list[Any] = field(default_factory=list)
     # With detailed: DETAIL rows beside `segments`, and each file_name as written. `document` is
@@ -95,18 +97,13 @@ def read_panoptic_json(path: StrPath, reading: Reading, report: Reporter) -> Pan
 
 def _read_quickly(file: PanopticFile, data: bytes, reading: Reading) -> Any:
     """As `_read_any`, where the file is plainly right; else None."""
-    regular = read_regular(data, reading.workers, reading.detailed)
+    regular = read_regular(data, reading.workers, reading.detailed, reading.keep_document)
     if regular is None:
         return None
     names: list[Any] = regular.file_names
     if _FOLDERS_OR_DOTS.search("\0".join(names)):
         names = list(map(inside_folder, names))
-    document = regular.rest
-    if reading.keep_document:
-        try:
-            document = msgspec.json.decode(data)
-        except (msgspec.DecodeError, RecursionError):  # in a value that was skipped before
-            return None
+    document = regular.document
     if None in names:
         return None
     file.image_ids, file.mask_names, file.segments = regular.image_ids, names, regular.segments

@@ -12,6 +12,7 @@ import numpy as np
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
 from panopticeval.formats.coco_panoptic.json_file import PanopticFile, read_panoptic_json
+from panopticeval.formats.coco_panoptic.pieces import whole_record
 from panopticeval.formats.dataset import Classes, Dataset, Masks, ReadMasks, top_level_extras
 from panopticeval.formats.image_log import ImageLog
 from panopticeval.formats.images import Images, as_on_disk
@@ -52,7 +53,7 @@ def _read(masks: Masks, images: Images, remap: Remap, log: ImageLog) -> Iterator
             segments = segments.keep(was_read[segments.images])
         if images.annotations:
             both = zip(images.annotations[first:stop], runs.shapes, strict=True)
-            entries = [annotation["segments_info"] if shape else None for annotation, shape in both]
+            entries = [whole_record(own)["segments_info"] if shape else None for own, shape in both]
         yield ReadMasks(runs, segments, entries)
         first = stop
 

@@ -12,26 +12,30 @@ import os
 import re
 from collections.abc import Iterable
 from functools import partial
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from panopticeval.core.tables import SEGMENT, Ragged, Spool, offsets_of, pack_segment
-from panopticeval.formats.coco_panoptic.details import DETAIL, REGULAR_DETAILS, pack_regular_details
-from panopticeval.io.workers import can_fork, run_apart
-from panopticeval.schema.coco import Annotation, Category, Segment
+from panopticeval.core.tables import DETAIL, SEGMENT, Ragged, Spool, offsets_of
+from panopticeval.formats.coco_panoptic.pieces import (
+    STAND_IN,
+    Columns,
+    annotation_list,
+    columns_of,
+    decoded,
+    read_piece,
+)
+from panopticeval.io.workers import Repaying, run_interpreted
+from panopticeval.schema.coco import Category
 from panopticeval.schema.structs import struct_of
 from panopticeval.typedefs import ImageId, Record
 
 PIECE_BYTES = 1 << 18  # what is decoded at once then stays in the processor's cache
-_FEWEST_TO_FORK = 16  # pieces
+_REPAYING_PIECES = Repaying(fork=8, spawn=16)
 
 _CATEGORIES = list[struct_of(Category)]  # type: ignore[misc,valid-type]
-_SEGMENT_VALUES = attrgetter("id", "category_id", "area", "score", "iscrowd", "was_fused")
 _TOP_LEVEL = [(key, Any, None) for key in ("images", "videos", "categories")]
-_STAND_IN = b'{"image_id": "%b", "file_name": "", "segments_info": []}'
 _FIRST_KEY = re.compile(rb'\s*(?::\s*)?\[\s*(\{\s*"\w+")')
 
 
@@ -40,37 +44,27 @@ class Regular(NamedTuple):
     file_names: list[str]
     segments: Ragged
     details: Ragged | None  # DETAIL rows, where they were asked for
-    rest: Record | list[Any]  # `images`, `videos` and `categories`; a list for a bare one
+    # All of it, where it was to be kept. Else `images`, `videos` and `categories`, or [] if bare.
+    document: Record | list[Any]
 
 
-class _Columns(NamedTuple):
-    image_ids: list[ImageId]
-    file_names: list[str]
-    counts: list[int]
-    rows: bytes
-    details: bytes
-
-
-def read_regular(data: bytes, workers: int | None = None, detailed: bool = False) -> Regular | None:
+def read_regular(
+    data: bytes, workers: int | None = None, detailed: bool = False, keep_document: bool = False
+) -> Regular | None:
     try:
         pieces = _pieces(data)
-        last, rest = _remainder(data, pieces, detailed)
-        work = partial(_piece, memoryview(data), detailed)
-        forks = len(pieces) >= _FEWEST_TO_FORK and can_fork(workers)
-        parts = run_apart(work, pieces, workers) if forks else (work(piece) for piece in pieces)
+        last, document = _remainder(data, pieces, detailed, keep_document)
+        work = partial(read_piece, detailed, keep_document)
+        texts = (data[piece] for piece in pieces)
+        effort = len(pieces) * (1 + detailed + 2 * keep_document)
+        parts = run_interpreted(work, texts, workers, effort, _REPAYING_PIECES, most_threads=1)
         with contextlib.closing(parts):
-            regular = _joined(itertools.chain(parts, [last]), rest, detailed)
+            regular, records = _joined(itertools.chain(parts, [last]), document, detailed)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return None
+    if keep_document:
+        _annotations_in(document)[:] = records
     return regular if regular.image_ids else None
-
-
-@functools.cache
-def _annotations(detailed: bool) -> Any:
-    """The type of the list of annotations."""
-    more = REGULAR_DETAILS if detailed else []
-    segment = struct_of(Segment, *more)
-    return list[struct_of(Annotation, ("segments_info", list[segment]))]  # type: ignore[misc,valid-type]
 
 
 def regular_categories(values: Any) -> list[Record] | None:
@@ -103,58 +97,51 @@ def _pieces(data: bytes) -> list[slice]:
     return pieces
 
 
-def _remainder(data: bytes, pieces: list[slice], detailed: bool) -> tuple[_Columns, Any]:
+def _remainder(
+    data: bytes, pieces: list[slice], detailed: bool, keep_document: bool
+) -> tuple[Columns, Any]:
     """The document, with a marked annotation in place of the pieces."""
     mark = os.urandom(16).hex()
     if pieces:
-        data = data[: pieces[0].start] + _STAND_IN % mark.encode() + b"," + data[pieces[-1].stop :]
-    kind = _annotations(detailed)
-    document = _decoded(data, _document(kind) | kind)
-    is_bare = type(document) is list
-    rest = {"annotations": document} if is_bare else msgspec.structs.asdict(document)
-    annotations = rest.pop("annotations")
+        stand_in = STAND_IN % mark.encode() + b","
+        data = b"".join([data[: pieces[0].start], stand_in, data[pieces[-1].stop :]])
+    kind = annotation_list(detailed)
+    typed = decoded(data, _document(kind, keep_document) | kind)
+    annotations = typed if type(typed) is list else typed.annotations
     if pieces and not (annotations and annotations.pop(0).image_id == mark):
         raise msgspec.DecodeError("the pieces are of some other list")
-    return _columns(annotations, detailed), [] if is_bare else rest
+    records = []
+    document: Any = []
+    if keep_document:
+        document = msgspec.json.decode(data)
+        records = _annotations_in(document)[bool(pieces) :]
+    elif type(typed) is not list:
+        document = {key: getattr(typed, key) for key, *_ in _TOP_LEVEL}
+    return columns_of(annotations, records, detailed), document
+
+
+def _annotations_in(document: Any) -> list[Record]:
+    return document if type(document) is list else document["annotations"]
 
 
 @functools.cache
-def _document(annotations: Any) -> Any:
-    return msgspec.defstruct("Document", [("annotations", annotations), *_TOP_LEVEL])
+def _document(annotations: Any, only_annotations: bool) -> Any:
+    others = [] if only_annotations else _TOP_LEVEL
+    return msgspec.defstruct("Document", [("annotations", annotations), *others])
 
 
-def _piece(data: memoryview, detailed: bool, piece: slice) -> _Columns:
-    """It ends with a comma, so something has to follow."""
-    text = b"".join([b"[", data[piece], _STAND_IN, b"]"])
-    return _columns(_decoded(text, _annotations(detailed))[:-1], detailed)
-
-
-def _decoded(text: bytes, kind: Any) -> Any:
-    # msgspec does not check the encoding of what it skips.
-    return msgspec.json.decode(text if text.isascii() else text.decode(), type=kind)
-
-
-def _columns(annotations: list[Any], detailed: bool) -> _Columns:
-    lists = [annotation.segments_info for annotation in annotations]
-    segments = list(itertools.chain.from_iterable(lists))
-    return _Columns(
-        [annotation.image_id for annotation in annotations],
-        [annotation.file_name for annotation in annotations],
-        list(map(len, lists)),
-        b"".join(itertools.starmap(pack_segment, map(_SEGMENT_VALUES, segments))),
-        pack_regular_details(segments) if detailed else b"",
-    )
-
-
-def _joined(parts: Iterable[_Columns], rest: Any, detailed: bool) -> Regular:
-    image_ids, file_names, counts = [], [], []
+def _joined(
+    parts: Iterable[Columns], document: Any, detailed: bool
+) -> tuple[Regular, list[Record]]:
+    image_ids, file_names, counts, records = [], [], [], []
     rows, details = Spool(SEGMENT), Spool(DETAIL)
     for part in parts:
         image_ids += part.image_ids
         file_names += part.file_names
         counts += part.counts
+        records += part.records
         rows.add(np.frombuffer(part.rows, SEGMENT))
         details.add(np.frombuffer(part.details, DETAIL))
     offsets = offsets_of(counts)
     table = Ragged(details.finish(), offsets) if detailed else None
-    return Regular(image_ids, file_names, Ragged(rows.finish(), offsets), table, rest)
+    return Regular(image_ids, file_names, Ragged(rows.finish(), offsets), table, document), records

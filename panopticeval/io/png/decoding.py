@@ -65,7 +65,7 @@ def read_masks(
     image_ids: Sequence[ImageId],
 ) -> Iterator[RunTable]:
     """`read_mask` for some images, several at a time. A name of None gives an absent mask."""
-    library = library_for(folder)
+    library = _library_for(folder)
     done = 0
     while done < len(names):
         count = _AT_ONCE
@@ -86,7 +86,15 @@ def read_masks(
         done = span.stop
 
 
-def library_for(folder: Path | None) -> Library | None:
+def is_plain(folder: Path | None, name: str) -> bool:
+    """Whether this file is read without the interpreter lock."""
+    library = _library_for(folder)
+    if library is None or folder is None:
+        return False
+    return bool(read_plain_pngs(*_c_paths(folder, [name]), library, MOST_RUNS).shapes)
+
+
+def _library_for(folder: Path | None) -> Library | None:
     """What `read_plain_pngs` needs, if it can read this folder's files."""
     return c_library() if folder is not None and in_archive(folder) is None else None
 

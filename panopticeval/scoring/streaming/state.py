@@ -18,8 +18,8 @@ from pydantic import BaseModel, Field, ValidationError
 from panopticeval.checks.findings import PanopticEvalError
 from panopticeval.formats.panoptic import PostProcessing
 from panopticeval.schema.categories import Categories
-from panopticeval.schema.coco import problems
 from panopticeval.schema.options import Options
+from panopticeval.schema.problems import problems
 from panopticeval.scoring.streaming.ledger import Ledger, Named
 from panopticeval.scoring.streaming.recorder import ImageRecord, entries, triples
 from panopticeval.scoring.streaming.sides import ENTRY

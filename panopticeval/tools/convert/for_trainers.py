@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import posixpath
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from panopticeval.formats.image_log import ImageLog
 from panopticeval.formats.images import OutputImage
 from panopticeval.formats.panoptic import Panoptic, with_only
 from panopticeval.formats.remap import Remap
-from panopticeval.formats.writing import Writer, Writing, png_folder
+from panopticeval.formats.writing import SaveMap, WriteImage, Writer, Writing, png_folder
 from panopticeval.io.archives import in_archive
 from panopticeval.io.files import inside_folder
 from panopticeval.io.png.encoding import encode
@@ -164,7 +165,7 @@ def _open_writer(
     FPN has them."""
     panoptic = stack.enter_context(output.open_writer(path, needed, writing))
     if trainer == "libreyolo":
-        return Writer(panoptic.write)
+        return panoptic
     records, stem = needed.categories.coco_records(), path.with_suffix("")
     things = Categories.from_records([record for record in records if record["isthing"]])
     of_things = replace(needed, remap=Remap.keeping(things))
@@ -178,14 +179,30 @@ def _open_writer(
         for name, own in numberings.items()
     ]
 
-    def write(image: OutputImage, mask: Panoptic, log: ImageLog) -> Any:
-        entries = mask.segments_info
-        panoptic.write(image, mask, log)
-        for save, own in maps:
-            runs = mask.runs.remap({e["id"]: own[e["category_id"]] for e in entries}, VOID)
-            save(image.stem, encode(runs, "grey8"))
-        kept = [entry for entry in entries if not stuff[entry["category_id"]]]
-        # What the instances leave out is in the panoptic JSON, so it is no loss.
-        return objects.write(image, with_only(mask, kept), ImageLog(Reporter([])))
+    def collect(outcomes: Iterable[tuple[Any, Any]]) -> None:
+        assert panoptic.collect is not None and objects.collect is not None
+        for of_panoptic, of_objects in outcomes:
+            panoptic.collect([of_panoptic])
+            objects.collect([of_objects])
 
-    return Writer(write, objects.collect)
+    write = partial(_write_all, panoptic.write, objects.write, maps, set(things.ids))
+    return Writer(write, collect)
+
+
+def _write_all(
+    write_panoptic: WriteImage,
+    write_objects: WriteImage,
+    maps: list[tuple[SaveMap, dict[int, int]]],
+    thing_ids: set[int],
+    image: OutputImage,
+    mask: Panoptic,
+    log: ImageLog,
+) -> tuple[Any, Any]:
+    entries = mask.segments_info
+    of_panoptic = write_panoptic(image, mask, log)
+    for save, own in maps:
+        runs = mask.runs.remap({e["id"]: own[e["category_id"]] for e in entries}, VOID)
+        save(image.stem, encode(runs, "grey8"))
+    kept = [entry for entry in entries if entry["category_id"] in thing_ids]
+    # What the instances leave out is in the panoptic JSON, so it is no loss.
+    return of_panoptic, write_objects(image, with_only(mask, kept), ImageLog(Reporter([])))

@@ -23,7 +23,7 @@ from panopticeval.formats.image_log import ImageLog
 from panopticeval.formats.images import Images
 from panopticeval.formats.panoptic import Panoptic
 from panopticeval.formats.remap import BACKGROUND
-from panopticeval.formats.writing import Writer, Writing
+from panopticeval.formats.writing import WriteImage, Writer, Writing
 from panopticeval.metrics.thresholds import is_dropped, require_scores
 from panopticeval.schema.categories import Categories, positions
 from panopticeval.text import some
@@ -34,8 +34,18 @@ class Destination(NamedTuple):
 
     writer: Writer
     category_ids: Sequence[int]  # for each of the dataset's categories
-    images: Images
-    start: int = 0  # the position of the dataset's first image among `images`
+    images: Images  # for each of the dataset's
+    start: int = 0  # the position of its first image in the whole output
+    copies_pngs: bool = False  # where they hold the very ids that are to be written
+
+
+class _Task(NamedTuple):
+    """What workers need of a destination."""
+
+    write: WriteImage
+    category_ids: Sequence[int]
+    start: int
+    copies_pngs: bool
 
 
 @dataclass
@@ -61,9 +71,9 @@ class Written:
 def write_images(
     dataset: Dataset, destination: Destination, writing: Writing, total: Written, run: Run
 ) -> None:
-    writer = destination.writer
-    work = partial(_write, destination, writing)
-    parts = map_batches(work, [dataset], run, forkable=writer.forkable)
+    writer, category_ids, images, start, copies_pngs = destination
+    work = partial(_write, _Task(writer.write, category_ids, start, copies_pngs), writing)
+    parts = map_batches(work, [dataset], run, column=images)
     # Closed, so that no worker still writes when a failed output is removed.
     with contextlib.closing(parts):
         for part, outcomes in parts:
@@ -74,20 +84,23 @@ def write_images(
                 writer.collect(outcomes)
 
 
-def _write(destination: Destination, writing: Writing, batch: Batch) -> tuple[Written, list[Any]]:
+def _write(
+    task: _Task, writing: Writing, batch: Batch, images: Images
+) -> tuple[Written, list[Any]]:
     log, written, outcomes = batch.log, Written(batch.log), []
     filled = (batch.remap.background, batch.remap.targets.get(BACKGROUND))
     is_filled = np.isin(batch.categories.ids, [i for i in filled if i is not None])
     for at, mask in enumerate(batch.masks()):
         if mask is None:
             continue
-        image_id, ids = batch.images.ids[at], destination.category_ids
+        image_id, ids = batch.images.ids[at], task.category_ids
         try:
             panoptic = checked_panoptic(mask, image_id, batch.remap, ids, log.report)
             log.check_size(batch.images.records[at], panoptic.shape)
             kept = _without_dropped(panoptic, batch.categories, writing, log)
-            image = destination.images.for_output(destination.start + batch.start + at, kept.shape)
-            outcomes.append(destination.writer.write(image, kept, log))
+            source = batch.files.path(at) if task.copies_pngs else None
+            image = images.for_output(at, task.start + batch.start + at, kept.shape, source)
+            outcomes.append(task.write(image, kept, log))
         except Refused as error:  # go on, so that one run lists every defective image
             log.report.findings += error.findings
             continue

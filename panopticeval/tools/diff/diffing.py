@@ -221,7 +221,7 @@ def diff(
     parts, resized, start = [np.empty(0, FATE)], [], 0
     for one, size, own_pass in zip(stretches, sizes, run.passes(sizes), strict=True):
         work = partial(fates_of_batch, [n for n in (0, 1) if one[n] is not None], one.places)
-        batches = map_batches(work, one.sides, own_pass, forkable=True, lock_free=True)
+        batches = map_batches(work, one.sides, own_pass, lock_free=True)
         with contextlib.closing(batches):
             for fates, sized, found in batches:
                 fates["image"] += start

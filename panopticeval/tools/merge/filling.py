@@ -5,20 +5,18 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from panopticeval.checks.findings import Finding
 from panopticeval.data.run import Run
 from panopticeval.data.splits import UnlabelledSplit
-from panopticeval.formats.coco_panoptic.output import add_image, panoptic_writer
-from panopticeval.formats.coco_panoptic.video_layout import VideoLayout
-from panopticeval.formats.coco_panoptic.writer import PanopticWriter
-from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.coco_panoptic.output import DatasetWriter
 from panopticeval.formats.image_log import ImageLog
 from panopticeval.formats.images import OutputImage
 from panopticeval.formats.panoptic import Panoptic
-from panopticeval.formats.writing import Writer, Writing
+from panopticeval.formats.writing import WriteImage, Writer, Writing
 from panopticeval.io.archives import in_archive
 from panopticeval.io.files import inside_folder, read_bytes
 from panopticeval.io.guard import Folder
@@ -28,44 +26,39 @@ from panopticeval.tools.merge.pooling import Pool
 from panopticeval.tools.split_folders import split_folder
 from panopticeval.typedefs import StrPath
 
-_DEPTH_AND_COLOUR, _RGB = slice(24, 26), b"\x08\x02"
+Describe = Callable[[Panoptic], Any]
 
 
 def fill(
-    writer: PanopticWriter, pool: Pool, run: Run, describe: Callable[[Panoptic], Any] | None = None
+    output: DatasetWriter, pool: Pool, run: Run, describe: Describe | None = None
 ) -> tuple[Written, list[Any]]:
     """Add every image. Also gives what `describe` makes of each mask, in the pool's order."""
-    files = [path for part in pool.parts for path in _copiable_files(part)]
-    described: list[Any] = []
-
-    def write(image: OutputImage, mask: Panoptic, _: ImageLog) -> Any:
-        file, png = files[image.position], None
-        if file is not None and mask.is_regular:
-            png = read_bytes(file)
-        is_as_ours = png is not None and png[_DEPTH_AND_COLOUR] == _RGB  # so it is not encoded
-        add_image(writer, image, mask, png if is_as_ours else None)
-        return writer.receipt(image.id), None if describe is None else describe(mask)
+    plain, described = output.for_workers(), list[Any]()
 
     def collect(outcomes: Iterable[Any]) -> None:
-        for receipt, description in outcomes:
-            writer.adopt([receipt])
-            described.append(description)
+        assert plain.collect is not None
+        outcomes = list(outcomes)
+        plain.collect(outcome for outcome, _ in outcomes)
+        described.extend(description for _, description in outcomes)
 
+    writer = plain
+    if describe is not None:
+        writer = Writer(partial(_write_and_describe, plain.write, describe), collect)
     written, start = Written(ImageLog(pool.whole.reporter(run.findings))), 0
     passes = run.passes(list(map(len, pool.parts)))
     for part, ids, own in zip(pool.parts, pool.category_ids, passes, strict=True):
-        destination = Destination(
-            Writer(write, collect, forkable=True), ids, pool.whole.images, start
-        )
+        images = pool.whole.images[start : start + len(part)]
+        is_unchanged = part.file is not None and part.remap.keeps_segments
+        destination = Destination(writer, ids, images, start, copies_pngs=is_unchanged)
         write_images(part, destination, Writing(), written, own)
         start += len(part)
     return written, described
 
 
-def _copiable_files(dataset: Dataset) -> list[str | None]:
-    """Each image's PNG, where that holds the very ids that are to be written."""
-    is_unchanged = dataset.file is not None and dataset.remap.keeps_segments
-    return [dataset.masks.path(at) if is_unchanged else None for at in range(len(dataset))]
+def _write_and_describe(
+    write: WriteImage, describe: Describe, image: OutputImage, mask: Panoptic, log: ImageLog
+) -> tuple[Any, Any]:
+    return write(image, mask, log), describe(mask)
 
 
 @contextlib.contextmanager
@@ -77,7 +70,7 @@ def staged_splits(
     findings: list[Finding],
     *,
     overwrite: bool,
-) -> Iterator[tuple[PanopticWriter, Sequence[Path]]]:
+) -> Iterator[tuple[DatasetWriter, Sequence[Path]]]:
     """Stage the data.yaml of `output` and its splits. Yields one writer for all images, and the
     folders of their photographs.
 
@@ -90,7 +83,7 @@ def staged_splits(
         contextlib.ExitStack() as stack,
     ):
         writers = [
-            stack.enter_context(panoptic_writer(path, whole, overwrite=overwrite))
+            stack.enter_context(DatasetWriter(path, whole, overwrite=overwrite))
             for path in folder.paths.values()
         ]
         image_folders = gather_photographs(pool, folder.data_yaml.with_name("images"))
@@ -101,7 +94,7 @@ def staged_splits(
             if writer is not writers[0]:
                 writers[0].hand_over([whole.images.ids[at] for at in positions], writer)
             if whole.images.videos:
-                writer.layout = VideoLayout(whole.take(positions))
+                writer.dataset = whole.take(positions)
 
 
 def gather_photographs(pool: Pool, folder: Path) -> Sequence[Path]:

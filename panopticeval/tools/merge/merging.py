@@ -15,8 +15,7 @@ from panopticeval.checks.findings import Finding, PanopticEvalError
 from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.data.run import Run
 from panopticeval.data.splits import ALL, Splits, distinct
-from panopticeval.formats.coco_panoptic.output import panoptic_writer
-from panopticeval.formats.coco_panoptic.writer import PanopticWriter
+from panopticeval.formats.coco_panoptic.output import DatasetWriter
 from panopticeval.formats.reading import DatasetKeywords, Reading
 from panopticeval.io.outputs import together
 from panopticeval.io.saving import Savable, output_suffix
@@ -87,7 +86,7 @@ def merge(
         opened += splits.open(run) if by_split else distinct(splits.open(run))
         unlabelled += splits.unlabelled()
     pool, members = Pool(opened, run.findings), dict[str, list[int]]()
-    staged: AbstractContextManager[tuple[PanopticWriter, Sequence[Path]]]
+    staged: AbstractContextManager[tuple[DatasetWriter, Sequence[Path]]]
     if by_split:
         names = (dataset.split or "train" for dataset in opened for _ in dataset.images.ids)
         for at, name in enumerate(names):
@@ -133,8 +132,8 @@ def _inputs(
 @contextmanager
 def _staged_json(
     pool: Pool, path: Path, data_yaml: StrPath | None, split: str | None, overwrite: bool
-) -> Iterator[tuple[PanopticWriter, Sequence[Path]]]:
-    with together(), panoptic_writer(path, pool.whole, overwrite=overwrite) as writer:
+) -> Iterator[tuple[DatasetWriter, Sequence[Path]]]:
+    with together(), DatasetWriter(path, pool.whole, overwrite=overwrite) as writer:
         image_folders = gather_photographs(pool, path.with_name(f"{path.stem}_images"))
         if data_yaml is not None:
             described = replace(pool.whole, image_folders=image_folders, split=split)

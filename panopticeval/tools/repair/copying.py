@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 from collections import Counter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, Reporter, Rule
-from panopticeval.core.tables import Segmentation, unused_id
+from panopticeval.core.tables import Segmentation
 from panopticeval.data.batches import Batch
 from panopticeval.formats.coco_panoptic.json_file import image_id_of, image_lists, usable_images
+from panopticeval.formats.coco_panoptic.pieces import whole_record
 from panopticeval.formats.dataset import Dataset
 from panopticeval.io.files import is_file, read_bytes
+from panopticeval.io.json_text import json_text
 from panopticeval.io.outputs import save_mask
 from panopticeval.io.png.encoding import encode
 from panopticeval.schema.categories import read_categories
@@ -22,31 +24,32 @@ from panopticeval.tools.validate.portability import unless_plain_utf8, unless_rg
 from panopticeval.typedefs import ImageId, Record
 
 
+class Task(NamedTuple):
+    """What is to become of one image."""
+
+    action: Literal["skip", "copy", "mend"]
+    image: Record | None  # its entry in `images`
+
+
 class Mended(NamedTuple):
-    position: int
     changes: list[Change]
-    annotation: Record
-    image: Record | None
+    annotation: str  # as JSON text
+    sizes: dict[str, int]  # that its entry in `images` lacked
 
 
 class Copy:
-    """Changes the truth's parsed document in place, and writes its masks into `folder`."""
+    """The truth's document, which it changes in place as workers mend the images."""
 
-    def __init__(
-        self, truth: Dataset, findings: list[Finding], choices: Choices, folder: Path
-    ) -> None:
+    def __init__(self, truth: Dataset, findings: list[Finding]) -> None:
         assert truth.file is not None
-        self.file, self.folder = truth.file, folder
-        listed = set(self.file.segments.rows["id"].tolist()) if truth.images.videos else set()
-        lowest = unused_id(listed)
-        self.choices = choices._replace(is_video=bool(truth.images.videos), lowest_new_id=lowest)
-        self._is_stuff = truth.categories.is_stuff
+        self.file = truth.file
+        self._texts: dict[int, str] = {}  # by the identity of an annotation
         self._faulty = {str(f.image_id) for f in findings if f.code == rules.WRONG_STRUCTURE.code}
         self._copies: set[int] = set()  # annotations that repeat an earlier one exactly
-        firsts: dict[str, int] = {}
+        firsts, records = dict[str, int](), self.file.records
         for at, image_id in enumerate(self.file.image_ids):
             first = firsts.setdefault(str(image_id), at)
-            if first != at and self.file.records[first] == self.file.records[at]:
+            if first != at and whole_record(records[first]) == whole_record(records[at]):
                 self._copies.add(at)
         names = (name for at, name in enumerate(self.file.mask_names) if at not in self._copies)
         self._users = Counter(name.casefold() for name in names if name)
@@ -85,54 +88,85 @@ class Copy:
                         note(rules.UNPORTABLE_JSON, None, message)
         return changes
 
-    def mend_batch(self, batch: Batch) -> list[Mended]:
-        """Write its masks. This may run in another process, so give the outcome to `adopt`."""
-        mended = []
-        for within, listing in enumerate(batch.masks()):
-            at, source = batch.start + within, batch.files.path(within)
-            name = self.file.mask_names[at]
-            if name is None or source is None or at in self._copies or not is_file(source):
+    def tasks(self) -> list[Task]:
+        tasks = []
+        for at, name in enumerate(self.file.mask_names):
+            key = str(self.file.image_ids[at])
+            if name is None or at in self._copies:
+                tasks.append(Task("skip", None))
+            elif key in self._faulty or self._users[name.casefold()] > 1:
+                tasks.append(Task("copy", None))
+            else:
+                tasks.append(Task("mend", self._images.get(key)))
+        return tasks
+
+    def adopt(self, at: int, mended: Mended) -> None:
+        self._texts[id(self.file.records[at])] = mended.annotation
+        if mended.sizes:
+            self._images[str(self.file.image_ids[at])].update(mended.sizes)
+
+    def text(self) -> str:
+        return self._text_of(self.file.document)
+
+    def _text_of(self, value: Any) -> str:
+        """The document, a video or an annotation, with the workers' text for each annotation."""
+        if id(value) in self._texts:
+            return self._texts[id(value)]
+        if not isinstance(value, dict) or not isinstance(value.get("annotations"), list):
+            return json_text(value)
+        annotations = ",".join(map(self._text_of, value["annotations"]))
+        members = (
+            f"{json_text(key)}:" + (f"[{annotations}]" if key == "annotations" else json_text(own))
+            for key, own in value.items()
+        )
+        return "{" + ",".join(members) + "}"
+
+
+def copy_batch(choices: Choices, folder: Path, batch: Batch, tasks: list[Task]) -> list[Mended]:
+    """Write its masks into `folder`."""
+    assert batch.images.annotations is not None
+    mended = []
+    for at, listing in enumerate(batch.masks()):
+        (action, image), record = tasks[at], batch.images.annotations[at]
+        name, source = batch.images.mask_names[at], batch.files.path(at)
+        if name is not None and source is not None and action != "skip":
+            if listing is not None and action == "mend":
+                outcome, png = _mend(batch, listing, record, image, source, choices)
+                save_mask(folder, name, png)
+                mended.append(outcome)
                 continue
-            mendable = str(self.file.image_ids[at]) not in self._faulty
-            if listing is not None and mendable and self._users[name.casefold()] == 1:
-                changes = self._mend(at, listing, source, name)
-                if changes:
-                    mended.append(Mended(at, changes, self.file.records[at], self._image(at)))
-            elif listing is not None or os.access(source, os.R_OK):
-                save_mask(self.folder, name, read_bytes(source))
-        return mended
+            if listing is not None or (is_file(source) and os.access(source, os.R_OK)):
+                save_mask(folder, name, read_bytes(source))
+        mended.append(Mended([], json_text(whole_record(record)), {}))
+    return mended
 
-    def adopt(self, mended: Mended) -> list[Change]:
-        for own, new in (
-            (self.file.records[mended.position], mended.annotation),
-            (self._image(mended.position), mended.image),
-        ):
-            if own is not None and new is not None and own is not new:
-                own.clear()
-                own.update(new)
-        return mended.changes
 
-    def _image(self, at: int) -> Record | None:
-        return self._images.get(str(self.file.image_ids[at]))
-
-    def _mend(self, at: int, listing: Segmentation, source: str, name: str) -> list[Change]:
-        record, image_id, runs = self.file.records[at], self.file.image_ids[at], listing.runs
-        mender = Mender(image_id, record["segments_info"], listing.segments, runs, self._is_stuff)
-        mender.mend(self.choices)
-        if "\\" in record["file_name"]:
-            record["file_name"] = record["file_name"].replace("\\", "/")
-            mender.note(rules.UNPORTABLE_JSON, None, "backslashes in file_name turned.")
-        image = self._image(at)
-        for key, length in zip(("height", "width"), runs.shape, strict=True):
-            if image is not None and image.get(key) is None:
-                image[key] = length
-                mender.note(rules.KEY_ABSENT, None, f"{key} set to {length}.")
-        kind = unless_rgb(source)
-        if kind:
-            mender.note(rules.UNPORTABLE_PNG, None, f"the {kind} PNG written as RGB.")
-        png = encode(mender.runs) if kind or mender.repainted else read_bytes(source)
-        save_mask(self.folder, name, png)
-        return mender.changes
+def _mend(
+    batch: Batch,
+    listing: Segmentation,
+    record: Record,
+    image: Record | None,
+    source: str,
+    choices: Choices,
+) -> tuple[Mended, bytes]:
+    image_id, runs, is_stuff = batch.log.image_id, listing.runs, batch.categories.is_stuff
+    assert listing.entries is not None and image_id is not None
+    record = record | {"segments_info": listing.entries}
+    mender = Mender(image_id, listing.entries, listing.segments, runs, is_stuff)
+    mender.mend(choices)
+    if "\\" in record["file_name"]:
+        record["file_name"] = record["file_name"].replace("\\", "/")
+        mender.note(rules.UNPORTABLE_JSON, None, "backslashes in file_name turned.")
+    sizes = {}
+    for key, length in zip(("height", "width"), runs.shape, strict=True):
+        if image is not None and image.get(key) is None:
+            sizes[key] = length
+            mender.note(rules.KEY_ABSENT, None, f"{key} set to {length}.")
+    kind = unless_rgb(source)
+    if kind:
+        mender.note(rules.UNPORTABLE_PNG, None, f"the {kind} PNG written as RGB.")
+    png = encode(mender.runs) if kind or mender.repainted else read_bytes(source)
+    return Mended(mender.changes, json_text(record), sizes), png
 
 
 def _drop_copies(records: Any) -> list[ImageId]:

@@ -15,6 +15,7 @@ from typing_extensions import Unpack
 from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, PanopticEvalError, ordered, refuse
 from panopticeval.checks.rules import NAME_ABSENT, WRONG_CLASS_COUNT
+from panopticeval.core.tables import unused_id
 from panopticeval.data.batches import map_batches
 from panopticeval.data.opening import open_truth, recognised
 from panopticeval.data.run import Run
@@ -24,11 +25,10 @@ from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.reading import DatasetKeywords, OutputNeeds, Reading
 from panopticeval.formats.writing import Writing
 from panopticeval.io.files import is_yaml
-from panopticeval.io.json_text import json_text
 from panopticeval.io.outputs import write_durably
 from panopticeval.io.saving import Savable, output_suffix
 from panopticeval.tools.convert.conversion import write_dataset
-from panopticeval.tools.repair.copying import Copy
+from panopticeval.tools.repair.copying import Copy, copy_batch
 from panopticeval.tools.repair.mending import Change, Choices
 from panopticeval.tools.split_folders import split_folder, writes_all
 from panopticeval.tools.validate.validation import validate
@@ -149,13 +149,18 @@ def _copy(
     # Without masks or categories there is nothing to mend by.
     if truth.masks.folder is None or not len(truth.categories) or not len(truth):
         refuse(run.findings)
+    if truth.images.videos:
+        assert truth.file is not None
+        listed = set(truth.file.segments.rows["id"].tolist())
+        choices = choices._replace(is_video=True, lowest_new_id=unused_id(listed))
     # Not PanopticWriter itself, which refuses the defects that a copy must keep in view.
     with staged_dataset(output, overwrite=overwrite) as (main, folder):
-        copy = Copy(truth, run.findings, choices, folder)
+        copy = Copy(truth, run.findings)
         changes = copy.mend_lists()
-        parts = map_batches(copy.mend_batch, [truth], run, forkable=True)
+        parts = map_batches(partial(copy_batch, choices, folder), [truth], run, column=copy.tasks())
         with contextlib.closing(parts):
-            for mended in itertools.chain.from_iterable(parts):
-                changes += copy.adopt(mended)
-        write_durably(main, json_text(copy.file.document).encode())
+            for at, mended in enumerate(itertools.chain.from_iterable(parts)):
+                copy.adopt(at, mended)
+                changes += mended.changes
+        write_durably(main, copy.text().encode())
     return changes

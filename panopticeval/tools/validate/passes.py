@@ -46,7 +46,7 @@ class Pass:
         is_panoptic = dataset.file is not None
         work = partial(inspect_batch, is_panoptic, with_fingerprints and dataset.side == "gt")
         column = what_to_check(dataset, photographs=bool(present))
-        outcomes = list(map_batches(work, [dataset], run, column=column, forkable=True))
+        outcomes = list(map_batches(work, [dataset], run, column=column))
         for outcome in outcomes:
             report.findings += outcome.findings
             self.fingerprints += outcome.fingerprints

@@ -15,7 +15,8 @@ from panopticeval.core.tables import Ragged
 from panopticeval.formats.coco_panoptic.json_file import PanopticFile, image_id_of, image_lists
 from panopticeval.formats.dataset import Dataset
 from panopticeval.schema.categories import Categories
-from panopticeval.schema.coco import ImageEntry, problems
+from panopticeval.schema.coco import ImageEntry
+from panopticeval.schema.problems import problems
 from panopticeval.text import place, shown, some
 from panopticeval.typedefs import Array, ImageId
 

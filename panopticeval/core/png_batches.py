@@ -190,16 +190,16 @@ def _read_all(
 ) -> int:
     """Fill `ends`, `ids`, `offsets` and `shapes`, and return the number of files read."""
     inflater = call_c(library[_NEW_INFLATER], 0, 0, 0, 0, 0, 0)
-    done, pixels = 0, 0
+    done, pixels, largest = 0, 0, 0
     while inflater and done < len(shapes) and pixels < _MOST_PIXELS:
-        if 2 * offsets[done] >= len(ends):  # a file that then finds no room would be read twice
+        if offsets[done] + 2 * largest > len(ends):  # a file that finds no room is read twice
             break
         used, path, shape = offsets[done], address_of(paths) + path_starts[done], shapes[done]
         own_ends, own_ids = ends[used:], ids[used:]
         count = _read_one(path, library, inflater, file, lines, places, own_ends, own_ids, shape)
         if count <= 0:
             break
-        done += 1
+        done, largest = done + 1, max(largest, count)
         offsets[done] = used + count
         pixels += shape[0] * shape[1]
     call_c(library[_FREE_INFLATER], inflater, 0, 0, 0, 0, 0)

@@ -19,7 +19,7 @@ from panopticeval.formats.images import Images
 from panopticeval.formats.remap import Remap
 from panopticeval.io.png.decoding import MOST_RUNS, is_plain
 from panopticeval.io.serving import until_stopped
-from panopticeval.io.workers import Repaying, chunks, run_interpreted, run_jobs
+from panopticeval.io.workers import LARGEST_CHUNK, Repaying, chunks, run_interpreted, run_jobs
 from panopticeval.schema.categories import Categories
 
 Outcome = TypeVar("Outcome")
@@ -125,14 +125,17 @@ def map_batches(
     """
     total = len(datasets[0])
     tables = [dataset.masks.segments for dataset in datasets]
-    spans = chunks(total, run.workers, sum(len(table.rows) for table in tables if table))
+    lock_free = lock_free and run.executor is None and all(map(_reads_without_lock, datasets))
+    segments = sum(len(table.rows) for table in tables if table)
+    # What still needs the lock then is mostly a fixed cost for each batch.
+    spans = chunks(total, run.workers, segments, LARGEST_CHUNK * (2 if lock_free else 1))
 
     def job(span: range) -> _Job:
         values = None if column is None else column[span.start : span.stop]
         return [_Unread.of(dataset, span) for dataset in datasets], values
 
     do, jobs = partial(_do, work, list(map(_Side.of, datasets))), map(job, spans)
-    if run.executor is not None or (lock_free and all(map(_reads_without_lock, datasets))):
+    if lock_free or run.executor is not None:
         outcomes = run_jobs(do, jobs, run.workers, run.executor)
     else:
         outcomes = run_interpreted(do, jobs, run.workers, total * effort, _REPAYING_IMAGES)

@@ -24,7 +24,7 @@ Outcome = TypeVar("Outcome")
 _MOST_DEFAULT_THREADS = 16  # more only queue for the interpreter lock
 _MOST_SHARING_THE_LOCK = 8  # threads; more only slow each other down
 _MOST_PROCESSES = 100  # each takes two file descriptors, of which macOS allows 256
-_LARGEST_CHUNK = 128
+LARGEST_CHUNK = 128
 _CHUNK_SEGMENTS = 1 << 14  # larger tables would take fresh pages of memory for every chunk
 
 
@@ -57,13 +57,13 @@ def thread_count(workers: int | None) -> int:
     return workers
 
 
-def chunks(count: int, workers: int | None = None, segments: int = 0) -> list[range]:
+def chunks(count: int, workers: int | None = None, segments: int = 0, most: int = LARGEST_CHUNK) -> list[range]:
     """Divide `count` images into spans that shrink towards the end, so workers finish together.
 
     The first holds one image, since it may be read before any worker starts.
     """
     spans, start, shares = [range(1)][:count], 1, 2 * thread_count(workers)
-    largest = min(_LARGEST_CHUNK, 1 + _CHUNK_SEGMENTS * count // (segments + 1))
+    largest = min(most, 1 + _CHUNK_SEGMENTS * count // (segments + 1))
     while start < count:
         size = min(largest, max(4 if count > 4 * shares else 1, (count - start) // shares))
         spans.append(range(start, min(count, start + size)))

@@ -36,7 +36,7 @@ from panopticeval.io.png.container import (
 from panopticeval.io.png.inflating import c_library, inflate
 from panopticeval.typedefs import Array, ImageId, StrPath
 
-MOST_RUNS = 1 << 19  # of the masks that are read at once, unless one alone has more
+MOST_RUNS = 1 << 20  # of the masks that are read at once, unless one alone has more
 _READ_AHEAD_BYTES = 1 << 20
 _AT_ONCE = 128
 _AFTER_A_DOUBT = 16  # files that are read in Python, since the next are likely of the same kind

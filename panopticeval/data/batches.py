@@ -96,11 +96,12 @@ class _Unread(NamedTuple):
     images: Images
     contents: list[Any]
     segments: Ragged | None
+    details: Ragged | None
 
     @classmethod
     def of(cls, dataset: Dataset, span: range) -> _Unread:
-        masks = dataset.masks.take(span)
-        return cls(span.start, dataset.images.take(span), masks.contents, masks.segments)
+        images, masks = dataset.images.take(span), dataset.masks.take(span)
+        return cls(span.start, images, masks.contents, masks.segments, masks.details)
 
 
 _Job = tuple[list[_Unread], Column | None]
@@ -181,7 +182,8 @@ class _BatchReader:
     """Reads one side's masks, and holds them until they are taken as a batch."""
 
     def __init__(self, side: _Side, unread: _Unread) -> None:
-        masks, root = replace(side.masks, contents=unread.contents, segments=unread.segments), ""
+        _, _, contents, segments, details = unread
+        masks, root = replace(side.masks, contents=contents, segments=segments, details=details), ""
         if side.cwd != os.getcwd():  # on a worker of the caller's executor
             root = side.cwd + os.sep
             masks = replace(masks, folder=masks.folder and Path(side.cwd, masks.folder))

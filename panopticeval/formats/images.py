@@ -105,17 +105,13 @@ class Images:
 
     def stems(self, at: int) -> list[str]:
         """The names of its mask and its photograph, as far as they are known, without extension."""
-        stems = []
-        for name in (self.mask_names[at], self.records[at].get("file_name")):
-            if name and isinstance(name, str):
-                plain = _PLAIN_NAME.fullmatch(name)  # as nearly all are, and quicker
-                stems.append(plain[1] if plain else posixpath.splitext(_safe(name))[0])
-        return stems
+        names = (self.mask_names[at], self.records[at].get("file_name"))
+        return [_stem_of(name) for name in names if name and isinstance(name, str)]
 
     def stem(self, at: int) -> str:
         """What its files are called when written. It is safe to use within a folder."""
-        stems = self.stems(at)
-        return stems[0] if stems else _safe(str(self.ids[at]))
+        name = self.mask_names[at] or self.records[at].get("file_name")
+        return _stem_of(name) if name and isinstance(name, str) else _safe(str(self.ids[at]))
 
     def listed_name(self, at: int) -> str | None:
         """Its photograph's name in `images`, within its video's folder if it is a frame."""
@@ -129,7 +125,8 @@ class Images:
         return self.listed_name(at) or f"{self.stem(at)}.jpg"
 
     def annotation_keys(self, at: int) -> Record:
-        return other_keys(self.annotations[at] or {}, _NOT_EXTRA) if self.annotations else {}
+        record = self.annotations[at] if self.annotations else None
+        return other_keys(record, _NOT_EXTRA) if record else {}
 
     def for_output(
         self, at: int, position: int, shape: Sequence[int], source: str | None
@@ -144,6 +141,11 @@ class Images:
             return None
         video = self.videos[at]
         return Frame(video, self.records[at].get("id", str(self.ids[at]).removeprefix(f"{video}/")))
+
+
+def _stem_of(name: str) -> str:
+    plain = _PLAIN_NAME.fullmatch(name)  # as nearly all are, and quicker
+    return plain[1] if plain else posixpath.splitext(_safe(name))[0]
 
 
 def _safe(name: str) -> str:

@@ -20,4 +20,4 @@ json_text = json.JSONEncoder(separators=(",", ":"), default=plain).encode
 
 def json_list(texts: Iterable[str]) -> str:
     """A JSON list of values that are already text, one on each line."""
-    return "[\n" + ",\n".join(texts) + "\n]"
+    return "".join(["[\n", ",\n".join(texts), "\n]"])

@@ -138,6 +138,12 @@ def _remove(files: Iterable[str]) -> None:
 def _stamp(path: str) -> int:
     """Changes when this file, or one below this folder, is edited, added or removed."""
     if not os.path.isdir(path):
-        status = os.lstat(path)
-        return zlib.crc32(f"{status.st_size} {status.st_mtime_ns}".encode())
-    return sum(_stamp(f"{path}/{name}") for name in os.listdir(path))
+        return _file_stamp(os.lstat(path))
+    return sum(
+        _stamp(entry.path) if entry.is_dir() else _file_stamp(os.lstat(entry))
+        for entry in os.scandir(path)
+    )
+
+
+def _file_stamp(status: os.stat_result) -> int:
+    return zlib.crc32(b"%d %d" % (status.st_size, status.st_mtime_ns))

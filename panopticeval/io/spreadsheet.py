@@ -43,8 +43,8 @@ class Table(dict[str, list[Any]]):
 
     def records(self) -> list[dict[str, Any]]:
         """One dict for each row, with None where a value is undefined."""
-        rows = zip(*self.values(), strict=True)
-        return [dict(zip(self, map(null_if_nan, row), strict=True)) for row in rows]
+        columns = ([value if value == value else None for value in own] for own in self.values())
+        return [dict(zip(self, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def to_csv(self) -> str:
         return csv_text(list(self), zip(*self.values(), strict=True))

@@ -57,7 +57,9 @@ def thread_count(workers: int | None) -> int:
     return workers
 
 
-def chunks(count: int, workers: int | None = None, segments: int = 0, most: int = LARGEST_CHUNK) -> list[range]:
+def chunks(
+    count: int, workers: int | None = None, segments: int = 0, most: int = LARGEST_CHUNK
+) -> list[range]:
     """Divide `count` images into spans that shrink towards the end, so workers finish together.
 
     The first holds one image, since it may be read before any worker starts.

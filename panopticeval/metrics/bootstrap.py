@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from panopticeval.core.jit import at, kernel
+from panopticeval.io.workers import run_jobs
 from panopticeval.metrics.averaging import Terms
 from panopticeval.metrics.evaluation import FEWEST_UNITS as FEWEST_UNITS
 from panopticeval.metrics.per_image import PerImage
@@ -38,13 +39,16 @@ class Spread(NamedTuple):
 _UNTESTED = Interval(math.nan, math.nan, math.nan)
 
 
-def paired_bootstrap(a: PerImage, b: PerImage, resamples: int, seed: int) -> Spread:
+def paired_bootstrap(
+    a: PerImage, b: PerImage, resamples: int, seed: int, workers: int | None
+) -> Spread:
     """Each resample is scored as a dataset of its own: a category that it lacks leaves its mean."""
     scores, (cells, units) = a.averaging.scores, _cells(a, b)
     if units < FEWEST_UNITS:
         resamples = 1  # there will be no interval, and a field may have thousands of such slices
     support = np.bincount(cells.part, minlength=cells.part_count)
-    counts_if_absent = not np.isnan(scores(np.zeros((1, a.terms.values.shape[1])))["PQ"][0])
+    if_absent = scores(np.zeros((1, a.terms.values.shape[1])))
+    counts_if_absent = not np.isnan(if_absent["PQ"][0])
     parts = np.flatnonzero((support > 0) | counts_if_absent)
     tested = support[parts] >= FEWEST_UNITS
     members = {key: a.within(key) for key, own in a.members.items() if b.members.get(key) == own}
@@ -52,23 +56,30 @@ def paired_bootstrap(a: PerImage, b: PerImage, resamples: int, seed: int) -> Spr
     block = max(1, _WEIGHTS_AT_ONCE // max(units, 2 * len(parts)))
     of_means, of_parts = _Tails(resamples), _Tails(resamples)
     places = np.searchsorted(parts, cells.part)
-    for start in range(0, resamples, block):
-        weights = _weights(units, min(block, resamples - start), rng)
+
+    def differences(draws: Array) -> tuple[Array, Array]:
+        weights = _weights(draws)
         sums = np.zeros((len(parts), cells.values.shape[1], weights.shape[1]))
         _add_weighted(places, cells.image, cells.values, weights, sums)
         # Each score has the shape (part, model, resample).
         figures = scores(
             sums.reshape(len(parts), 2, a.terms.values.shape[1], weights.shape[1]).swapaxes(2, 3)
         )
-        of_parts.add(np.diff(figures["PQ"][tested], axis=1)[:, 0])
         means = [
             _mean(values[own[parts]]) for own in members.values() for values in figures.values()
         ]
-        of_means.add(np.diff(means, axis=1)[:, 0])
+        return np.diff(figures["PQ"][tested], axis=1)[:, 0], np.diff(means, axis=1)[:, 0]
+
+    # All are drawn here, in order, so that the number of workers changes nothing.
+    counts = [min(block, resamples - start) for start in range(0, resamples, block)]
+    draws = (rng.integers(units, size=(count, units)) for count in counts)
+    for in_parts, in_means in run_jobs(differences, draws, workers if counts[1:] else 1):
+        of_parts.add(in_parts)
+        of_means.add(in_means)
     metrics, intervals = {}, iter(of_means.intervals())
     for suffix, within in members.items():
         enough = np.count_nonzero(np.bincount(cells.image[within[cells.part]])) >= FEWEST_UNITS
-        for name, interval in zip(figures, intervals, strict=False):
+        for name, interval in zip(if_absent, intervals, strict=False):
             metrics[name + suffix] = interval if enough else _UNTESTED
     of_part = dict(zip(parts[tested].tolist(), of_parts.intervals(), strict=True))
     return Spread(metrics, [of_part.get(part, _UNTESTED) for part in range(len(support))], support)
@@ -90,10 +101,11 @@ def _cells(a: PerImage, b: PerImage) -> tuple[Terms, int]:
     return cells, max(1, len(distinct))
 
 
-def _weights(units: int, count: int, rng: np.random.Generator) -> Array:
-    """How often each of `count` resamples draws each unit: (units, count)."""
-    draws = rng.integers(units, size=(count, units)) * count + np.arange(count)[:, None]
-    return np.bincount(draws.ravel(), minlength=units * count).reshape(units, count).astype(float)
+def _weights(draws: Array) -> Array:
+    """How often each resample, a row of `draws`, has each unit: (units, resamples)."""
+    count, units = draws.shape
+    cells = draws * count + np.arange(count)[:, None]
+    return np.bincount(cells.ravel(), minlength=units * count).reshape(units, count).astype(float)
 
 
 @kernel

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from panopticeval.checks.findings import LENIENT_PROTOCOLS
+from panopticeval.core.jit import kernel
 from panopticeval.core.tables import totals
 from panopticeval.metrics.averaging import (
     as_tally,
@@ -124,11 +125,27 @@ def partners(own: Array, other_ids: Array, links: Links, causes: Array) -> Array
 
     `own` is one side's column of `links`, and `other_ids` the segment id at each link's far end.
     """
-    order = np.lexsort((other_ids, -links.iou, links.cause != causes[own], own))
-    rows, first = np.unique(own[order], return_index=True)
     best = np.full(len(causes), -1)
-    best[rows] = order[first]
+    _best_links(own, links.cause == causes[own], links.iou, other_ids, best)
     return best
+
+
+@kernel
+def _best_links(own: Array, explains: Array, iou: Array, other_ids: Array, best: Array) -> int:
+    """Of equally good links, that to the lowest id wins, so that no order matters."""
+    for link in range(len(own)):
+        rival = best[own[link]]
+        if rival < 0:
+            wins = True
+        elif explains[link] != explains[rival]:
+            wins = explains[link]
+        elif iou[link] != iou[rival]:
+            wins = iou[link] > iou[rival]
+        else:
+            wins = other_ids[link] < other_ids[rival]
+        if wins:
+            best[own[link]] = link
+    return 0
 
 
 def _links(evaluation: Evaluation) -> Links:

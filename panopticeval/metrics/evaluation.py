@@ -194,7 +194,8 @@ class Figures:
 
 def id_ranks(ids: Sequence[ImageId]) -> Array:
     """Number the distinct ids in their natural order. A quoted 139 is the image 139."""
-    if all(type(image_id) is int and abs(image_id) < 1 << 63 for image_id in ids):
+    numbers: Sequence[Any] = ids
+    if set(map(type, ids)) <= {int} and max(map(abs, numbers), default=0) < 1 << 63:
         return np.unique(np.array(ids, np.int64), return_inverse=True)[1]
     distinct = {str(image_id): image_id for image_id in ids}
     rank_of = {str(i): rank for rank, i in enumerate(sorted(distinct.values(), key=natural_order))}

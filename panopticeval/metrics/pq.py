@@ -58,9 +58,13 @@ def exact_sums(groups: Array, values: Array, group_count: int) -> Array:
     if len(values) < 1 << 23 and np.abs(high).sum() < 1 << 22 and (low == np.rint(low)).all():
         sums = np.bincount(groups, high, group_count)
         return sums + np.bincount(groups, low, group_count) * 2.0**-60
-    ordered = iter(values[np.argsort(groups)].tolist())
-    sizes = np.bincount(groups, minlength=group_count).tolist()
-    return np.array([math.fsum(itertools.islice(ordered, size)) for size in sizes])
+    # One addition rounds only once, so only larger groups need more care.
+    sums = np.bincount(groups, values, group_count)
+    sizes = np.bincount(groups, minlength=group_count)
+    large, rows = np.flatnonzero(sizes > 2), np.flatnonzero(sizes[groups] > 2)
+    ordered = iter(values[rows[np.argsort(groups[rows])]].tolist())
+    sums[large] = [math.fsum(itertools.islice(ordered, size)) for size in sizes[large].tolist()]
+    return sums
 
 
 def ratio(numerators: Array, denominators: Array) -> Array:

@@ -106,7 +106,9 @@ def write_report(  # type: ignore[misc]  # `category` widens the option of label
     truth, scored = score_each(gt, sources, options, also=["size", "errors"])
     results, comparison = [model.result for model in scored], None
     if pred_b is not None:
-        comparison = compare_results(results[0], results[1], resamples=resamples, seed=seed)
+        comparison = compare_results(
+            results[0], results[1], resamples=resamples, seed=seed, workers=keywords.get("workers")
+        )
     categories, only = truth.categories, None
     if wanted:
         only = np.isin(categories.ids, categories.require(wanted, os.fspath(gt)))

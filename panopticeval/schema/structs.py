@@ -20,12 +20,16 @@ _OPTIONAL: dict[Any, tuple[Any, Any]] = {
 }
 
 
-def struct_of(schema: Any, *other_fields: tuple[Any, ...]) -> Any:
-    """`other_fields` are added, or take the place of those with their names."""
-    fields = {}
+def struct_of(schema: Any, *other_fields: tuple[Any, ...], complete: bool = False) -> Any:
+    """`other_fields` are added, or take the place of those with their names. A `complete` one has
+    no optional value."""
+    fields: dict[str, tuple[Any, ...]] = {}
     for name, hint in get_type_hints(schema, include_extras=True).items():
         optional = _unless_absent(hint)
-        fields[name] = (name, *_OPTIONAL[optional]) if optional else (name, _plain(hint))
+        if optional and not complete:
+            fields[name] = (name, *_OPTIONAL[optional])
+        else:
+            fields[name] = (name, _plain(typing.get_args(optional)[0] if optional else hint))
     fields |= {field[0]: field for field in other_fields}
     return msgspec.defstruct(schema.__name__, list(fields.values()), kw_only=True, gc=False)
 

@@ -45,6 +45,7 @@ def compare(
     alone are A's and B's saved results.
     """
     check_resampling(resamples, seed)
+    bootstrap: Any = {"resamples": resamples, "seed": seed, "workers": keywords.get("workers")}
     if b is None:
         given = {"a_dir": a_dir, "b_dir": b_dir, **keywords, "progress": None, "workers": None}
         if unused := next((name for name, value in given.items() if value is not None), None):
@@ -55,9 +56,9 @@ def compare(
         if not all(isinstance(path, (str, os.PathLike)) for path in (gt, a)):
             raise PanopticEvalError("Give two paths. compare_results takes results in memory.")
         note_inputs(lambda: (gt, a))
-        return compare_results(Result.load(gt), Result.load(a), resamples=resamples, seed=seed)
+        return compare_results(Result.load(gt), Result.load(a), **bootstrap)
     _, scored = score_each(gt, [(a, a_dir), (b, b_dir)], keywords)
-    return compare_results(scored[0].result, scored[1].result, resamples=resamples, seed=seed)
+    return compare_results(scored[0].result, scored[1].result, **bootstrap)
 
 
 class Scored(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -63,6 +64,7 @@ class Comparison(Displayed):
     b: Result
     resamples: int
     seed: int
+    _workers: int | None = dataclasses.field(default=None, compare=False)
 
     @cached_property
     def _counts(self) -> tuple[PerImage, PerImage]:
@@ -86,7 +88,10 @@ class Comparison(Displayed):
 
     @cached_property
     def spread(self) -> Spread:
-        return paired_bootstrap(*self._counts, self.resamples, self.seed)
+        return self._bootstrap(*self._counts)
+
+    def _bootstrap(self, a: PerImage, b: PerImage) -> Spread:
+        return paired_bootstrap(a, b, self.resamples, self.seed, self._workers)
 
     @cached_property
     def delta(self) -> dict[str, Delta]:
@@ -100,7 +105,7 @@ class Comparison(Displayed):
         found: dict[str, dict[str, SliceComparison]] = {}
         for field in filter(theirs.__contains__, ours):
             for value, images in slices_of(a.attributes[field]).items():
-                spread = paired_bootstrap(a.take(images), b.take(images), self.resamples, self.seed)
+                spread = self._bootstrap(a.take(images), b.take(images))
                 delta = _deltas(ours[field][value].metrics, theirs[field][value].metrics, spread)
                 found.setdefault(field, {})[value] = SliceComparison(len(images), delta)
         return found
@@ -228,7 +233,7 @@ def compare_categories(comparison: Comparison, chosen: Array, name: str) -> Cate
     """`chosen` flags some of the categories, which both results list in one order."""
     places = np.flatnonzero(chosen & comparison.a.counts.within())
     a, b = (replace(side, members={"": places.tolist()}) for side in comparison._counts)
-    interval = paired_bootstrap(a, b, comparison.resamples, comparison.seed).metrics["PQ"]
+    interval = comparison._bootstrap(a, b).metrics["PQ"]
     of_a, of_b = (np.array([r.pq for r in side.per_class]) for side in (comparison.a, comparison.b))
     pq = Delta(mean(of_b[places]) - mean(of_a[places]), *interval)
     return CategoryComparison(pq, _verdict(pq, comparison.unit, f" for {name}"), _by_image(a, b))
@@ -236,12 +241,12 @@ def compare_categories(comparison: Comparison, chosen: Array, name: str) -> Cate
 
 @public
 def compare_results(
-    a: Result, b: Result, *, resamples: int = RESAMPLES, seed: int = 0
+    a: Result, b: Result, *, resamples: int = RESAMPLES, seed: int = 0, workers: int | None = None
 ) -> Comparison:
     """As `compare`, for two results of the same images: fresh, or opened from JSON."""
     check_resampling(resamples, seed)
     _check_paired(a, b)
-    return Comparison(a, b, int(resamples), int(seed))
+    return Comparison(a, b, int(resamples), int(seed), workers)
 
 
 def check_resampling(resamples: int, seed: int) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from panopticeval.display import views
 from panopticeval.formats.reading import ImagesKeyword, PairKeywords
 from panopticeval.io.saving import Savable
 from panopticeval.io.spreadsheet import nulls
+from panopticeval.io.workers import run_jobs
 from panopticeval.metrics.evaluation import Evaluation, id_ranks
 from panopticeval.metrics.pq import means, tally
 from panopticeval.metrics.threshold_search import Candidates, best_thresholds
@@ -74,11 +76,13 @@ def tune(
 
     `area_only` is for predictions without scores. Other keywords are those of `score`.
     """
-    return tune_result(score(gt, pred, **options), area_only=area_only)
+    return tune_result(
+        score(gt, pred, **options), area_only=area_only, workers=options.get("workers")
+    )
 
 
 @public
-def tune_result(result: Result, *, area_only: bool = False) -> Tuning:
+def tune_result(result: Result, *, area_only: bool = False, workers: int | None = None) -> Tuning:
     """As `tune`, for a result of `score`, `evaluate` or a metric."""
     evaluation = _tunable(result)
     overlaps, categories = evaluation.overlaps, evaluation.categories
@@ -89,27 +93,31 @@ def tune_result(result: Result, *, area_only: bool = False) -> Tuning:
     gt, pred = overlaps.gt, overlaps.pred
     objects = ~gt.rows["crowd"] & ~categories.is_background[gt.rows["category"]]
 
-    def tuned_on(images: Array) -> tuple[float | None, int]:
-        truths = gt.rows["category"][objects & images[gt.images]]
-        rows = np.flatnonzero(images[found.image])
-        return best_thresholds(found.take(rows), np.bincount(truths, minlength=len(categories)))
-
     # Frames of a video are much alike, so a video is held out whole.
     folds = id_ranks(evaluation.videos or overlaps.image_ids) % FOLDS
-    min_score, min_area = tuned_on(folds >= 0)
-    dropped = is_dropped(pred.rows, categories, min_score, min_area)
-    unseen = np.zeros_like(dropped)
-    for fold in range(int(folds.max(initial=0)) + 1):
-        own = (folds == fold)[pred.images]
-        unseen |= own & is_dropped(pred.rows, categories, *tuned_on(folds != fold))
+
+    def tuned_without(fold: int) -> tuple[tuple[float | None, int], Array]:
+        """The best thresholds for the other images, and what they drop of all predictions."""
+        images = folds != fold
+        truths = gt.rows["category"][objects & images[gt.images]]
+        rows = np.flatnonzero(images[found.image])
+        best = best_thresholds(found.take(rows), np.bincount(truths, minlength=len(categories)))
+        return best, is_dropped(pred.rows, categories, *best)
+
+    none_and_each = range(-1, int(folds.max(initial=0)) + 1)
+    ((min_score, min_area), dropped), *by_fold = run_jobs(tuned_without, none_and_each, workers)
+    unseen, fold_of_row = np.zeros_like(dropped), folds[pred.images]
+    for fold, (_, own) in enumerate(by_fold):
+        unseen |= own & (fold_of_row == fold)
+    after, held_out = run_jobs(partial(_pq_without, evaluation), (dropped, unseen), workers)
     if min_score is None and not area_only:
         min_score = float(np.fmin.reduce(pred.rows["score"], initial=0))  # drops nothing
     return Tuning(
         min_score,
         min_area,
         before=result.pq,
-        after=_pq_without(evaluation, dropped),
-        held_out=_pq_without(evaluation, unseen) if folds.any() else math.nan,
+        after=after,
+        held_out=held_out if folds.any() else math.nan,
         dropped=int(np.count_nonzero(dropped)),
         images=result.images,
         signature=result.signature,

@@ -12,7 +12,7 @@ from typing_extensions import Unpack
 
 from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, refuse, settle
-from panopticeval.core.tables import Ragged, codes_of
+from panopticeval.core.tables import Ragged
 from panopticeval.data.batches import Batch, map_batches
 from panopticeval.data.checking import checked_segments, measure_masks
 from panopticeval.data.opening import open_truth, recognised
@@ -196,7 +196,7 @@ def _per_class(segments: Ragged, categories: Categories) -> list[CategoryStats]:
     def counts(positions: Array, weights: Array | None = None) -> list[int]:
         return np.bincount(positions, weights, len(categories)).astype(np.int64).tolist()
 
-    first_in_image = np.unique(codes_of(segments.images, category), return_index=True)[1]
+    first_in_image = np.unique(segments.images * len(categories) + category, return_index=True)[1]
     ordinary = area[~crowd][np.argsort(category[~crowd], kind="stable")]
     areas = np.split(ordinary, np.cumsum(counts(category[~crowd]), dtype=np.int64))[:-1]
     columns = zip(

@@ -24,8 +24,8 @@ from panopticeval.typedefs import ImageId, Record
 class Entry(NamedTuple):
     """What the JSON says of one image."""
 
-    key: str  # its id
     mask_name: str
+    key: str  # its id
     image: str  # as JSON text
     annotation: str
 
@@ -60,7 +60,7 @@ class Encoder(NamedTuple):
         if frame is not None:
             image = _within_video(frame, image, "id")
             annotation = _within_video(frame, annotation, "image_id")
-        return Entry(str(image_id), name, json_text(image), json_text(annotation)), png
+        return Entry(name, str(image_id), json_text(image), json_text(annotation)), png
 
     def _safe(self, name: str, image_id: ImageId) -> str:
         if is_zip(self.path) and not _is_unicode(name):

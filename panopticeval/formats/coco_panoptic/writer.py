@@ -141,11 +141,14 @@ class PanopticWriter:
             return
         if not self._written:
             raise PanopticEvalError(f"No image was added, so {self.path} was not written.")
-        entries = [entry for _, entry in sorted(self._written.values(), key=_place_and_name)]
-        _, names, images, annotations = zip(*entries, strict=True)
+        entries = [entry for _, entry in sorted(self._written.values())]
+        names, _, images, annotations = zip(*entries, strict=True)
         parts = self._extra | self._lists(images, annotations)
         parts["categories"] = json_list(map(json_text, self._categories))
-        text = "{" + ",\n".join(f"{json_text(key)}:{part}" for key, part in parts.items()) + "}\n"
+        pieces: list[str] = []  # joined only once, since the lists are long
+        for key, part in parts.items():
+            pieces += [",\n" if pieces else "{", json_text(key), ":", part]
+        text = "".join([*pieces, "}\n"])
         if not is_zip(self.path):
             write_durably(self._main, text.encode())
             return
@@ -153,10 +156,6 @@ class PanopticWriter:
             archive.writestr(f"{self.path.stem}.json", text, zipfile.ZIP_DEFLATED)
             for name in names:
                 archive.write(f"{self._masks}/{name}", f"{self.path.stem}/{name}")
-
-
-def _place_and_name(written: tuple[int, Entry]) -> tuple[int, str]:
-    return written[0], written[1].mask_name
 
 
 @contextlib.contextmanager

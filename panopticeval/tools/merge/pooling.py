@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from panopticeval.checks.findings import Finding, PanopticEvalError, refuse
@@ -12,6 +13,7 @@ from panopticeval.formats.coco_panoptic.video_layout import clips_of
 from panopticeval.formats.dataset import Dataset, Masks
 from panopticeval.formats.images import Images, other_keys
 from panopticeval.formats.remap import Remap
+from panopticeval.io.files import collector_paused
 from panopticeval.tools.convert.naming import with_found_names, with_masks_apart
 from panopticeval.tools.merge.uniting import unite
 from panopticeval.typedefs import ImageId, Record
@@ -47,11 +49,14 @@ class Namer:
         self._copies: dict[str, int] = {}
 
     def claim(self, value: Any) -> Any:
-        new, key = value, self._key(value)
-        while key in self._given and self._key(new) in self._wanted:
-            new = self._next(value, key)
-        self._wanted.add(self._key(new))
-        self._given.add(self._key(new))
+        wanted = new_key = self._key(value)
+        new = value
+        if wanted in self._given:
+            while new_key in self._wanted:
+                new = self._next(value, wanted)
+                new_key = self._key(new)
+        self._wanted.add(new_key)
+        self._given.add(new_key)
         return new
 
     def _next(self, value: Any, key: str) -> Any:
@@ -72,6 +77,7 @@ class Pool:
     Whatever a part had that `whole` has otherwise goes under the top-level key `merged_from`.
     """
 
+    @collector_paused()
     def __init__(self, datasets: Sequence[Dataset], findings: list[Finding]) -> None:
         refuse(findings)
         for dataset in datasets:
@@ -85,6 +91,7 @@ class Pool:
         self.parts = [_named(dataset, findings) for dataset in datasets]
         self.photographs = [part.photograph(at) for part in self.parts for at in range(len(part))]
         self.old_names = [name for part in self.parts for name in _file_names(part)]
+        self._sources = [part.path.as_posix() for part in self.parts]
         self.renamed: list[Renamed] = []
         self._displaced: list[Record] = [{} for _ in datasets]
         self._categories, self.category_ids = unite(self.parts)
@@ -106,11 +113,11 @@ class Pool:
 
     def _rename(self, at: int, kind: Kind, old: Any, new: Any) -> Any:
         if old != new:
-            self.renamed.append(Renamed(at, self.parts[at].path.as_posix(), kind, old, new))
+            self.renamed.append(Renamed(at, self._sources[at], kind, old, new))
         return new
 
     def _add(self, image_id: Any, image: Record, mask: str, licenses: dict[str, Any]) -> None:
-        if str(image.get("license")) in licenses:
+        if licenses and str(image.get("license")) in licenses:
             image["license"] = licenses[str(image["license"])]
         self._images.ids.append(image_id)
         self._images.mask_names.append(mask)
@@ -204,7 +211,7 @@ class Pool:
             records[one.input]["renamed"].setdefault(one.kind, []).append([one.old, one.new])
         self._extra[RECORD_KEY] = [*self._extra.get(RECORD_KEY, ()), *records]
 
-    @property
+    @cached_property
     def new_names(self) -> list[str]:
         return list(_file_names(self.whole))
 
@@ -215,7 +222,7 @@ def _named(dataset: Dataset, findings: list[Finding]) -> Dataset:
 
 
 def _file_names(dataset: Dataset) -> Iterator[str]:
-    return (dataset.images.file_name(at) for at in range(len(dataset)))
+    return map(dataset.images.file_name, range(len(dataset)))
 
 
 def _as_png(name: str) -> str:

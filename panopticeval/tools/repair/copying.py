@@ -14,7 +14,7 @@ from panopticeval.data.batches import Batch
 from panopticeval.formats.coco_panoptic.json_file import image_id_of, image_lists, usable_images
 from panopticeval.formats.coco_panoptic.pieces import whole_record
 from panopticeval.formats.dataset import Dataset
-from panopticeval.io.files import is_file, read_bytes
+from panopticeval.io.files import collector_paused, is_file, read_bytes
 from panopticeval.io.json_text import json_text
 from panopticeval.io.outputs import save_mask
 from panopticeval.io.png.encoding import encode
@@ -88,6 +88,7 @@ class Copy:
                         note(rules.UNPORTABLE_JSON, None, message)
         return changes
 
+    @collector_paused()
     def tasks(self) -> list[Task]:
         tasks = []
         for at, name in enumerate(self.file.mask_names):

@@ -7,7 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -23,25 +23,15 @@ from panopticeval.tools.validate.files_on_disk import check_photograph
 from panopticeval.tools.validate.portability import check_png
 from panopticeval.typedefs import Array, ImageId
 
-
-class ToCheck(NamedTuple):
-    """What checking an image needs beyond its mask."""
-
-    boxes: Array | None  # that a truth's entries declare, where those stay as listed
-    photograph: str | Literal[False] | None  # its path; False where none can be told
+# An image's photograph: its path; False where none can be told; None where none is looked for.
+Photograph = str | Literal[False] | None
 
 
-def what_to_check(dataset: Dataset, *, photographs: bool) -> list[ToCheck]:
-    details = dataset.masks.details
-    if dataset.side != "gt" or not dataset.remap.keeps_segments:
-        details = None
-    boxes = None if details is None else Ragged(details.rows["box"], details.offsets)
-    column = []
-    for at in range(len(dataset)):
-        path = dataset.image_path(at) if photographs else None
-        photograph: Any = str(path) if path else (False if photographs else None)
-        column.append(ToCheck(None if boxes is None else boxes.part(at), photograph))
-    return column
+def photographs_to_check(dataset: Dataset, *, wanted: bool) -> list[Photograph]:
+    if not wanted:
+        return [None] * len(dataset)
+    paths = map(dataset.image_path, range(len(dataset)))
+    return [str(path) if path else False for path in paths]
 
 
 class Outcome(NamedTuple):
@@ -80,19 +70,20 @@ class _ReporterWithBoxes(Reporter):
 
 
 def inspect_batch(
-    is_panoptic: bool, with_fingerprints: bool, batch: Batch, to_check: Sequence[ToCheck]
+    is_panoptic: bool, with_fingerprints: bool, batch: Batch, photographs: Sequence[Photograph]
 ) -> Outcome:
     plain, root = batch.report, batch.report.root
     report = _ReporterWithBoxes(plain.findings, plain.side, plain.file, root)
+    # Only a truth's boxes count, and only where its entries stay as listed.
+    details = batch.files.details if plain.side == "gt" and batch.remap.keeps_segments else None
     measures, fingerprints = measure_masks(batch.runs), []
     for at, mask in enumerate(batch.masks()):
         image_id, measured, path = batch.images.ids[at], measures.of_image(at), batch.files.path(at)
-        boxes, photograph = to_check[at]
-        shape = batch.runs.shapes[at]
+        photograph, shape = photographs[at], batch.runs.shapes[at]
         if with_fingerprints:
             fingerprints.append(None if mask is None else fingerprint(mask.runs, measured))
         if mask is not None:
-            if boxes is not None:
+            if details is not None:
                 report.images[image_id] = (mask.segments, measured)
             if measured.ids.tolist() == [0] and 0 not in mask.segments["id"]:
                 batch.about_mask(at)(rules.VOID_MASK, "is wholly void.", image_id)
@@ -105,11 +96,10 @@ def inspect_batch(
             message = f"no one photograph can be told by the name {batch.images.stem(at)!r}."
             report(rules.PHOTOGRAPH_UNREADABLE, message, image_id)
     checked_segments(batch, measures, report)
-    both = zip(to_check, batch.runs.shapes, strict=True)
-    declared = [own.boxes for own, shape in both if shape and own.boxes is not None]
-    if declared:
-        _check_boxes(batch, np.concatenate(declared), measures.found, measures.boxes, report)
     shapes = np.array([shape or (0, 0) for shape in batch.runs.shapes], np.int64)
+    if details is not None:
+        declared = details.rows["box"][shapes[details.images, 0] > 0]
+        _check_boxes(batch, declared, measures.found, measures.boxes, report)
     return Outcome(report.findings, shapes, fingerprints, batch.segments)
 
 

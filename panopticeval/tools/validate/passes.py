@@ -24,7 +24,7 @@ from panopticeval.scoring.counts import report_sizes
 from panopticeval.tools.validate import portability, records
 from panopticeval.tools.validate.every_split import Opened
 from panopticeval.tools.validate.files_on_disk import check_orphans, size_against
-from panopticeval.tools.validate.masks import inspect_batch, what_to_check
+from panopticeval.tools.validate.masks import inspect_batch, photographs_to_check
 from panopticeval.typedefs import Array
 
 
@@ -45,7 +45,7 @@ class Pass:
             report.about(folder)(rules.NO_PHOTOGRAPHS, "there is no such folder.")
         is_panoptic = dataset.file is not None
         work = partial(inspect_batch, is_panoptic, with_fingerprints and dataset.side == "gt")
-        column = what_to_check(dataset, photographs=bool(present))
+        column = photographs_to_check(dataset, wanted=bool(present))
         outcomes = list(map_batches(work, [dataset], run, column=column))
         for outcome in outcomes:
             report.findings += outcome.findings

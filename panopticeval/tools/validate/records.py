@@ -6,21 +6,24 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Reporter
 from panopticeval.core.tables import Ragged
 from panopticeval.formats.coco_panoptic.json_file import PanopticFile, image_id_of, image_lists
 from panopticeval.formats.dataset import Dataset
+from panopticeval.schema import deferred
 from panopticeval.schema.categories import Categories
 from panopticeval.schema.coco import ImageEntry
 from panopticeval.schema.problems import problems
+from panopticeval.schema.structs import struct_of
 from panopticeval.text import place, shown, some
 from panopticeval.typedefs import Array, ImageId
 
-_IMAGE = TypeAdapter(ImageEntry)
+_IMAGE = deferred.Adapter[ImageEntry](ImageEntry)
+_COMPLETE_IMAGES = list[struct_of(ImageEntry, complete=True)]  # type: ignore[misc,valid-type]
 
 
 def check_images(file: PanopticFile, image_ids: Sequence[ImageId], report: Reporter) -> Array:
@@ -36,10 +39,11 @@ def check_images(file: PanopticFile, image_ids: Sequence[ImageId], report: Repor
                 rules.WRONG_IMAGE_ENTRY, f"{place(*path)} should be a list, not {shown(images)}."
             )
             continue
+        are_sound = _are_plainly_sound(images)
         for at, written in enumerate(images):
             image_id = image_id_of(written, "id")
             image_id = f"{prefix}{image_id}" if prefix and image_id is not None else image_id
-            image = _sound_part(written, (*path, at), image_id, report)
+            image = written if are_sound else _sound_part(written, (*path, at), image_id, report)
             if image_id is None:
                 continue
             if str(image_id) in sizes:
@@ -56,12 +60,20 @@ def check_images(file: PanopticFile, image_ids: Sequence[ImageId], report: Repor
     return np.array(declared, np.int64).reshape(-1, 2)
 
 
+def _are_plainly_sound(images: list[Any]) -> bool:
+    try:
+        msgspec.convert(images, _COMPLETE_IMAGES)
+    except (msgspec.ValidationError, UnicodeError):
+        return False
+    return True
+
+
 def _sound_part(
     written: Any, path: tuple[int | str, ...], image_id: ImageId | None, report: Reporter
 ) -> Any:
     try:
         image = _IMAGE.validate_python(written)
-    except ValidationError as error:
+    except deferred.ValidationError as error:
         for within, problem in problems(error):
             report(rules.WRONG_IMAGE_ENTRY, f"{place(*path, *within)} {problem}", image_id)
         return {}

@@ -12,7 +12,7 @@ import numpy as np
 
 from panopticeval.core.jit import address_of, at, call_c, inlined, kernel
 from panopticeval.core.runs import RunTable
-from panopticeval.core.scratch import scratch
+from panopticeval.core.scratch import recycled, scratch
 from panopticeval.core.unfilter import padded_size, unfilter
 from panopticeval.typedefs import Array
 
@@ -47,7 +47,7 @@ def read_plain_pngs(paths: bytes, count: int, library: Library, most_runs: int) 
     `paths` holds `count` paths, each ended by a null. Plain files are 8-bit grey, RGB or RGBA with
     one alpha, or 16-bit grey, and not interlaced. Their ids are those that `io.png` gives.
     """
-    ends, ids = np.empty(most_runs, np.int32), np.empty(most_runs, np.int64)
+    ends, ids = recycled("ends", most_runs, np.int32), recycled("ids", most_runs, np.int64)
     offsets, shapes = np.zeros(count + 1, np.int64), np.empty((count, 2), np.int64)
     text = np.frombuffer(paths, np.uint8)
     done = _read_all(
@@ -62,7 +62,7 @@ def read_plain_pngs(paths: bytes, count: int, library: Library, most_runs: int) 
         offsets,
         shapes,
     )
-    read = list(map(tuple, shapes[:done].tolist()))
+    read = list(zip(*shapes[:done].T.tolist(), strict=True))
     return RunTable(read, ends[: offsets[done]], ids[: offsets[done]], offsets[: done + 1])
 
 

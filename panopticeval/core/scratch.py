@@ -4,6 +4,7 @@ work done in them."""
 from __future__ import annotations
 
 import threading
+import weakref
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from panopticeval.typedefs import Array
 
 LARGEST_KEPT = 128 << 20  # bytes; one huge mask must not pin its memory for good
+_MOST_RECYCLED = 4  # of one name: two sides, each of which may hold some masks over
 _buffers = threading.local()
 
 
@@ -23,3 +25,18 @@ def scratch(name: str, length: int, dtype: Any) -> Array:
         if buffer.nbytes <= LARGEST_KEPT:
             held[name] = buffer
     return buffer
+
+
+def recycled(name: str, length: int, dtype: Any) -> Array:
+    """An uninitialised array that is the caller's own. Its memory is handed out again only once
+    it and all its views are gone."""
+    kept = _buffers.__dict__.setdefault(f"{name} {length}", {})
+    memory, place = None, len(kept) % _MOST_RECYCLED
+    for at, (earlier, in_use) in kept.items():
+        if in_use() is None:
+            memory, place = earlier, at
+    if memory is None:
+        memory = np.empty(length, dtype)
+    own = np.frombuffer(memory.data, dtype)  # each view of this keeps it alive, as its base
+    kept[place] = memory, weakref.ref(own)
+    return own

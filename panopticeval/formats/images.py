@@ -168,10 +168,10 @@ def split_extension(name: str) -> tuple[str, str]:
 def as_on_disk(folder: Path, names: Sequence[Value]) -> list[Value]:
     """Listed file names as the folder spells them: perhaps in another Unicode normal form, or
     with the extension in capitals. A name that it lacks stays as it is, and so does None."""
-    listed: set[Any] = set(names) - {None}
     present = set(names_in(folder))
-    if listed <= present:
+    if present.issuperset(names):
         return list(names)
+    listed: set[Any] = set(names) - {None}
     for parent in {name.rpartition("/")[0] for name in listed} - {""}:
         present.update(f"{parent}/{name}" for name in names_in(folder / parent))
     if listed <= present:

@@ -7,6 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,7 +38,7 @@ from panopticeval.typedefs import ImageId, StrPath
 JsonPath = tuple[int | str, ...]
 
 _NOT_SCORED = (("area",), ("score",))
-_FOLDERS_OR_DOTS = re.compile(r"[/\\:]|\.\.")
+_OF_PATHS = ("/", "\\", ":", "..")
 _MOST_UNUSABLE = 10_000  # annotations without an image id
 
 
@@ -66,6 +67,11 @@ class PanopticFile:
     # then kept too, though without keep_document its annotations are not usable.
     details: Ragged = field(init=False)
     written_names: list[str | None] = field(default_factory=list)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """Its image ids as text, since 139 and "139" are one image."""
+        return list(map(str, self.image_ids))
 
 
 class _Entry(NamedTuple):
@@ -101,7 +107,8 @@ def _read_quickly(file: PanopticFile, data: bytes, reading: Reading) -> Any:
     if regular is None:
         return None
     names: list[Any] = regular.file_names
-    if _FOLDERS_OR_DOTS.search("\0".join(names)):
+    all_names = "\0".join(names)
+    if any(sign in all_names for sign in _OF_PATHS):
         names = list(map(inside_folder, names))
     document = regular.document
     if None in names:
@@ -311,7 +318,7 @@ def usable_images(document: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any
 
 
 def _check_repeats(file: PanopticFile, report: Reporter) -> None:
-    keys = set(map(str, file.image_ids))
+    keys = set(file.keys)
     if len(keys) < len(file.image_ids):
         counts = Counter(map(str, file.image_ids))
         for image_id in {str(image_id): image_id for image_id in file.image_ids}.values():

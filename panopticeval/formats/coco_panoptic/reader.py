@@ -27,7 +27,7 @@ VIPSEG_MASKS = {"gt": "panomasksRGB", "pred": "pan_pred"}
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     file = read_panoptic_json(path, reading, report)
-    records = list(map(file.images.get, map(str, file.image_ids), itertools.repeat({})))
+    records = list(map(file.images.get, file.keys, itertools.repeat({})))
     images = Images(file.image_ids, file.mask_names, records, file.videos, file.records or None)
     folder = _mask_folder(file, reading.gt_dir, report)
     names = file.mask_names if folder is None else as_on_disk(folder, file.mask_names)
@@ -35,7 +35,7 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     masks = Masks(_read, names, folder, segments=file.segments, details=details)
     if not (reading.detailed or reading.keep_document):
         # Or they would stay in memory after the dataset has let them go.
-        del file.segments, file.images
+        del file.segments, file.images, file.keys
     classes = Classes(Categories.from_records(file.categories or []), joins_stuff=False)
     return Dataset(path, images, masks, classes, extra=top_level_extras(file.document), file=file)
 

@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from torchmetrics import Metric
 from typing_extensions import TypedDict, Unpack
 
 from panopticeval.adapters.class_maps import by_class, pair_runs_of_each
+from panopticeval.adapters.torchmetrics_base import QualityMetric
 from panopticeval.adapters.torchmetrics_exact import ExactPanopticQuality as ExactPanopticQuality
 from panopticeval.calls import public
 from panopticeval.checks.findings import PanopticEvalError, Protocol
@@ -52,19 +52,13 @@ class TorchmetricsKeywords(TypedDict, total=False):
     sync_on_compute: bool
 
 
-class PanopticQuality(Metric):
+class PanopticQuality(QualityMetric):
     """PQ of (B, *spatial, 2) tensors of (category, instance), with the arguments, the return
     shapes and the number of `torchmetrics.detection.PanopticQuality`.
 
     That number forgives truth that is predicted void. With `protocol="default"` such truth counts
     against the prediction, as it does in the official evaluator.
     """
-
-    is_differentiable = False
-    higher_is_better = True
-    full_state_update = False
-    plot_lower_bound = 0.0
-    plot_upper_bound = 1.0
 
     @public
     def __init__(
@@ -156,9 +150,6 @@ class PanopticQuality(Metric):
         else:
             values = np.array(list(map(mean, scores))).squeeze()
         return torch.tensor(values, dtype=torch.float64, device=self.iou_sum.device)
-
-    def plot(self, val: Any = None, ax: Any = None) -> Any:
-        return self._plot(val, ax)
 
     def _matches(self, evaluation: Evaluation) -> Matches:
         """torchmetrics takes predicted void out of each truth, and misses none that it mostly

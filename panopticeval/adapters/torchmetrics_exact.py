@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
-from torchmetrics import Metric
 from typing_extensions import Unpack
 
+from panopticeval.adapters.torchmetrics_base import QualityMetric
 from panopticeval.adapters.training_loops import flat_metrics
 from panopticeval.calls import public
 from panopticeval.checks.findings import PanopticEvalError
@@ -23,19 +23,13 @@ from panopticeval.text import some
 _STATE = "overlaps"  # its name in a checkpoint
 
 
-class ExactPanopticQuality(Metric):
+class ExactPanopticQuality(QualityMetric):
     """The official PQ, with crowds and image ids, for a ModuleList, a MetricCollection or
     Lightning. It takes the arguments and the updates of `panopticeval.PanopticQuality`.
 
     `compute` gives a tensor for each key of `flat_metrics`, such as "PQ" and "PQ_things". With
     `key` it gives that one alone, as Lightning's `self.log` needs. `result` gives the full Result.
     """
-
-    is_differentiable = False
-    higher_is_better = True
-    full_state_update = False
-    plot_lower_bound = 0.0
-    plot_upper_bound = 1.0
 
     @public
     def __init__(
@@ -88,9 +82,6 @@ class ExactPanopticQuality(Metric):
         self._metric.merge(incoming_state._metric)
         self._update_count += incoming_state.update_count
         self._computed = None
-
-    def plot(self, val: Any = None, ax: Any = None) -> Any:
-        return self._plot(val, ax)
 
     def persistent(self, mode: bool = False) -> None:
         self._is_persistent = mode

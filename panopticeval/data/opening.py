@@ -11,14 +11,15 @@ from pathlib import Path
 from panopticeval.calls import note_inputs
 from panopticeval.checks.findings import PanopticEvalError, Reporter, Side
 from panopticeval.checks.remedies import DIR, Option, Phrase
-from panopticeval.data import remapping
 from panopticeval.data.asking import asking_once
 from panopticeval.data.batches import read_image
 from panopticeval.data.describing import describe
 from panopticeval.data.own_files import check_own_files, without_the_truths_masks
 from panopticeval.data.pairing import Pairing, pair_predictions
+from panopticeval.data.prediction_remap import remapped_predictions
 from panopticeval.data.run import Run
 from panopticeval.data.selection import select_images
+from panopticeval.data.truth_remap import remapped_truth
 from panopticeval.formats import FORMATS, Format
 from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.photographs import usual_folders
@@ -137,7 +138,7 @@ def prepare(dataset: Dataset, reading: Reading, run: Run) -> Dataset:
     dataset = replace(dataset, split=reading.split or dataset.split)
     listed = references.images if references else None
     dataset = select_images(dataset, listed, reading.keep_images, report)
-    dataset = remapping.remapped_truth(dataset, references, reading, report)
+    dataset = remapped_truth(dataset, references, reading, report)
     note_inputs(dataset.files_later())
     return dataset
 
@@ -180,7 +181,7 @@ def _open_predictions(
         pred = replace(pred, images=replace(pred.images, ids=truth.images.ids, mask_names=names))
     pred, positions = pair_predictions(pred, truth, missing, report, may_be_part=own.chooses_images)
     check_own_files(path, pred, truth, own)
-    pred, id_reading = remapping.remapped_predictions(pred, truth, own, report)
+    pred, id_reading = remapped_predictions(pred, truth, own, report)
     return Pairing(truth, _with_sizes(pred, truth), positions, id_reading), own
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,11 +18,13 @@ from panopticeval.data.describing import describe
 from panopticeval.data.own_files import check_own_files, without_the_truths_masks
 from panopticeval.data.pairing import Pairing, pair_predictions
 from panopticeval.data.prediction_remap import remapped_predictions
+from panopticeval.data.results_lists import results_for_list, results_for_truth
 from panopticeval.data.run import Run
 from panopticeval.data.selection import select_images
 from panopticeval.data.truth_remap import remapped_truth
 from panopticeval.formats import FORMATS, Format
-from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.dataset import ARBITRARY_ORDER_KEY, Dataset
+from panopticeval.formats.images import other_keys
 from panopticeval.formats.photographs import usual_folders
 from panopticeval.formats.reading import Found, Reading
 from panopticeval.formats.recognition import recognise
@@ -55,22 +58,30 @@ def open_truth(
     Raises Refused only where nothing can be read; that finding is added too. A question about it
     comes with those about `pred`, the predictions that are to be opened next.
     """
-    paths: dict[Side, Path] = {"gt": as_path(path)}
-    if pred is not None:
-        paths["pred"] = as_path(pred)
-    with asking_once(partial(_open_again, with_predictions), paths, reading):
-        truth, own = _open_truth(paths["gt"], reading, run, with_predictions)
+    with asking_about(path, reading, with_predictions=with_predictions, pred=pred):
+        truth, own = _open_truth(as_path(path), reading, run, with_predictions)
     describe(truth, own)
     return truth
 
 
-def recognised(path: StrPath, reading: Reading, *, is_second: bool = False) -> Reading:
+def recognised(
+    path: StrPath, reading: Reading, *, is_second: bool = False, pred: StrPath | None = None
+) -> Reading:
     """The reading, once it knows what the path holds. A second input is in the format that was
-    named for the first only where it fits that."""
-    paths: dict[Side, Path] = {"gt": as_path(path)}
-    with asking_once(partial(_open_again, True), paths, reading):
-        found = recognise(paths["gt"], reading, Reporter([], "gt", path), is_second=is_second)
+    named for the first only where it fits that. `pred` is as for `open_truth`."""
+    with asking_about(path, reading, with_predictions=True, pred=pred):
+        found = recognise(as_path(path), reading, Reporter([], "gt", path), is_second=is_second)
     return replace(reading, found=found)
+
+
+def asking_about(
+    path: StrPath, reading: Reading, *, with_predictions: bool = False, pred: StrPath | None = None
+) -> AbstractContextManager[None]:
+    """A question that the block asks comes with those that opening these inputs would add."""
+    paths: dict[Side, Path] = {"gt": as_path(path)}
+    if pred is not None:
+        paths["pred"] = as_path(pred)
+    return asking_once(partial(_open_again, with_predictions), paths, reading)
 
 
 def _open_again(
@@ -128,7 +139,8 @@ def prepare(dataset: Dataset, reading: Reading, run: Run) -> Dataset:
 
         references = read_references(reading)
         inputs = [*dataset.inputs, *references.inputs]
-        dataset = replace(dataset, extra=references.extra | dataset.extra, inputs=inputs)
+        extra = other_keys(references.extra, (ARBITRARY_ORDER_KEY,)) | dataset.extra
+        dataset = replace(dataset, extra=extra, inputs=inputs)
     if reading.output_needs is not None and reading.output_needs.is_prediction:
         dataset = replace(dataset, side="pred")
     if reading.image_dir is not None:
@@ -137,6 +149,8 @@ def prepare(dataset: Dataset, reading: Reading, run: Run) -> Dataset:
         dataset = replace(dataset, image_folders=[reading.image_dir])
     dataset = replace(dataset, split=reading.split or dataset.split)
     listed = references.images if references else None
+    if references is not None:
+        dataset = results_for_list(dataset, references, reading, report)
     dataset = select_images(dataset, listed, reading.keep_images, report)
     dataset = remapped_truth(dataset, references, reading, report)
     note_inputs(dataset.files_later())
@@ -147,9 +161,8 @@ def open_predictions(
     path: StrPath, truth: Dataset, reading: Reading, run: Run, missing: Missing = "error"
 ) -> Pairing:
     """As `open_truth`. `reading` is the truth's."""
-    paths: dict[Side, Path] = {"gt": truth.named or truth.path, "pred": as_path(path)}
-    with asking_once(partial(_open_again, True), paths, reading):
-        pairing, own = _open_predictions(paths["pred"], truth, reading, run, missing)
+    with asking_about(truth.named or truth.path, reading, with_predictions=True, pred=path):
+        pairing, own = _open_predictions(as_path(path), truth, reading, run, missing)
     describe(pairing.pred, own)
     return pairing
 
@@ -179,6 +192,7 @@ def _open_predictions(
     if _is_one_mask(pred) and _is_one_mask(truth):  # they are a pair, whatever their names
         names = truth.images.mask_names
         pred = replace(pred, images=replace(pred.images, ids=truth.images.ids, mask_names=names))
+    pred = results_for_truth(pred, truth, reading, report)
     pred, positions = pair_predictions(pred, truth, missing, report, may_be_part=own.chooses_images)
     check_own_files(path, pred, truth, own)
     pred, id_reading = remapped_predictions(pred, truth, own, report)

@@ -121,7 +121,7 @@ def pair(lead: Dataset, other: Dataset) -> Array:
         by_id = np.array(ImageIndex([], other.images.ids).with_ids(lead.images.ids), np.int64)
     if lead.file is not None and other.file is not None and other.file.has_image_ids:
         return by_id
-    if other.classes.numbering == "ultralytics":  # its ids are stems, made numbers if they can be
+    if other.ids_are_stems:
         return _pair_names(lead, other, without_zeros=True)
     by_name = _pair_names(lead, other)
     is_named = by_name >= 0

@@ -10,6 +10,7 @@ from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.data.remapping import (
     IN_MODELS_ORDER,
     are_indices,
+    ask_for_order,
     declared_ids,
     has_every_name,
     needs_background,
@@ -18,7 +19,8 @@ from panopticeval.data.remapping import (
     with_remap,
     with_tracks,
 )
-from panopticeval.formats.dataset import Dataset
+from panopticeval.data.results_lists import Meanings, class_readings, last_background
+from panopticeval.formats.dataset import ARBITRARY_ORDER_KEY, Dataset
 from panopticeval.formats.reading import PredIds, Reading
 from panopticeval.formats.remap import BACKGROUND, Remap, Targets
 from panopticeval.schema.categories import (
@@ -29,6 +31,12 @@ from panopticeval.schema.categories import (
 )
 
 _COCO_CLASSES = 80
+_MODELS_PLACES = ("from-one", "from-zero-or-one")
+_IF_READ_AS = {
+    "raw": "If they are the truth's ids, pass ",
+    "from-one": "If they count from 1, as in Ultralytics from 8.3.50 on, pass ",
+    "names": "If they count from 0, as in Ultralytics up to 8.3.47, pass ",
+}
 
 
 class _Numbers(NamedTuple):
@@ -124,7 +132,7 @@ def _by_number(
     # A number that lands on a background that we added is a class one too high.
     unreachable = set(truth.remap.added)
     if pred.classes.has_background or pred.masks.empty is not None or _is_results(pred):
-        unreachable |= _last_background(truth.categories)
+        unreachable |= last_background(truth.categories)
     unreachable -= set(pred.classes.categories.backgrounds)  # it lists that category itself
     targets = {number: i for number, i in targets.items() if i not in unreachable}
     if asked == "from-one":
@@ -154,6 +162,12 @@ def _check_countable(pred: Dataset, truth: Dataset) -> None:
     if truth.classes.numbering == "names":
         message = f"{pred.path} numbers its classes, but {truth.path} only names them."
         raise PanopticEvalError(message, IN_MODELS_ORDER)
+    # A model that gives ids learnt them from this copy. One that gives places had its own list.
+    gives_places = pred.classes.numbering in ("indices", *_MODELS_PLACES)
+    if gives_places and truth.extra.get(ARBITRARY_ORDER_KEY):
+        is_from_zero = pred.classes.numbering == "indices" or 0 in (pred.classes.used or ())
+        way = "names" if is_from_zero else "from-one"
+        raise ask_for_order(pred.path, truth.path, Option("pred_ids", way))
 
 
 def _pred_ids(
@@ -171,23 +185,28 @@ def _pred_ids(
 
 
 def _is_results(pred: Dataset) -> bool:
-    return pred.classes.numbering in ("results", "ultralytics")
+    return pred.classes.numbering in ("results", *_MODELS_PLACES)
 
 
 def _ids_of_results(pred: Dataset, truth: Dataset, counted: Categories) -> PredIds | None:
     """Ultralytics' predictions.json counts classes from 1, but from 0 up to version 8.3.47.
     On COCO it gives COCO's ids."""
     used = set(pred.classes.used or ())
-    classes = [i for i in counted.ids if i not in _last_background(counted)]
+    if pred.classes.numbering == "from-zero-or-one":
+        readings = class_readings(used, counted)
+        _check_agreement(pred, readings)
+        if "names" in readings:
+            return "names"
+    classes = [i for i in counted.ids if i not in last_background(counted)]
     from_one = {index + 1: i for index, i in counted.id_by_index.items()}
     is_alike = all(from_one.get(i) == i for i in used)
     if 0 in used or is_alike or not used <= from_one.keys():
         return None
-    by_ultralytics, fits_as_ids = pred.classes.numbering == "ultralytics", used <= set(classes)
-    if by_ultralytics and len(classes) != _COCO_CLASSES and (classes[0] == 0 or not fits_as_ids):
+    are_places, fits_as_ids = pred.classes.numbering in _MODELS_PLACES, used <= set(classes)
+    if are_places and len(classes) != _COCO_CLASSES and (classes[0] == 0 or not fits_as_ids):
         return "from-one"
     is_coco = counted.name_by_id.get(90) == "toothbrush"
-    if fits_as_ids and not is_coco and (by_ultralytics or truth.classes.numbering == "indices"):
+    if fits_as_ids and not is_coco and (are_places or truth.classes.numbering == "indices"):
         raise PanopticEvalError(
             f"{pred.path} has no class 0, so its classes may count from 1, as Ultralytics' do.",
             Phrase("If so, pass ", Option("pred_ids", "from-one"), "."),
@@ -196,9 +215,16 @@ def _ids_of_results(pred: Dataset, truth: Dataset, counted: Categories) -> PredI
     return None
 
 
-def _last_background(categories: Categories) -> set[int]:
-    """A conversion adds its background after all other categories."""
-    return {i for i in categories.backgrounds if i == max(categories.ids)}
+def _check_agreement(pred: Dataset, readings: Mapping[PredIds, Meanings]) -> None:
+    """Refuse where two ways to count both fit, and give a number different classes."""
+    for number in sorted(pred.classes.used or ()):
+        names = sorted({meanings[number] for meanings in readings.values()})
+        if len(names) > 1:
+            example = f"class {number} may be {names[0]!r} or {names[1]!r}"
+            remedies = [Phrase(_IF_READ_AS[way], Option("pred_ids", way), ".") for way in readings]
+            raise PanopticEvalError(
+                f"{pred.path} does not show how it counts: {example}.", *remedies
+            )
 
 
 def _background(categories: Categories) -> int | None:

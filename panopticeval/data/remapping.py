@@ -5,9 +5,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import Reporter
+from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.checks.remedies import FILE, N, Option, Phrase, Text
 from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.reading import Reading
@@ -21,6 +22,15 @@ from panopticeval.schema.categories import (
 )
 
 IN_MODELS_ORDER = Phrase("List them in the model's order with ", Option("categories", FILE), ".")
+
+
+def ask_for_order(numbered: Path, copy: Path, same_order: Option) -> PanopticEvalError:
+    """For places in a model's list of names, against a copy whose order of classes is ours."""
+    return PanopticEvalError(
+        f"{numbered} numbers its classes, but {copy} was made from files that only name them.",
+        IN_MODELS_ORDER,
+        Phrase("If the model was trained on this copy, pass ", same_order, "."),
+    )
 
 
 def declared_ids(dataset: Dataset, reading: Reading) -> str | None:

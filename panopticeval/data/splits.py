@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter
-from panopticeval.checks.remedies import NAME, Option, Phrase
+from panopticeval.checks.remedies import NAME, Option, Phrase, Text
 from panopticeval.data.opening import open_truth, recognised
 from panopticeval.data.run import Run
 from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.reading import Reading
 from panopticeval.io.files import is_folder, is_yaml
+from panopticeval.text import some
 from panopticeval.typedefs import StrPath
 
 if TYPE_CHECKING:
@@ -80,6 +81,28 @@ class Splits:
         """Whether there are splits, and no single one was chosen."""
         return (self.reading.split is None or self.asks_for_all) and bool(self.names)
 
+    def check_chosen(self, *, into_folder: bool) -> None:
+        """For an output that holds one split: refuse to leave the others out unasked."""
+        if not self.takes_all or self._are_all_alike():
+            return
+        remedies: list[Text] = [
+            Phrase(f"For {name} alone, pass ", Option("split", name), ".") for name in self.names
+        ]
+        if into_folder:
+            remedies.append(Phrase("For each of them, pass ", Option("split", ALL), "."))
+        else:
+            remedies.append("For each of them, name a folder as the output.")
+            remedies.append("To join them in one panoptic JSON, run panopticeval merge.")
+        cause = f"{self.path} holds the splits {some(self.names)}, and none was chosen."
+        raise PanopticEvalError(cause, *remedies)
+
+    def _are_all_alike(self) -> bool:
+        """As when `val` is `train`."""
+        if self.config is None:
+            return len(self.names) == 1
+        jsons, photographs = self.config.annotations, self.config.photographs
+        return len({jsons.get(name) or str(photographs(name)) for name in self.names}) == 1
+
     def readings(self) -> list[Reading]:
         """One for each split that is taken."""
         if not self.takes_all:
@@ -97,12 +120,12 @@ class Splits:
             return [open_truth(self.path, reading, run) for reading in self.readings()]
 
     def open_if_readable(
-        self, name: str | None, run: Run, *, with_predictions: bool = False
+        self, name: str | None, run: Run, *, pred: StrPath | None = None
     ) -> Dataset | None:
         """One split; or None, and then the run's findings say why it cannot be read."""
         reading = self.reading.with_options(split=name)
         with run.collecting():
-            return open_truth(self.path, reading, run, with_predictions=with_predictions)
+            return open_truth(self.path, reading, run, with_predictions=pred is not None, pred=pred)
         return None
 
     def unlabelled(self) -> list[UnlabelledSplit]:

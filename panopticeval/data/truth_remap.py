@@ -11,6 +11,7 @@ from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.checks.remedies import FILE, Option, Phrase
 from panopticeval.data.remapping import (
     are_indices,
+    ask_for_order,
     declared_ids,
     has_every_name,
     needs_background,
@@ -19,7 +20,8 @@ from panopticeval.data.remapping import (
     with_remap,
     with_tracks,
 )
-from panopticeval.formats.dataset import Dataset
+from panopticeval.formats.dataset import ARBITRARY_ORDER_KEY, Dataset
+from panopticeval.formats.images import other_keys
 from panopticeval.formats.reading import OutputNeeds, Reading
 from panopticeval.formats.remap import BACKGROUND, Remap, Targets
 from panopticeval.schema.categories import (
@@ -62,10 +64,27 @@ def remapped_truth(
             reading, Option("from_ids", "raw" if is_indexed else "contiguous")
         ),
     )
-    dataset = with_remap(dataset, remap, report)
+    dataset = _with_order_noted(with_remap(dataset, remap, report), given, reading)
     if dataset.classes.check is not None and dataset.side == "gt":
         dataset.classes.check(dataset)
     return dataset
+
+
+def _with_order_noted(dataset: Dataset, given: References | None, reading: Reading) -> Dataset:
+    """Outputs keep `extra`, so a copy knows that no model counts its classes as it does."""
+    classes = dataset.classes
+    if reading.categories is not None:
+        is_arbitrary = False
+    elif given and given.categories and (not classes.categories or reading.from_ids):
+        is_arbitrary = bool(given.extra.get(ARBITRARY_ORDER_KEY))  # they came with `images`
+        if is_arbitrary and classes.numbering == "indices" and reading.from_ids is None:
+            raise ask_for_order(dataset.path, reading.images, Option("from_ids", "contiguous"))
+    else:
+        is_arbitrary = classes.numbering == "names" or bool(dataset.extra.get(ARBITRARY_ORDER_KEY))
+    extra = other_keys(dataset.extra, (ARBITRARY_ORDER_KEY,))
+    if is_arbitrary:
+        extra[ARBITRARY_ORDER_KEY] = True
+    return replace(dataset, extra=extra)
 
 
 def _with_plain_names(dataset: Dataset, reading: Reading) -> Dataset:

@@ -38,8 +38,11 @@ Numbering = Literal[
     "names",  # the files only name their classes, so the numbers are ours
     "assumed",  # those of the format's best-known dataset, though it may hold another
     "results",  # ids, unless a detector counted from 1
-    "ultralytics",  # results whose image ids are only their photographs' stems
+    "from-one",  # places in a model's list of names, from 1; but ids on COCO
+    "from-zero-or-one",  # likewise, but the file does not show where they start
 ]
+# A top-level key of what we write: the source only named its classes, so their order is ours.
+ARBITRARY_ORDER_KEY = "arbitrary_class_order"
 
 
 class ReadMasks(NamedTuple):
@@ -106,6 +109,7 @@ class Masks:
     folder: Path | None = None
     empty: Any = None  # the content of an image without objects, where the files leave those out
     needs_sizes: bool = False  # the shapes are in fractions of the image
+    keeps_weak: bool = False  # the model wrote its masks whatever their scores
     segments: Ragged | None = None  # the segment table, where a JSON lists it
     details: Ragged | None = None  # beside it, what only the validator reads
     # Where `contents` are no names in `folder`: from a content, the file that holds it.
@@ -140,6 +144,7 @@ class Dataset:
     extra: Record = field(default_factory=dict)  # further top-level keys, such as `info`
     inputs: Sequence[StrPath] = ()  # further files and folders that it names
     file: PanopticFile | None = None  # of a panoptic JSON
+    ids_are_stems: bool = False  # its image ids only name photographs: 7 stands for 007.jpg
 
     side: Side = "gt"
     remap: Remap = Remap.keeping(NO_CATEGORIES)  # noqa: RUF009  it is frozen

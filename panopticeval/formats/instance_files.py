@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +19,7 @@ from panopticeval.formats.dataset import (
     Dataset,
     ImageReader,
     Masks,
+    Numbering,
     each_image,
     top_level_extras,
 )
@@ -83,10 +85,26 @@ def read_instance_file(path: Path, read: ImageReader, about_dataset: Reporter) -
     used = {record["category_id"] for group in groups.values() for _, record in group}
     if 0 not in used and _has_project_category(categories.records):
         categories = Categories.from_records(categories.records[1:])
-    by_ultralytics = bool(groups) and all(map(_is_stem, groups, images.mask_names))
-    classes = Classes(categories, "ultralytics" if by_ultralytics else "results", used)
+    classes = Classes(categories, "results", used)
     masks = Masks(each_image(read), list(groups.values()), empty=[])
-    return Dataset(path, images, masks, classes, extra=top_level_extras(document))
+    dataset = Dataset(path, images, masks, classes, extra=top_level_extras(document))
+    by_ultralytics = bool(groups) and all(map(_is_stem, groups, images.mask_names))
+    return as_validation_run(dataset) if by_ultralytics else dataset
+
+
+def as_validation_run(results: Dataset) -> Dataset:
+    """Results as Ultralytics means them. Every release that names the photographs counts classes
+    from 1; of the others, those up to 8.3.47 count from 0."""
+    images = results.images
+    numbering: Numbering = "from-one" if any(images.mask_names) else "from-zero-or-one"
+    names = [name or f"{i}.png" for i, name in zip(images.ids, images.mask_names, strict=True)]
+    return replace(
+        results,
+        images=replace(images, mask_names=[*names]),
+        masks=replace(results.masks, keeps_weak=True),
+        classes=replace(results.classes, numbering=numbering),
+        ids_are_stems=True,
+    )
 
 
 def _annotation_list(document: Any, report: Reporter) -> list[Any]:

@@ -164,7 +164,7 @@ def open_writer(path: Path, dataset: Dataset, writing: Writing) -> Iterator[Writ
         if background is not None:
             head[_BACKGROUND_KEY] = dataset.categories.name_by_id[background]
         file.write("[" if writing.results else json_text(head)[:-1] + ',\n"annotations":[')
-        yield Writer(write, collect, forkable=True)
+        yield Writer(write, collect, forkable=True, omitted=background)
         file.write("\n]\n" if writing.results else f'\n],\n"images":{json_list(images)}}}\n')
         file.flush()
         os.fsync(file.fileno())

@@ -13,6 +13,7 @@ import numpy as np
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.checks.remedies import Option, Phrase
 from panopticeval.core.counting import places_of
 from panopticeval.core.runs import MAX_PIXELS, Runs, runs_from_array
 from panopticeval.core.tables import Segmentation
@@ -42,6 +43,8 @@ FOLDERS = ("semantic_mask", "instance_mask")
 MAPPED = ("pts_semantic_mask", "pts_instance_mask")
 VOID = -1
 _CLASS_BITS = 6
+_SCANNETS_VOID = 20
+_AS_SCANNET = Phrase("If they are ScanNet's classes, pass ", Option("pred_from", "scannet"), ".")
 
 
 def categories_from_zero(names: Sequence[str], things: range) -> Categories:
@@ -132,7 +135,9 @@ def _pair_runs(classes: Array, instances: Array, highest: int, log: ImageLog) ->
             "Predictions number their classes from 0. ScanNet's truth has NYU40 ids. A .bin file "
             "holds int64."
         )
-        raise log.refusal(rules.UNKNOWN_LABEL, message, remedy=remedy)
+        is_scannets = log.report.side == "pred" and low >= -1 and high <= _SCANNETS_VOID
+        remedies = (remedy, _AS_SCANNET) if is_scannets else remedy
+        raise log.refusal(rules.UNKNOWN_LABEL, message, remedy=remedies)
     if int(instances.max()) >> 32 > 0:
         raise wrong(log, f"holds instance {instances.max()}, but they run to {(1 << 32) - 1:,}.")
     pairs = instances.astype(np.int64)

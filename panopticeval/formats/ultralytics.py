@@ -12,6 +12,7 @@ from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter
 from panopticeval.formats import instances
 from panopticeval.formats.dataset import Classes, Dataset
+from panopticeval.formats.instance_files import as_validation_run
 from panopticeval.formats.reading import Reading
 from panopticeval.io.files import files_in, is_folder
 from panopticeval.schema.categories import Categories
@@ -24,14 +25,11 @@ _WEAK = 0.1
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     file = _file_in(path) if is_folder(path) else path
     dataset = instances.open_dataset(file, reading, report.about(file))
-    images = dataset.images
-    if images.has_records:
+    if dataset.images.has_records:
         raise PanopticEvalError(f"{file} is a COCO dataset, and not a list of predictions.")
-    # Older releases do not name the photograph.
-    names = [name or f"{i}.png" for i, name in zip(images.ids, images.mask_names, strict=True)]
-    dataset = replace(dataset, images=replace(images, mask_names=[*names]))
+    dataset = as_validation_run(dataset)
     if report.side == "pred":  # the truth tells how the classes count
-        return replace(dataset, classes=replace(dataset.classes, numbering="ultralytics"))
+        return dataset
     return replace(dataset, classes=_classes_without_truth(dataset, reading))
 
 

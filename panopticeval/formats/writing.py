@@ -34,6 +34,7 @@ class Writer(NamedTuple):
     collect: Callable[[Iterable[Any]], None] | None = None
     void: int | None = None  # the class that unlabelled pixels are given
     forkable: bool = False  # `write` may run in another process: it keeps nothing in memory
+    omitted: int | None = None  # the id of a category whose segments it does not write
 
 
 @contextlib.contextmanager

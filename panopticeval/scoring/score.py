@@ -90,7 +90,7 @@ def score_pairing(handed_over: list[Pairing], options: Options, run: Run) -> Res
     if pairing.truth.classes.is_semantic and official_of(options.protocol) is None:
         wanted = {*options.metrics, "semantic"}
         options = options.replaced(metrics=tuple(name for name in METRICS if name in wanted))
-    if pairing.pred.classes.numbering == "ultralytics" and options.min_score is None:
+    if pairing.pred.masks.keeps_weak and options.min_score is None:
         from panopticeval.formats.ultralytics import report_weak_masks
 
         report_weak_masks(pairing.pred, reports[1])

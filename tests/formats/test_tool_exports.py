@@ -477,7 +477,12 @@ def test_ultralytics_predictions_of_each_release(tmp_path, first, is_named):
         record |= {"file_name": f"{stem}.jpg"} if is_named else {}
         results.append(record | {"segmentation": compressed_rle(box(0, 0, 20, 10))})
     run = save_json(tmp_path / "run/val/predictions.json", results).parent.parent
-    assert pe.score(truth, run, from_format="yolo", pred_from="ultralytics", things="all").pq == 1
+    options = {"from_format": "yolo", "pred_from": "ultralytics", "things": "all"}
+    if first and not is_named:  # an older release's class 1 is the dog
+        with pytest.raises(pe.PanopticEvalError, match="class 1 may be 'cat' or 'dog'"):
+            pe.score(truth, run, **options)
+        options["pred_ids"] = "from-one"
+    assert pe.score(truth, run, **options).pq == 1
     assert objects(opened(run, "ultralytics", categories=truth, things="all"))[0][0] == "cat"
 
 
@@ -532,7 +537,7 @@ def test_dead_paths_are_sought_beside_the_yaml(tmp_path, paths, is_zipped):
 
 
 def test_weak_masks_get_a_notice_until_a_threshold_drops_them(tmp_path):
-    truth, image = yolo(tmp_path / "set", stems=["a"]), {"image_id": "a", "category_id": 1}
+    truth, image = yolo(tmp_path / "set", stems=["a"]), {"image_id": "a", "category_id": 0}
     results = [
         image | {"score": score, "segmentation": compressed_rle(box(left, 0, left + 20, 10))}
         for left, score in ((0, 0.9), (20, 0.002))

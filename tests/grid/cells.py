@@ -53,6 +53,7 @@ OPTIONS = [
     "binary=whole",
     "categories=renumbered",
     "categories=same",
+    "class_attribute=kind",
     "crowds=keep",
     "crowds=objects",
     "from_ids=contiguous",
@@ -76,11 +77,13 @@ OPTIONS = [
     "stuff=truck",
     "suffix=masks",
     "things=named",
+    "track_ids=absent",
+    "track_ids=present",
     "void=marked",
     "zero=void",
 ]
 _OF_THE_TRUTH = ("crowds", "from_ids", "images", "instance_zero", "split")
-_OF_EITHER_SIDE = ("binary", "overlap", "suffix", "void", "zero")
+_OF_EITHER_SIDE = ("binary", "class_attribute", "overlap", "suffix", "track_ids", "void", "zero")
 _OF_PREDICTIONS = {"pred_categories", "pred_ids", "pred_suffix"}
 _CHANGE_CLASSES = {
     *("background", "categories", "from_ids", "mapping", "pred_ids", "stuff", "things", "zero")

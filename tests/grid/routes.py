@@ -41,9 +41,19 @@ def recognised(stage, folder):
     """Without naming a format that has certain marks."""
     truth, pred, keywords = stage.write(folder)
     for keyword in ("from_format", "pred_from"):
-        if not FORMATS[keywords[keyword]].by_pixels and stage.cell.protocol not in BENCHMARKS:
+        if _has_certain_marks(keywords[keyword], stage, keywords):
             del keywords[keyword]
     return pe.score(truth, pred, workers=1, **keywords).to_dict()
+
+
+def _has_certain_marks(name, stage, keywords):
+    if FORMATS[name].by_pixels or stage.cell.protocol in BENCHMARKS:
+        return False
+    if name == "cityscapes":  # its files are label maps, for which a divisor may be meant
+        return "divisor" not in keywords
+    if name in ("scannet", "s3dis", "step"):  # known by their names, which the truth may dictate
+        return stage.writers[0].image_name in (None, writers.WRITERS[name].image_name)
+    return True
 
 
 @cache
@@ -84,8 +94,9 @@ def _arguments(stage, folder):
             value = files.save_lines(folder / "keep.txt", value)
         elif isinstance(value, list):
             value = ",".join(value)
-        arguments.append("--from" if keyword == "from_format" else f"--{keyword.replace('_', '-')}")
-        if value is not True:
+        flag = "from" if keyword == "from_format" else keyword.replace("_", "-")
+        arguments.append(f"--no-{flag}" if value is False else f"--{flag}")
+        if not isinstance(value, bool):
             arguments.append(value)
     return list(map(str, arguments))
 

@@ -13,7 +13,9 @@ from tests.grid.writers import WRITERS, Writer, format_of, shared_classes
 
 RENAMED = "vehicle"
 # The particular options, and the values of those whose label is not their value.
-_PARTICULAR = ("binary", "crowds", "instance_zero", "overlap", "suffix", "void", "zero")
+_PARTICULAR = (
+    *("binary", "class_attribute", "crowds", "instance_zero", "overlap", "suffix", "void", "zero"),
+)
 _VALUES = {"suffix": "_masks", "void": 200}
 
 
@@ -225,6 +227,8 @@ class Stage:
         for keyword in _PARTICULAR:
             if keyword in self.chosen and keyword in takes:
                 keywords[keyword] = _VALUES.get(keyword, self.chosen[keyword])
+        if "track_ids" in self.chosen and "track_ids" in takes:
+            keywords["track_ids"] = self.chosen["track_ids"] == "present"
         if "split" in self.chosen and "split" in takes:
             keywords["split"] = self._split()
         if "category" in takes:

@@ -56,6 +56,12 @@ def test_results_for_a_video_may_list_things_before_stuff(protocol, tmp_path):
     check(cells.plainest("step", "instances", protocol=protocol), scene, tmp_path)
 
 
+@pytest.mark.parametrize("stack", ["pannuke", "conic"])
+@pytest.mark.parametrize("truth", ["label-maps:class-dir", "label-maps:divisor", "semantic"])
+def test_a_stack_is_recognised_beside_label_maps(truth, stack, tmp_path):
+    check(cells.plainest(truth, stack, truth_pixels="TIFF", route="recognised"), draw(), tmp_path)
+
+
 def check(cell, scene, folder, changed_rules=None):
     stage, score = Stage(cell, scene, changed_rules=changed_rules), ROUTES[cell.route]
     refusal = cells.refusal(cell)

@@ -150,6 +150,7 @@ def yolo(folder, side):
             points = np.reshape(files.polygon(segment.mask), (-1, 2)) / image.shape[::-1]
             numbers = [side.numbers[segment.name], *points.ravel()]
             numbers += [] if segment.score is None else [segment.score]
+            numbers += [len(lines) + 1] if side.keywords.get("track_ids") else []
             lines.append(" ".join(f"{number:g}" for number in numbers))
         if lines:
             files.save_lines(labels / f"{image.name}.txt", lines)
@@ -254,7 +255,10 @@ def via(folder, side):
         for segment in image.segments:
             xs, ys = _vertices(segment.mask).T.tolist()
             shape = {"name": "polygon", "all_points_x": xs, "all_points_y": ys}
-            regions.append({"shape_attributes": shape, "region_attributes": {"kind": segment.name}})
+            attributes = {"kind": segment.name}
+            if "class_attribute" in side.keywords:  # else this one would be taken for the class
+                attributes["name"] = f"object {segment.id}"
+            regions.append({"shape_attributes": shape, "region_attributes": attributes})
         name = f"{image.name}.jpg"
         images[f"{name}631"] = {"filename": name, "size": 631, "regions": regions}
     files.save_json(folder / side.split / "via_region_data.json", images)
@@ -700,7 +704,7 @@ WRITERS = {
     "two-channel": Writer(two_channel, "images suffix void from_ids", names_classes="never"),
     "yolo": Writer(
         yolo,
-        "images split overlap zero",
+        "images split overlap zero track_ids",
         **_SHAPES,
         scores=True,
         names_classes="in truth",
@@ -712,7 +716,7 @@ WRITERS = {
     ),
     "cvat": Writer(cvat, "images split overlap zero", **_SHAPES, invents_ids=True),
     "label-studio": Writer(label_studio, "images split overlap zero", **_SHAPES, invents_ids=True),
-    "via": Writer(via, "images split overlap zero", **_SHAPES, invents_ids=True),
+    "via": Writer(via, "images split overlap zero class_attribute", **_SHAPES, invents_ids=True),
     "supervisely": Writer(
         supervisely, "images split overlap zero", **_SHAPES, invents_ids=True, stacks_in_order=True
     ),

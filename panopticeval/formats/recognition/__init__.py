@@ -98,6 +98,10 @@ def _of_file(path: Path, reading: Reading, report: Reporter, truth: Dataset | No
     from panopticeval.formats.recognition import folders, unread
 
     if suffix in _LABEL_IMAGES and reading.from_format and reading.format.is_folder:
+        # The truth's format is only inherited, so a file whose content shows another is not in it.
+        own = folders.format_by_sign(path) if truth and is_folder(truth.path) else None
+        if own is not None and FORMATS[own].opening and own not in _ONLY_FOLDERS:
+            return Found(path, own, path)
         return Found(path, reading.from_format, path)
     if path.name in _SIDE_FILES:
         found = folders.recognise_folder(path.parent, reading, report, truth)

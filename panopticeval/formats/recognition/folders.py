@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter
-from panopticeval.checks.remedies import Option, OtherPath, Phrase
+from panopticeval.checks.remedies import FILE, Option, OtherPath, Phrase
 from panopticeval.formats import FORMATS, NATIVE, Format
 from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.mask_folders import LABEL_SUFFIXES
@@ -71,7 +71,10 @@ def _search(
     places = {name: own for name, own in places.items() if own}
     if report.side == "gt":
         places = _without_models_output(places)
-    if places and not (reading.divisor and places.keys() <= {"cityscapes"}):
+    may_be_maps = bool(reading.divisor) and places.keys() == {"cityscapes"}
+    if may_be_maps and report.side == "gt" and not (reading.categories or reading.images):
+        raise _ask_whose_classes(folder)
+    if places and not may_be_maps:
         name = _first_format(folder, places, homes)
         placed = _placed(folder, name, places[name])
         is_unnamed = name == "yolo" and not is_yaml(placed.path) and reading.categories is None
@@ -84,6 +87,15 @@ def _search(
         for name, own in places.items():
             return _placed(folder, name, own)
     return found
+
+
+def _ask_whose_classes(folder: Path) -> PanopticEvalError:
+    as_cityscapes = Option("from_format", "cityscapes")
+    return PanopticEvalError(
+        Phrase(f"{folder} is named as Cityscapes is, which takes no ", Option("divisor"), "."),
+        Phrase("If it is Cityscapes, pass ", as_cityscapes, "."),
+        Phrase("If it has classes of its own, list them with ", Option("categories", FILE), "."),
+    )
 
 
 def format_by_sign(file: Path) -> str | None:

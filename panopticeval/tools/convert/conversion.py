@@ -12,7 +12,7 @@ from typing_extensions import Unpack
 from panopticeval.calls import public
 from panopticeval.checks.findings import Finding, PanopticEvalError, Reporter, refuse, settle
 from panopticeval.checks.remedies import Option, Phrase
-from panopticeval.data.opening import open_truth, recognised
+from panopticeval.data.opening import asking_about, open_truth, recognised
 from panopticeval.data.run import Run
 from panopticeval.data.splits import Splits
 from panopticeval.formats import NATIVE, OUTPUT_FORMATS, WRITABLE
@@ -100,6 +100,8 @@ def convert(
         return _convert_for(for_trainer, splits, path, options.get("split") or "val", writing, run)
     if writes_all(splits, None if writing.format.is_folder else path):
         return _convert_splits(splits, path, writing, run)
+    with asking_about(src, splits.reading):
+        splits.check_chosen(into_folder=writing.format.is_folder)
     with run.refusing_all():
         dataset = open_truth(src, splits.reading, run)
     dataset = replace(dataset, split=options.get("split") or dataset.split)

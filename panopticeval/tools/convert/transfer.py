@@ -91,7 +91,7 @@ def _write(destination: Destination, writing: Writing, batch: Batch) -> tuple[Wr
         except Refused as error:  # go on, so that one run lists every defective image
             log.report.findings += error.findings
             continue
-        written.segments += len(kept.segment_ids)
+        written.segments += int((kept.segments["category"] != destination.writer.omitted).sum())
         written.found += len(panoptic.segment_ids) - int(is_filled[mask.segments["category"]].sum())
     return written, outcomes
 

@@ -26,12 +26,12 @@ class Opened(NamedTuple):
     unopened_folders: frozenset[str] = frozenset()
 
 
-def open_splits(dataset: Path, reading: Reading, run: Run, *, with_predictions: bool) -> Opened:
+def open_splits(dataset: Path, reading: Reading, run: Run, *, pred: StrPath | None) -> Opened:
     report = Reporter(run.findings, "gt", dataset)
     is_narrowed = bool(reading.split or reading.gt_dir or reading.image_dir)
-    reading = recognised(dataset, reading)
+    reading = recognised(dataset, reading, pred=pred)
     has_own_splits = reading.found is not None and bool(reading.found.splits)
-    if (reading.format.is_folder or has_own_splits) and (is_narrowed or with_predictions):
+    if (reading.format.is_folder or has_own_splits) and (is_narrowed or pred is not None):
         splits = Splits(dataset, reading, [])
     else:
         try:
@@ -40,13 +40,13 @@ def open_splits(dataset: Path, reading: Reading, run: Run, *, with_predictions: 
             run.findings.extend(error.findings)
             return Opened([], None)
     if splits.config is not None and not reading.format.is_folder:
-        return _open_data_yaml(splits, run, is_narrowed, with_predictions)
+        return _open_data_yaml(splits, run, is_narrowed, pred)
     names = splits.names or [reading.split]
-    found = [splits.open_if_readable(n, run, with_predictions=with_predictions) for n in names]
+    found = [splits.open_if_readable(n, run, pred=pred) for n in names]
     return Opened([truth for truth in found if truth is not None], found[-1])
 
 
-def _open_data_yaml(splits: Splits, run: Run, is_narrowed: bool, with_predictions: bool) -> Opened:
+def _open_data_yaml(splits: Splits, run: Run, is_narrowed: bool, pred: StrPath | None) -> Opened:
     from panopticeval.formats.yaml_config import locate
     from panopticeval.tools.validate.across_splits import check_config
 
@@ -55,7 +55,7 @@ def _open_data_yaml(splits: Splits, run: Run, is_narrowed: bool, with_prediction
     chosen = splits.reading.split or config.default_split()
     if splits.reading.split is not None:
         locate(config, path, chosen, report)  # a mistyped request is raised, not returned
-    elif chosen not in splits.names and (is_narrowed or with_predictions or not splits.names):
+    elif chosen not in splits.names and (is_narrowed or pred is not None or not splits.names):
         with contextlib.suppress(Refused):  # which says that the split is absent
             locate(config, path, chosen, report)
     names = splits.names
@@ -69,7 +69,7 @@ def _open_data_yaml(splits: Splits, run: Run, is_narrowed: bool, with_prediction
             message = f"{by_files[files][0]} and {name} are the same files."
             report(rules.IMAGE_IN_TWO_SPLITS, message)
         else:
-            truth = splits.open_if_readable(name, run, with_predictions=with_predictions)
+            truth = splits.open_if_readable(name, run, pred=pred)
             by_files[files] = name, truth
         if name == chosen:
             _, scored = by_files[files]

@@ -103,7 +103,7 @@ def validate(
     old = None if baseline is None else read_baseline(baseline)
     hushed = hidden_truth.hushed if hide_truth else contextlib.nullcontext
     with hushed():
-        opened = open_splits(Path(dataset), reading, run, with_predictions=pred is not None)
+        opened = open_splits(Path(dataset), reading, run, pred=pred)
     if hide_truth and opened.scored is None:
         raise hidden_truth.unreadable_truth()
     passes = [Pass(t, findings) for t in opened.truths if not hide_truth or t is opened.scored]

@@ -23,7 +23,7 @@ from panopticeval.data.run import Run
 from panopticeval.data.selection import select_images
 from panopticeval.data.truth_remap import remapped_truth
 from panopticeval.formats import FORMATS, Format
-from panopticeval.formats.dataset import ARBITRARY_ORDER_KEY, Dataset
+from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.images import other_keys
 from panopticeval.formats.photographs import usual_folders
 from panopticeval.formats.reading import Found, Reading
@@ -38,6 +38,7 @@ from panopticeval.io.files import (
     is_yaml,
     naming_if_out_of_memory,
 )
+from panopticeval.schema.coco import ARBITRARY_ORDER_KEY
 from panopticeval.schema.options import Missing
 from panopticeval.text import some
 from panopticeval.typedefs import StrPath

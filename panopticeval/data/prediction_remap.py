@@ -20,7 +20,7 @@ from panopticeval.data.remapping import (
     with_tracks,
 )
 from panopticeval.data.results_lists import Meanings, class_readings, last_background
-from panopticeval.formats.dataset import ARBITRARY_ORDER_KEY, Dataset
+from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.reading import PredIds, Reading
 from panopticeval.formats.remap import BACKGROUND, Remap, Targets
 from panopticeval.schema.categories import (
@@ -29,6 +29,7 @@ from panopticeval.schema.categories import (
     is_background_name,
     positions,
 )
+from panopticeval.schema.coco import ARBITRARY_ORDER_KEY
 
 _COCO_CLASSES = 80
 _MODELS_PLACES = ("from-one", "from-zero-or-one")
@@ -220,11 +221,10 @@ def _check_agreement(pred: Dataset, readings: Mapping[PredIds, Meanings]) -> Non
     for number in sorted(pred.classes.used or ()):
         names = sorted({meanings[number] for meanings in readings.values()})
         if len(names) > 1:
-            example = f"class {number} may be {names[0]!r} or {names[1]!r}"
+            doubt = f"class {number} may be {names[0]!r} or {names[1]!r}"
+            cause = f"{pred.path} does not show how it counts: {doubt}."
             remedies = [Phrase(_IF_READ_AS[way], Option("pred_ids", way), ".") for way in readings]
-            raise PanopticEvalError(
-                f"{pred.path} does not show how it counts: {example}.", *remedies
-            )
+            raise PanopticEvalError(cause, *remedies)
 
 
 def _background(categories: Categories) -> int | None:

@@ -20,13 +20,14 @@ from panopticeval.data.remapping import (
     with_remap,
     with_tracks,
 )
-from panopticeval.formats.dataset import ARBITRARY_ORDER_KEY, Dataset
+from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.images import other_keys
 from panopticeval.formats.reading import OutputNeeds, Reading
 from panopticeval.formats.remap import BACKGROUND, Remap, Targets
 from panopticeval.schema.categories import (
     Categories,
 )
+from panopticeval.schema.coco import ARBITRARY_ORDER_KEY
 
 if TYPE_CHECKING:
     from panopticeval.data.references import References
@@ -79,6 +80,8 @@ def _with_order_noted(dataset: Dataset, given: References | None, reading: Readi
         is_arbitrary = bool(given.extra.get(ARBITRARY_ORDER_KEY))  # they came with `images`
         if is_arbitrary and classes.numbering == "indices" and reading.from_ids is None:
             raise ask_for_order(dataset.path, reading.images, Option("from_ids", "contiguous"))
+    elif dataset.file is not None:
+        is_arbitrary = dataset.file.has_arbitrary_order
     else:
         is_arbitrary = classes.numbering == "names" or bool(dataset.extra.get(ARBITRARY_ORDER_KEY))
     extra = other_keys(dataset.extra, (ARBITRARY_ORDER_KEY,))

@@ -41,8 +41,6 @@ Numbering = Literal[
     "from-one",  # places in a model's list of names, from 1; but ids on COCO
     "from-zero-or-one",  # likewise, but the file does not show where they start
 ]
-# A top-level key of what we write: the source only named its classes, so their order is ours.
-ARBITRARY_ORDER_KEY = "arbitrary_class_order"
 
 
 class ReadMasks(NamedTuple):

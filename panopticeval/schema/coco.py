@@ -50,6 +50,9 @@ class Category(TypedDict):
 
 Category.__pydantic_config__ = {"coerce_numbers_to_str": True, "extra": "allow"}  # type: ignore[attr-defined]
 
+# A top-level key of what we write: the source only named its classes, so their order is ours.
+ARBITRARY_ORDER_KEY = "arbitrary_class_order"
+
 SEGMENTS = Adapter[list[Segment]](list[Segment])
 ANNOTATION = Adapter[Annotation](Annotation)
 CATEGORY = Adapter[Category](Category)

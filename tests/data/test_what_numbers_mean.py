@@ -2,11 +2,10 @@
 
 import json
 
-import numpy as np
 import pytest
 
 import panopticeval as pe
-from tests.conversion_support import box, load, rle
+from tests.conversion_support import box, load, rle, save
 from tests.formats.exports import write
 from tests.formats.test_misreadings import LEFT, RIGHT, instances, labelme, result, row, yolo_set
 from tests.grid import cells
@@ -62,7 +61,7 @@ def test_ids_that_fit_as_stems_too_are_asked_about(tmp_path):
     by_stem = write(tmp_path / "stems.json", [result(2, 0, LEFT), result(1, 2, RIGHT)])
     by_id = write(tmp_path / "ids.json", [result(1, 1, LEFT), result(2, 3, RIGHT)])
     for pred in (by_stem, by_id):
-        with pytest.raises(pe.PanopticEvalError, match=r"002\.jpg.*001\.jpg"):
+        with pytest.raises(pe.PanopticEvalError, match=r"jpg as an id, but .* as a name"):
             pe.score(gt, pred, from_format="instances")
     assert answers("score", gt, by_id) == ["--pred-from instances", "--pred-from ultralytics"]
     assert pe.score(gt, by_stem, pred_from="ultralytics").pq == 1
@@ -216,12 +215,8 @@ def test_convert_counts_the_segments_that_it_writes(named, results):
 
 
 def test_validate_asks_about_both_sides_at_once(tmp_path):
-    for side in ("gt", "pred"):
-        (tmp_path / side).mkdir()
-        np.save(tmp_path / side / "a.npy", np.array([[1, 0, 2]], np.uint8))
-    (tmp_path / "pred/masks").mkdir()
-    (tmp_path / "pred/a.npy").rename(tmp_path / "pred/masks/a_pred.npy")
-    np.save(tmp_path / "pred/masks/a_mask.npy", np.array([[1, 0, 2]], np.uint8))
+    for name in ("gt/a.png", "pred/a_pred.png", "pred/a_mask.png"):
+        save(tmp_path / name, [[1, 0, 2]])
     completed = answers("validate", "gt", "--pred", "pred")
     assert completed == answers("score", "gt", "pred")
-    assert all("--from" in line and "--pred-suffix" in line for line in completed)
+    assert "--from label-maps --pred-suffix _mask" in completed

@@ -29,7 +29,14 @@ from panopticeval.io.files import (
 )
 from panopticeval.schema import deferred
 from panopticeval.schema.categories import read_categories
-from panopticeval.schema.coco import ANNOTATION, IMAGE_ID, SEGMENTS, UNREADABLE_CATEGORY, problems
+from panopticeval.schema.coco import (
+    ANNOTATION,
+    ARBITRARY_ORDER_KEY,
+    IMAGE_ID,
+    SEGMENTS,
+    UNREADABLE_CATEGORY,
+    problems,
+)
 from panopticeval.text import place, shown
 from panopticeval.typedefs import ImageId, StrPath
 
@@ -57,6 +64,7 @@ class PanopticFile:
     videos: list[ImageId] | None = None  # of each annotation, in VIPSeg's layout
     is_annotated: bool = True
     has_image_ids: bool = True  # else they were made from the file names
+    has_arbitrary_order: bool = False  # of its categories
     # With keep_document: the JSON as parsed, and each annotation's own object in it.
     document: Any = None
     records: list[Any] = field(default_factory=list)
@@ -89,6 +97,7 @@ def read_panoptic_json(path: StrPath, reading: Reading, report: Reporter) -> Pan
         if listed is not None:
             file.categories = regular_categories(listed) or read_categories(listed, report)
         file.images = dict(usable_images(document))
+        file.has_arbitrary_order = document.get(ARBITRARY_ORDER_KEY) is True
     _check_repeats(file, report)
     return file
 

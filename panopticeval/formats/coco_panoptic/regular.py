@@ -21,7 +21,7 @@ import numpy as np
 from panopticeval.core.tables import SEGMENT, Ragged, Spool, offsets_of, pack_segment
 from panopticeval.formats.coco_panoptic.details import DETAIL, REGULAR_DETAILS, pack_regular_details
 from panopticeval.io.workers import can_fork, run_apart
-from panopticeval.schema.coco import Annotation, Category, Segment
+from panopticeval.schema.coco import ARBITRARY_ORDER_KEY, Annotation, Category, Segment
 from panopticeval.schema.structs import struct_of
 from panopticeval.typedefs import ImageId, Record
 
@@ -30,7 +30,7 @@ _FEWEST_TO_FORK = 16  # pieces
 
 _CATEGORIES = list[struct_of(Category)]  # type: ignore[misc,valid-type]
 _SEGMENT_VALUES = attrgetter("id", "category_id", "area", "score", "iscrowd", "was_fused")
-_TOP_LEVEL = [(key, Any, None) for key in ("images", "videos", "categories")]
+_TOP_LEVEL = [(key, Any, None) for key in ("images", "videos", "categories", ARBITRARY_ORDER_KEY)]
 _STAND_IN = b'{"image_id": "%b", "file_name": "", "segments_info": []}'
 _FIRST_KEY = re.compile(rb'\s*(?::\s*)?\[\s*(\{\s*"\w+")')
 
@@ -40,7 +40,7 @@ class Regular(NamedTuple):
     file_names: list[str]
     segments: Ragged
     details: Ragged | None  # DETAIL rows, where they were asked for
-    rest: Record | list[Any]  # `images`, `videos` and `categories`; a list for a bare one
+    rest: Record | list[Any]  # the keys of `_TOP_LEVEL`; a list for a bare one
 
 
 class _Columns(NamedTuple):

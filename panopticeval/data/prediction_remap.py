@@ -58,11 +58,7 @@ def remapped_predictions(
     raw |= {i: new for i, (_, new) in retired.items()}
     records = pred.classes.categories.records
     own = {record["id"]: record["name"] for record in records if record.get("name") is not None}
-    if (
-        pred.classes.numbering == "assumed"
-        and truth.images.videos
-        and not has_every_name(known, own)
-    ):
+    if pred.classes.numbering == "assumed" and truth.images.videos and not _knows(truth, own):
         own = {}
     is_by_name = reading.pred_ids is None and bool(own) and own != known
     if is_by_name:
@@ -90,6 +86,13 @@ def remapped_predictions(
     report = report if categories else Reporter([])
     pred = with_remap(pred, with_tracks(remap, pred), report, numbers.names)
     return pred, numbers.id_reading
+
+
+def _knows(truth: Dataset, names: Mapping[int, str]) -> bool:
+    """Whether the truth has all these names, before or after its mapping."""
+    former = [name for name, _ in truth.remap.retired.values()]
+    offered = dict(enumerate([*truth.categories.names, *former]))
+    return has_every_name(offered, names)
 
 
 def _may_count_from_one(pred: Dataset, truth: Dataset) -> bool:

@@ -215,7 +215,7 @@ def test_convert_counts_the_segments_that_it_writes(named, results):
 
 
 def test_validate_asks_about_both_sides_at_once(tmp_path):
-    for name in ("gt/a.png", "pred/a_pred.png", "pred/a_mask.png"):
+    for name in ("gt/a.png", "pred/masks/a_pred.png", "pred/masks/a_mask.png"):
         save(tmp_path / name, [[1, 0, 2]])
     completed = answers("validate", "gt", "--pred", "pred")
     assert completed == answers("score", "gt", "pred")

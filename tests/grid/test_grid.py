@@ -62,6 +62,18 @@ def test_a_stack_is_recognised_beside_label_maps(truth, stack, tmp_path):
     check(cells.plainest(truth, stack, truth_pixels="TIFF", route="recognised"), draw(), tmp_path)
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        cells.plainest("vipseg", "step", options=("mapping=rename",)),
+        cells.plainest("semantic", "bdd100k", options=("suffix=masks",), route="recognised"),
+    ],
+    ids=str,
+)
+def test_an_option_does_not_change_what_the_predictions_are(cell, tmp_path):
+    check(cell, draw(), tmp_path)
+
+
 def check(cell, scene, folder, changed_rules=None):
     stage, score = Stage(cell, scene, changed_rules=changed_rules), ROUTES[cell.route]
     refusal = cells.refusal(cell)

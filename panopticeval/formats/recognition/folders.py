@@ -109,10 +109,11 @@ def _fits_named(folder: Path, files: list[Path], reading: Reading, truth: Datase
     kind = FORMATS[reading.from_format]
     if not _signed(folder, files, kind):
         return False
-    has_ending = reading.suffix and any(file.stem.endswith(reading.suffix) for file in files)
-    if not kind.by_pixels or has_ending or truth is None or not is_folder(truth.path):
+    if not kind.by_pixels or truth is None or not is_folder(truth.path):
         return True
     others = [other for other in _BY_SIGN.values() if _signed(folder, files, other)]
+    if reading.suffix and any(file.stem.endswith(reading.suffix) for file in files):
+        others = [other for other in others if "suffix" in other.options]
     return all(_signed(truth.path, survey(truth.path), other) for other in others)
 
 

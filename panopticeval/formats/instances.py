@@ -145,7 +145,7 @@ def open_writer(path: Path, dataset: Dataset, writing: Writing) -> Iterator[Writ
         if background is not None:
             head[_BACKGROUND_KEY] = dataset.categories.name_by_id[background]
         file.write("[" if writing.results else json_text(head)[:-1] + ',\n"annotations":[')
-        yield Writer(partial(_write, omitted, background), collect)
+        yield Writer(partial(_write, omitted, background), collect, omitted=background)
         file.write("\n]\n" if writing.results else f'\n],\n"images":{json_list(images)}}}\n')
         file.flush()
         os.fsync(file.fileno())

@@ -37,6 +37,7 @@ class Writer(NamedTuple):
     write: WriteImage
     collect: Callable[[Iterable[Any]], None] | None = None
     void: int | None = None  # the class that unlabelled pixels are given
+    omitted: int | None = None  # the id of a category whose segments it does not write
 
 
 @contextlib.contextmanager

@@ -27,7 +27,7 @@ from panopticeval.formats.coco_panoptic.pieces import (
     read_piece,
 )
 from panopticeval.io.workers import Repaying, run_interpreted
-from panopticeval.schema.coco import Category
+from panopticeval.schema.coco import ARBITRARY_ORDER_KEY, Category
 from panopticeval.schema.structs import struct_of
 from panopticeval.typedefs import ImageId, Record
 
@@ -35,7 +35,7 @@ PIECE_BYTES = 1 << 18  # what is decoded at once then stays in the processor's c
 _REPAYING_PIECES = Repaying(fork=8, spawn=16)
 
 _CATEGORIES = list[struct_of(Category)]  # type: ignore[misc,valid-type]
-_TOP_LEVEL = [(key, Any, None) for key in ("images", "videos", "categories")]
+_TOP_LEVEL = [(key, Any, None) for key in ("images", "videos", "categories", ARBITRARY_ORDER_KEY)]
 _FIRST_KEY = re.compile(rb'\s*(?::\s*)?\[\s*(\{\s*"\w+")')
 
 
@@ -44,7 +44,7 @@ class Regular(NamedTuple):
     file_names: list[str]
     segments: Ragged
     details: Ragged | None  # DETAIL rows, where they were asked for
-    # All of it, where it was to be kept. Else `images`, `videos` and `categories`, or [] if bare.
+    # All of it, where it was to be kept. Else the keys of `_TOP_LEVEL`, or [] for a bare list.
     document: Record | list[Any]
 
 

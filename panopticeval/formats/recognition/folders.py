@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from panopticeval.checks.findings import PanopticEvalError, Reporter
-from panopticeval.checks.remedies import Option, OtherPath, Phrase
+from panopticeval.checks.remedies import FILE, Option, OtherPath, Phrase
 from panopticeval.formats import FORMATS, NATIVE, Format
 from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.mask_folders import LABEL_SUFFIXES
@@ -71,7 +71,10 @@ def _search(
     places = {name: own for name, own in places.items() if own}
     if report.side == "gt":
         places = _without_models_output(places)
-    if places and not (reading.divisor and places.keys() <= {"cityscapes"}):
+    may_be_maps = bool(reading.divisor) and places.keys() == {"cityscapes"}
+    if may_be_maps and report.side == "gt" and not (reading.categories or reading.images):
+        raise _ask_whose_classes(folder)
+    if places and not may_be_maps:
         name = _first_format(folder, places, homes)
         placed = _placed(folder, name, places[name])
         is_unnamed = name == "yolo" and not is_yaml(placed.path) and reading.categories is None
@@ -86,6 +89,15 @@ def _search(
     return found
 
 
+def _ask_whose_classes(folder: Path) -> PanopticEvalError:
+    as_cityscapes = Option("from_format", "cityscapes")
+    return PanopticEvalError(
+        Phrase(f"{folder} is named as Cityscapes is, which takes no ", Option("divisor"), "."),
+        Phrase("If it is Cityscapes, pass ", as_cityscapes, "."),
+        Phrase("If it has classes of its own, list them with ", Option("categories", FILE), "."),
+    )
+
+
 def format_by_sign(file: Path) -> str | None:
     """Of one file out of a format that is a folder."""
     fitting = (name for name, kind in _BY_SIGN.items() if _signed(file.parent, [file], kind))
@@ -97,10 +109,11 @@ def _fits_named(folder: Path, files: list[Path], reading: Reading, truth: Datase
     kind = FORMATS[reading.from_format]
     if not _signed(folder, files, kind):
         return False
-    has_ending = reading.suffix and any(file.stem.endswith(reading.suffix) for file in files)
-    if not kind.by_pixels or has_ending or truth is None or not is_folder(truth.path):
+    if not kind.by_pixels or truth is None or not is_folder(truth.path):
         return True
     others = [other for other in _BY_SIGN.values() if _signed(folder, files, other)]
+    if reading.suffix and any(file.stem.endswith(reading.suffix) for file in files):
+        others = [other for other in others if "suffix" in other.options]
     return all(_signed(truth.path, survey(truth.path), other) for other in others)
 
 

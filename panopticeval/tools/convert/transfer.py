@@ -43,6 +43,7 @@ class _Task(NamedTuple):
     """What workers need of a destination."""
 
     write: WriteImage
+    omitted: int | None
     category_ids: Sequence[int]
     start: int
     copies_pngs: bool
@@ -72,7 +73,9 @@ def write_images(
     dataset: Dataset, destination: Destination, writing: Writing, total: Written, run: Run
 ) -> None:
     writer, category_ids, images, start, copies_pngs = destination
-    work = partial(_write, _Task(writer.write, category_ids, start, copies_pngs), writing)
+    work = partial(
+        _write, _Task(writer.write, writer.omitted, category_ids, start, copies_pngs), writing
+    )
     parts = map_batches(work, [dataset], run, column=images)
     # Closed, so that no worker still writes when a failed output is removed.
     with contextlib.closing(parts):
@@ -104,7 +107,7 @@ def _write(
         except Refused as error:  # go on, so that one run lists every defective image
             log.report.findings += error.findings
             continue
-        written.segments += len(kept.segment_ids)
+        written.segments += int((kept.segments["category"] != task.omitted).sum())
         written.found += len(panoptic.segment_ids) - int(is_filled[mask.segments["category"]].sum())
     return written, outcomes
 

@@ -19,7 +19,7 @@ output_options = _shared.combined(_shared.json_option, _shared.force_option, _sh
 @_shared.trainer_option(help="Write into the folder DST all that this trainer needs.")
 @_shared.flags(ConversionKeywords)
 @output_options
-@_reading.options(masks="mask_dir", default_split="all, if a folder stands for the JSON")
+@_reading.options(masks="mask_dir", default_split=_reading.ALL_FOR_A_FOLDER)
 def command(src: str, dst: str, as_json: bool, force: bool, **keywords: Any) -> None:
     """Convert to or from panoptic data.
 

@@ -7,7 +7,7 @@ import pytest
 import panopticeval as pe
 from tests.conversion_support import box, load, rle, save
 from tests.formats.exports import write
-from tests.formats.test_misreadings import LEFT, RIGHT, instances, labelme, result, row, yolo_set
+from tests.formats.test_misreadings import LEFT, RIGHT, instances, labelme, result, row
 from tests.grid import cells
 from tests.grid.scene import draw
 from tests.grid.stage import Stage
@@ -194,14 +194,7 @@ def test_convert_leaves_no_split_out_unasked(with_splits, tmp_path):
     assert not (tmp_path / "out.json").exists()
     assert pe.convert(with_splits, "out.json", split="train").images == 1
     assert pe.merge([with_splits], "joined.json").images == 2
-    with pytest.raises(pe.PanopticEvalError, match="none was chosen"):
-        pe.convert(pe.convert(with_splits, "each").path, "again.json")
-
-
-def test_convert_does_not_ask_about_splits_that_are_the_same_files(tmp_path):
-    config = yolo_set(tmp_path / "set", {"a": [row(0, LEFT)]})
-    write(config, "train: images/val\nval: images/val\nnames: [car]")
-    assert pe.convert(config, "out.json").images == 1
+    assert pe.convert(pe.convert(with_splits, "each").path, "val.json").images == 1  # a data.yaml
 
 
 @pytest.mark.parametrize("results", [False, True])

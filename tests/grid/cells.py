@@ -289,8 +289,8 @@ def _enriched(cell, fixed, covered, rng):
             own = (field, value)
             return sum((min(own, v), max(own, v)) not in covered for v in others if v != own)
 
-        # Forking costs as much as thirty other cells, so only its own pairs ask for it.
-        values = [value for value in _AXES[field] if value != "forked"]
+        # Spawning costs as much as thirty other cells, so only its own pairs ask for it.
+        values = [value for value in _AXES[field] if value != "spawned"]
         rng.shuffle(values)
         for value in sorted(values, key=gain, reverse=True):
             if is_scored(_with(cell, field, value)):
@@ -302,7 +302,7 @@ def _enriched(cell, fixed, covered, rng):
 def _benchmark_cells():
     """A benchmark's own files under its own rules take paths that no other cell does."""
     for protocol in RULES.keys() & WRITERS.keys():
-        routes = [route for route in ROUTES if route != "forked"]
+        routes = [route for route in ROUTES if route != "spawned"]
         for pixels, route in itertools.product(WRITERS[protocol].pixels, routes):
             yield Cell(protocol, protocol, pixels, pixels, protocol=protocol, route=route)
         for option in OPTIONS:
@@ -322,7 +322,7 @@ def covering_cells():
     pairs = list(itertools.combinations(sorted(values), 2))
     pairs = [(a, b) for a, b in pairs if a[0] != b[0] or a[0] == "options"]
     # First the costly cells, and those with little freedom.
-    pairs.sort(key=lambda pair: (("route", "forked") not in pair, pair[0][0] != "both"))
+    pairs.sort(key=lambda pair: (("route", "spawned") not in pair, pair[0][0] != "both"))
     cells = sorted(filter(exists, _benchmark_cells()))
     covered = set().union(*map(pairs_in, filter(is_scored, cells)))
     for pair in pairs:
@@ -358,13 +358,13 @@ def all_cells(truth, pred):
 
 
 def random_cells(count):
-    """Scored cells only, and none that forks."""
+    """Scored cells only, and none that spawns."""
     rng, cells = random.Random(1), {}
     while len(cells) < count:
         truth, pred = rng.choices(list(WRITERS), k=2)
         pred = truth if rng.random() < 0.3 else pred
         cell = Cell(truth, pred, *map(rng.choice, _axes_of(truth, pred)))
-        if is_scored(cell) and cell.route != "forked":
+        if is_scored(cell) and cell.route != "spawned":
             cells[cell] = None
     return list(cells)
 

@@ -3,33 +3,24 @@ raises PanopticEvalError."""
 
 import json
 import multiprocessing
-import os
 import re
-import subprocess
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
-from pathlib import Path
 
 import numpy as np
+import pytest
 
 import panopticeval as pe
 from panopticeval import adapters
+from panopticeval.data import batches
 from panopticeval.formats import FORMATS
+from panopticeval.io.processes import Processes
+from panopticeval.io.workers import Repaying
 from panopticeval.schema.protocol_table import BENCHMARKS
 from tests.grid import files, writers
 from tests.grid.plain import BACKGROUND, tissue_of
 from tests.grid.stage import records_of
 from tests.support import run
-
-FEWEST_TO_FORK = 150  # images
-_FORKED = "<forked>"
-_WATCHING_FORKS = f"""
-import os, runpy
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_parent=lambda: os.write(2, b"{_FORKED}"))
-runpy.run_module("panopticeval", run_name="__main__")
-"""
 
 
 def threads(stage, folder):
@@ -71,16 +62,21 @@ def command(stage, folder):
     return _printed(done.exit_code, done.stdout, done.stderr)
 
 
-def forked(stage, folder):
-    done = subprocess.run(
-        [sys.executable, "-c", _WATCHING_FORKS, *_arguments(stage, folder), "--workers", "2"],
-        cwd=Path(pe.__file__).parent.parent,
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-        capture_output=True,
-        encoding="utf-8",
-    )
-    result = _printed(done.returncode, done.stdout, done.stderr)
-    assert _FORKED in done.stderr or sys.platform != "linux", "the command did not fork"
+def spawned(stage, folder):
+    """On worker processes, as a large input is. Forked ones get the same messages."""
+    truth, pred, keywords = stage.write(folder)
+    answered, ask = [], Processes.ask
+
+    def watched(processes, job):
+        answered.append(job)
+        return ask(processes, job)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batches, "_REPAYING_IMAGES", Repaying(1, 1))
+        patch.setattr(batches, "_reads_without_lock", lambda _: False)
+        patch.setattr(Processes, "ask", watched)
+        result = pe.score(truth, pred, workers=2, **keywords).to_dict()
+    assert answered, "no process did any work"
     return result
 
 
@@ -250,7 +246,7 @@ BENCHMARK_ARRAYS = {
 }
 ROUTES = {
     route.__name__: route
-    for route in (threads, recognised, command, executor, streaming, arrays, forked)
+    for route in (threads, recognised, command, executor, streaming, arrays, spawned)
 }
 
 

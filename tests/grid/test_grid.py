@@ -11,7 +11,7 @@ import pytest
 import panopticeval as pe
 from panopticeval.formats import READABLE
 from tests.grid import cells, plain
-from tests.grid.routes import FEWEST_TO_FORK, ROUTES, counts_in, process_pool
+from tests.grid.routes import ROUTES, counts_in, process_pool
 from tests.grid.scene import draw
 from tests.grid.stage import Stage
 from tests.grid.writers import WRITERS, format_of
@@ -39,8 +39,7 @@ def end_the_pool():
 
 @cache
 def scene_for(route):
-    # --keep-images leaves out a quarter.
-    return draw(fillers=FEWEST_TO_FORK * 4 // 3 if route == "forked" else 0)
+    return draw(fillers=40 if route == "spawned" else 0)  # so that jobs hold several images
 
 
 def test_cell(group):

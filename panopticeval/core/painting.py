@@ -33,32 +33,28 @@ def stencil_spans(pixels: Array, left: int, top: int, size: tuple[int, int]) -> 
     image of `size`. What lies outside the image is cut off."""
     height, width = size
     inside = pixels[max(-top, 0) : max(height - top, 0), max(-left, 0) : max(width - left, 0)]
-    is_set = np.not_equal(inside, 0, order="C").view(np.uint8)
-    first = max(left, 0) * height + max(top, 0)
-    spans = np.empty((4 * is_set.shape[1], 2), np.int64)
-    count = _stencil_spans(is_set, first, height, spans)
-    if count > len(spans):
-        spans = np.empty((count, 2), np.int64)
-        _stencil_spans(is_set, first, height, spans)
-    return spans[:count]
+    padded = np.zeros((len(inside) + 2, inside.shape[1]), bool)
+    np.not_equal(inside, 0, out=padded[1:-1])
+    # A span starts or stops wherever a pixel differs from the one above it.
+    rows, columns = np.divmod((padded[1:] != padded[:-1]).ravel().nonzero()[0], inside.shape[1])
+    edges = columns * height + rows + (max(left, 0) * height + max(top, 0))
+    edges.sort()
+    return edges.reshape(-1, 2)
 
 
-@kernel
-def _stencil_spans(is_set: Array, first: int, height: int, spans: Array) -> int:
-    """Returns the number of spans, and writes as many as there is room for."""
-    rows, count = is_set.shape[0], 0
-    for column in range(is_set.shape[1]):
-        row = 0
-        while row < rows:
-            start = row
-            value = is_set[at(start), at(column)]
-            while row < rows and is_set[at(row), at(column)] == value:
-                row += 1
-            if value and count < len(spans):
-                spans[count, 0] = first + column * height + start
-                spans[count, 1] = first + column * height + row
-            count += 1 if value else 0
-    return int(count)
+def column_spans(spans: Array, width: int, left: int, top: int, size: tuple[int, int]) -> Array:
+    """As `stencil_spans`, from the row-major spans of a patch that is `width` pixels wide."""
+    # Between these pairs, the patch differs from itself moved down by a row.
+    bounds = np.concatenate([spans.ravel(), spans.ravel() + width])
+    bounds.sort()
+    starts, lengths = bounds[::2], bounds[1::2] - bounds[::2]
+    positions = (starts + lengths - lengths.cumsum()).repeat(lengths)
+    rows, columns = np.divmod(positions + np.arange(len(positions)), width)
+    rows, columns = np.minimum(np.maximum(rows + top, 0), size[0]), columns + left
+    edges = (columns * size[0] + rows)[(columns >= 0) & (columns < size[1])]
+    edges.sort()
+    pairs = edges.reshape(-1, 2)
+    return pairs.compress(pairs[:, 0] < pairs[:, 1], axis=0)
 
 
 def unite(parts: Ragged, owners: Array, count: int) -> Ragged:
@@ -89,8 +85,11 @@ def paint(
     count = len(masks.offsets) - 1
     row_bounds = np.arange(shape[0] + 1) * shape[1]
     # Between two neighbouring bounds lies a cell, which each mask covers wholly or not at all.
-    positions = np.concatenate([masks.rows.reshape(-1), row_bounds]).astype(np.int32)
-    bounds, cells = np.unique(positions, return_inverse=True)
+    positions = np.concatenate([masks.rows.reshape(-1), row_bounds], dtype=np.int64)
+    keys = positions << 32 | np.arange(len(positions))  # sorting is much quicker than argsort
+    keys.sort()
+    bounds, cells = np.empty(len(keys), np.int32), np.empty(len(keys), np.int64)
+    bounds = bounds[: _number_bounds(keys, bounds, cells)]
     owners, won = np.zeros(len(bounds) - 1, np.int64), np.zeros(count, np.int64)
     most_covered = np.ones(count) if most_covered is None else most_covered
     least_free = np.zeros(count) if least_free is None else least_free
@@ -178,6 +177,18 @@ def _fill(ends: Array, planes: Array, masks: Array) -> int:
                 masks[plane, at(pixel)] = 1
         start = ends[run]
     return 0
+
+
+@kernel
+def _number_bounds(keys: Array, bounds: Array, cells: Array) -> int:
+    """From sorted `position << 32 | place`: the distinct positions, and which each place has."""
+    count, previous = 0, -1
+    for turn in range(len(keys)):
+        position = keys[turn] >> 32
+        count += int(position != previous)
+        bounds[at(count - 1)], previous = position, position
+        cells[at(keys[turn] & 0xFFFFFFFF)] = count - 1
+    return count
 
 
 @kernel

@@ -8,13 +8,13 @@ its `merge` takes quadratic time, and four bytes for each pixel of the image.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from panopticeval.checks import rules
-from panopticeval.checks.findings import PanopticEvalError
+from panopticeval.checks.findings import PanopticEvalError, Refused
 from panopticeval.checks.remedies import FILE, Option, Phrase
 from panopticeval.core.painting import unite
 from panopticeval.core.rle import BadRleError, decode_spans
@@ -27,6 +27,7 @@ from panopticeval.typedefs import Array, Record
 
 Shape = tuple[int, int]
 Mask = tuple[str, Any]  # what to call it in a message, and its `segmentation`
+Encoded = list[bytes] | Array  # the RLE text of each of a mask's parts, or else its spans
 
 _LONGEST_OUTLINE = 2_000_000  # pixels; pycocotools takes 80 bytes for each
 _FARTHEST_VERTEX = 2 * MAX_SIDE
@@ -49,14 +50,22 @@ def image_shape(image: Record, masks: Sequence[Mask], log: ImageLog) -> Shape:
     return size[0], size[1]
 
 
-def read_spans(masks: Sequence[Mask], shape: Shape, log: ImageLog) -> Ragged:
-    """Polygons, both forms of RLE and boolean arrays. An absent mask has no spans."""
+def read_spans(
+    masks: Sequence[Mask],
+    shape: Shape,
+    log: ImageLog,
+    read: Callable[[Any, Shape], Encoded] | None = None,
+) -> Ragged:
+    """Polygons, both forms of RLE and boolean arrays, or else what `read` takes. An absent mask
+    has no spans."""
     texts: list[bytes] = []
     owners: list[int] = []  # the mask of each text
     others: dict[int, Array] = {}
     for at, (name, value) in enumerate(masks):
         try:
-            parts = _texts_or_spans(value, shape)
+            parts = (read or _texts_or_spans)(value, shape)
+        except Refused:
+            raise
         except PanopticEvalError as error:
             raise log.refusal(rules.BAD_MASK, f"{name} {error}") from None
         if isinstance(parts, list):
@@ -64,6 +73,8 @@ def read_spans(masks: Sequence[Mask], shape: Shape, log: ImageLog) -> Ragged:
             owners += [at] * len(parts)
         else:
             others[at] = parts
+    if others and len(others) == len(masks):
+        return Ragged.of(list(others.values()))
     try:
         decoded = decode_spans(texts, shape[0] * shape[1])
     except BadRleError as error:
@@ -76,16 +87,11 @@ def read_spans(masks: Sequence[Mask], shape: Shape, log: ImageLog) -> Ragged:
     return unite(decoded, np.array([*owners, *others], np.int64), len(masks))
 
 
-def polygon_spans(polygon: list[float], shape: Shape) -> Array:
-    """Of one polygon [x, y, x, y, ...]."""
-    return decode_spans(_from_polygons([polygon], shape), shape[0] * shape[1]).rows
-
-
 def _bad_counts(shape: Shape) -> PanopticEvalError:
     return PanopticEvalError(f"has RLE counts that do not describe {shape[1]}x{shape[0]} pixels.")
 
 
-def _texts_or_spans(value: Any, shape: Shape) -> list[bytes] | Array:
+def _texts_or_spans(value: Any, shape: Shape) -> Encoded:
     if isinstance(value, dict):
         size, counts = value.get("size"), value.get("counts")
         if not isinstance(size, (list, tuple)) or tuple(size) != shape:
@@ -99,7 +105,7 @@ def _texts_or_spans(value: Any, shape: Shape) -> list[bytes] | Array:
         raise PanopticEvalError("has a segmentation that is neither polygons nor RLE.")
     if value and type(value[0]) in (int, float):  # one polygon, without the outer list
         value = [value]
-    return _from_polygons(value or [], shape)
+    return encode_polygons(value or [], shape)
 
 
 def _from_counts(counts: Any, shape: Shape) -> Array:
@@ -125,7 +131,7 @@ def _from_array(mask: Array, shape: Shape) -> Array:
     return spans.astype(np.int64) + columns[0] * shape[0]
 
 
-def _from_polygons(polygons: list[Any], shape: Shape) -> list[bytes]:
+def encode_polygons(polygons: list[Any], shape: Shape) -> list[bytes]:
     from pycocotools import mask as coco_mask
 
     for polygon in polygons:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -14,21 +16,24 @@ from typing_extensions import NotRequired, TypedDict
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, fatal
+from panopticeval.core.painting import column_spans
 from panopticeval.core.runs import MAX_PIXELS
 from panopticeval.formats import drawings, export_folders, rasters
-from panopticeval.formats.coco_masks import Shape
+from panopticeval.formats.coco_masks import Encoded, Shape
 from panopticeval.formats.dataset import Dataset
-from panopticeval.formats.drawings import Drawing, Drawn
+from panopticeval.formats.drawings import Drawing, Drawn, Shapes
+from panopticeval.formats.parallel import map_in_workers
 from panopticeval.formats.rasters import Coordinate, Length
 from panopticeval.formats.reading import Reading
-from panopticeval.io.files import inside_folder
-from panopticeval.io.xml_files import read_xml
+from panopticeval.io.files import MAX_JSON_BYTES, inside_folder, read_limited
+from panopticeval.io.xml_files import parse_xml
 from panopticeval.schema.coco import report_problems
-from panopticeval.typedefs import Array
 
 _EXPECTED = "export in the format CVAT for images 1.1: XML whose root is <annotations>"
 _WITHOUT_INSIDE = ("tag", "points", "polyline", "skeleton", "cuboid")
-_COUNT = re.compile("[0-9]{1,10}")
+_DIGITS, _LONGEST_COUNT = re.compile("[0-9]+"), 10
+_OPENING = re.compile(rb"(<\?xml[^<>]*\?>)?\s*<annotations>")
+_PIECE_BYTES, _IMAGES_IN_PIECE = 1 << 16, 10
 _OUTLINE = 0.4  # pixels that it adds to a radius, on average
 
 
@@ -78,18 +83,19 @@ class _Export(NamedTuple):
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     path = export_folders.narrowed(path, reading.split)
-    labels, images = _read_export(path, report)
+    labels, images = _read_export(path, report, reading.workers)
     splits = _splits(images)
     _, positions = export_folders.choose_split(path, splits, reading.split)
     chosen = [images[at] for at in positions]
-    subsets = {inside_folder(f"images/{image.split or 'default'}") for image in chosen}
-    folders = drawings.photograph_folders(chosen, sorted(filter(None, subsets)))
+    subsets = {image.split or "default" for image in chosen}
+    usual = {inside_folder(f"images/{subset}") for subset in subsets}
+    folders = drawings.photograph_folders(chosen, sorted(filter(None, usual)))
     images = [image._replace(split=split) for image, split in zip(images, splits, strict=True)]
     return drawings.open_export(path, images, reading, report, labels, folders)
 
 
 def find_splits(path: Path) -> export_folders.FoundSplits | None:
-    return export_folders.found_splits(_splits(_read_export(path, Reporter([])).images))
+    return export_folders.found_splits(_splits(_read_export(path, Reporter([]), 1).images))
 
 
 def _splits(images: list[Drawing]) -> list[str | None]:
@@ -101,18 +107,45 @@ def _splits(images: list[Drawing]) -> list[str | None]:
     return [names[image.split] for image in images]
 
 
-def _read_export(path: Path, report: Reporter) -> _Export:
-    _, exports = export_folders.read_files(path, ".xml", _parse, _EXPECTED, report)
-    labels, images = [], []
-    for name, export in exports.items():
-        labels += export.labels
-        in_folder = export_folders.split_of(name)
-        images += [image._replace(split=in_folder or image.split) for image in export.images]
-    return _Export(labels, images)
+def _read_export(path: Path, report: Reporter, workers: int | None) -> _Export:
+    parse = partial(_parse, workers)
+    _, exports = export_folders.read_files(path, ".xml", parse, _EXPECTED, report, workers)
+    return _joined(exports.values())
 
 
-def _parse(file: Path, report: Reporter) -> _Export | None:
-    root = read_xml(file, report)
+def _joined(exports: Collection[_Export]) -> _Export:
+    labels = [label for export in exports for label in export.labels]
+    return _Export(labels, [image for export in exports for image in export.images])
+
+
+def _parse(workers: int | None, folder: Path, name: str, report: Reporter) -> _Export | None:
+    file, split = str(folder / name), export_folders.split_of(name)
+    data = read_limited(file, MAX_JSON_BYTES, report)
+    opening = _OPENING.match(data)
+    if opening and len(data) > _PIECE_BYTES:
+        work = partial(_parse_piece, file, split, opening[0])
+        with contextlib.suppress(Refused):  # the whole file is parsed, to explain it
+            parts = map_in_workers(work, _pieces(data, opening.end()), workers, _IMAGES_IN_PIECE)
+            return _joined(list(filter(None, parts)))
+    return _parse_document(file, split, data, report)
+
+
+def _pieces(data: bytes, start: int) -> list[bytes]:
+    """Stretches of whole images, found without parsing. Each cut is a guess. But a piece that
+    starts between two images is well formed only if it also stops between two."""
+    pieces = []
+    while (cut := data.find(b"<image ", start + _PIECE_BYTES)) >= 0:
+        pieces.append(data[start:cut] + b"</annotations>")
+        start = cut
+    return [*pieces, data[start:]]
+
+
+def _parse_piece(file: str, split: str | None, opening: bytes, piece: bytes) -> _Export | None:
+    return _parse_document(file, split, opening + piece, Reporter([]))
+
+
+def _parse_document(file: str, split: str | None, data: bytes, report: Reporter) -> _Export | None:
+    root = parse_xml(data, report)
     if root.tag != "annotations":
         return None
     if root.find("track") is not None:
@@ -124,10 +157,10 @@ def _parse(file: Path, report: Reporter) -> _Export | None:
         if has_inside and label.findtext("name"):
             labels.append(label.findtext("name", ""))
     images = [_drawing(file, at, image, report) for at, image in enumerate(root.iterfind("image"))]
-    return _Export(labels, images)
+    return _Export(labels, [image._replace(split=split or image.split) for image in images])
 
 
-def _drawing(file: Path, number: int, element: Element, report: Reporter) -> Drawing:
+def _drawing(file: str, number: int, element: Element, report: Reporter) -> Drawing:
     image = _attributes(element, _IMAGE, report, "image", number)
     shapes, left_out = [], []
     for at, child in enumerate(element):
@@ -137,11 +170,11 @@ def _drawing(file: Path, number: int, element: Element, report: Reporter) -> Dra
         adapter, draw = _SHAPES[child.tag]
         shape = _attributes(child, adapter, report, "image", number, child.tag, at)
         group, layer = shape.get("group_id") or None, shape.get("z_order", 0)
-        drawn = Drawn(f"shape {at + 1}", shape["label"], partial(draw, shape), group, layer)
-        shapes.append(drawn._replace(is_box=child.tag == "box"))
+        label, place, is_box = shape["label"], f"shape {at + 1}", child.tag == "box"
+        shapes.append(Drawn(label, place, partial(draw, shape), group, layer, is_box=is_box))
     record = drawings.image_record(image["name"], image.get("height"), image.get("width"))
     stem, subset = drawings.stem_of(image["name"]), element.get("subset") or None
-    return Drawing(file, stem, record, shapes, subset, tuple(left_out))
+    return Drawing(file, stem, record, Shapes.of(shapes), subset, tuple(left_out))
 
 
 def _attributes(
@@ -154,39 +187,40 @@ def _attributes(
         raise Refused(report.findings) from None
 
 
-def _polygon(shape: _Polygon, size: Shape) -> Array:
+def _polygon(shape: _Polygon, size: Shape) -> Encoded:
     try:
         pairs = [point.split(",") for point in shape["points"].split(";") if point.strip()]
         points = [(float(x), float(y)) for x, y in pairs]
     except ValueError:
         raise PanopticEvalError("has points that are not x,y;x,y and so on.") from None
-    return rasters.polygon(points, size)
+    return rasters.polygon(rasters.outline_of(points), size)
 
 
-def _box(shape: _Box, size: Shape) -> Array:
+def _box(shape: _Box, size: Shape) -> Encoded:
     left, top, right, bottom = shape["xtl"], shape["ytl"], shape["xbr"], shape["ybr"]
     centre = (left + right) / 2, (top + bottom) / 2
     return rasters.box((left, top), (right, bottom), shape.get("rotation", 0), centre, size)
 
 
-def _ellipse(shape: _Ellipse, size: Shape) -> Array:
+def _ellipse(shape: _Ellipse, size: Shape) -> Encoded:
     """CVAT rounds it to whole pixels, and has OpenCV fill the outline too."""
     centre = round(shape["cx"]) + 0.5, round(shape["cy"]) + 0.5
     radii = round(shape["rx"]) + _OUTLINE, round(shape["ry"]) + _OUTLINE
     return rasters.ellipse(centre, radii, shape.get("rotation", 0), size)
 
 
-def _mask(shape: _Mask, size: Shape) -> Array:
+def _mask(shape: _Mask, size: Shape) -> Encoded:
     """Runs of background and mask in turn, row by row within a box."""
     height, width = shape["height"], shape["width"]
     words = shape["rle"].replace(",", " ").split()
-    counts = [int(word) for word in words if _COUNT.fullmatch(word)]
-    if len(counts) < len(words) or sum(counts) != height * width:
+    are_counts = _DIGITS.fullmatch("".join(words)) and max(map(len, words)) <= _LONGEST_COUNT
+    counts = list(map(int, words)) if are_counts else []
+    if sum(counts) != height * width:
         raise PanopticEvalError(f"has an rle that does not describe {width}x{height} pixels.")
     if height * width > MAX_PIXELS or height > 2 * size[0] or width > 2 * size[1]:
         raise PanopticEvalError("is a mask far larger than the image.")
     spans = np.cumsum(counts, dtype=np.int64)[: len(counts) // 2 * 2].reshape(-1, 2)
-    return rasters.row_spans(spans, (height, width), int(shape["left"]), int(shape["top"]), size)
+    return column_spans(spans, width, int(shape["left"]), int(shape["top"]), size)
 
 
 _IMAGE = TypeAdapter(_Image)

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-import contextlib
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import msgspec
 from pydantic import ValidationError
 
+from panopticeval.calls import note_document
 from panopticeval.checks import rules
-from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter, refuse
+from panopticeval.checks.findings import Finding, PanopticEvalError, Refused, Reporter, Side, refuse
 from panopticeval.formats.mask_folders import CHOOSE_A_SPLIT
+from panopticeval.formats.parallel import map_in_workers
 from panopticeval.io.files import files_in, first_folder, inside_folder, is_file, names_in
 from panopticeval.schema.coco import report_problems
 from panopticeval.text import counted, some
 
 Parsed = TypeVar("Parsed")
 FoundSplits = tuple[list[str], None, None]  # as `find_splits` gives them, with no data.yaml
+DOUBTS = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 _SPLIT = re.compile(r"(?i)(train|val|test)(?:ing|id|idation)?[_-]?(?:annot|labels?|masks?)?")
 _REST = "other"
@@ -28,39 +33,69 @@ _SAMPLED = 20
 _MOST_SUBFOLDERS = 200
 
 
+def files_of(path: Path, suffix: str) -> tuple[Path, list[str]]:
+    """The folder, and the name of the file `path` or of each such file below it."""
+    if is_file(path):
+        return path.parent, [path.name]
+    return path, [name for name in files_in(path) if name.lower().endswith(suffix)]
+
+
 def read_files(
     path: Path,
     suffix: str,
-    parse: Callable[[Path, Reporter], Parsed | None],
+    parse: Callable[[Path, str, Reporter], Parsed | None],
     expected: str,
     report: Reporter,
+    workers: int | None = 1,
 ) -> tuple[Path, dict[str, Parsed]]:
-    """The folder, and what `parse` makes of the file `path` or of each such file below it, by
-    name. It gives None for a file of another kind. `expected` describes the right kind."""
-    folder, names = path.parent, [path.name]
-    if not is_file(path):
-        folder, names = path, [name for name in files_in(path) if name.lower().endswith(suffix)]
-    parsed, others, faults = {}, [], Reporter([], report.side)
-    for name in names:
-        about = faults.about(folder / name)
-        try:
-            content = parse(folder / name, about)
-        except ValidationError as error:
-            report_problems(error, about)
-            continue
-        except Refused:
-            continue  # so that one run lists every defective file
+    """The folder, and what `parse` makes of each of its files, by name. It gets the folder and
+    a name, and gives None for a file of another kind. `expected` describes the right kind."""
+    folder, names = files_of(path, suffix)
+    outcomes = map_in_workers(partial(_parse_file, parse, folder, report.side), names, workers)
+    parsed, others, faults = {}, [], []
+    for name, (content, findings) in zip(names, outcomes, strict=True):
+        note_document(f"{folder}{os.sep}{name}")  # what a worker notes is lost
+        faults += findings
         if content is None:
             others.append(name)
         else:
             parsed[name] = content
-    refuse(faults.findings)
+    refuse(faults)
     if not parsed:
         raise PanopticEvalError(f"{path} holds no {expected}.")
     if others:
         count = counted(len(others), f"{suffix[1:].upper()} file")
         report(rules.INPUT_UNUSED, f"{count} without shapes, not read: {some(others)}.")
     return folder, parsed
+
+
+def _parse_file(
+    parse: Callable[[Path, str, Reporter], Parsed | None], folder: Path, side: Side, name: str
+) -> tuple[Parsed | None, list[Finding]]:
+    """A defect is given back and not raised, so that one run lists every defective file."""
+    report = Reporter([], side, folder / name)
+    try:
+        return parse(folder, name, report), report.findings
+    except ValidationError as error:
+        report_problems(error, report)
+    except Refused:
+        pass
+    return None, report.findings
+
+
+def read_entries(
+    read: Callable[[Any], Parsed], entries: Sequence[msgspec.Raw], workers: int | None
+) -> list[Parsed]:
+    """The quick way through a JSON that holds many images: workers decode and `read` an entry
+    each. At the first doubt it raises one of `DOUBTS`. Then parse the whole file, to explain it."""
+    return map_in_workers(partial(_read_entry, read), entries, workers)
+
+
+def _read_entry(read: Callable[[Any], Parsed], entry: msgspec.Raw) -> Parsed:
+    try:
+        return read(msgspec.json.decode(entry))
+    except (ValidationError, Refused):
+        raise msgspec.DecodeError("an entry is not plainly right") from None
 
 
 def split_named(word: str) -> str | None:
@@ -94,15 +129,18 @@ def found_splits(splits: Iterable[str | None]) -> FoundSplits | None:
 
 
 def splits_of_files(
-    path: Path, suffix: str, parse: Callable[[Path, Reporter], object]
+    path: Path, suffix: str, parse: Callable[[Path, str, Reporter], object]
 ) -> FoundSplits | None:
     """For a format whose splits are folders. `parse` is as for `read_files`."""
+    folder, names = files_of(path, suffix)
+    if found_splits(map(split_of, names)) is None:
+        return None
     splits: set[str | None] = set()
-    for name in [] if is_file(path) else files_in(path):
-        if name.lower().endswith(suffix) and split_of(name) not in splits:
-            with contextlib.suppress(Refused, ValidationError):  # opening it will say why
-                if parse(path / name, Reporter([])) is not None:
-                    splits.add(split_of(name))
+    for name in names:
+        if split_of(name) not in splits:
+            content, _ = _parse_file(parse, folder, "gt", name)  # opening it will say what is wrong
+            if content is not None:
+                splits.add(split_of(name))
     return found_splits(splits)
 
 

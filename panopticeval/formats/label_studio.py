@@ -3,31 +3,35 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import posixpath
 import re
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
+import msgspec
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 from typing_extensions import NotRequired, TypedDict
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import Refused, Reporter, fatal
+from panopticeval.core.painting import column_spans
 from panopticeval.formats import drawings, export_folders, rasters
 from panopticeval.formats.brush_masks import brush_spans
-from panopticeval.formats.coco_masks import Shape
+from panopticeval.formats.coco_masks import Encoded, Shape
 from panopticeval.formats.dataset import Dataset
-from panopticeval.formats.drawings import Drawing, Drawn
+from panopticeval.formats.drawings import Drawing, Drawn, Shapes
 from panopticeval.formats.images import PHOTOGRAPH_SUFFIXES
 from panopticeval.formats.rasters import Coordinate, Length
 from panopticeval.formats.reading import Reading
-from panopticeval.io.files import is_file, read_json
+from panopticeval.io.files import MAX_JSON_BYTES, is_file, parse_json, read_json, read_limited
 from panopticeval.schema.coco import report_problems
 from panopticeval.text import counted, some
-from panopticeval.typedefs import Array, Record
+from panopticeval.typedefs import Record
 
 _EXPECTED = "export of Label Studio in the format JSON or JSON-MIN: a list of tasks"
 _UPLOAD_PREFIX = re.compile(r"\A[0-9a-f]{8}-(?=.)")
@@ -81,26 +85,23 @@ class _Value(TypedDict, total=False):
     rotation: Coordinate | None
 
 
-_TASKS, _VALUE = TypeAdapter(list[_Task]), TypeAdapter(_Value)
+class _ReadTask(NamedTuple):
+    photograph: str
+    drawing: Drawing | None  # of the annotation that counts, if it has any
+    is_repeated: bool
+
+
+_TASK, _TASKS, _VALUE = TypeAdapter(_Task), TypeAdapter(list[_Task]), TypeAdapter(_Value)
 
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     path = export_folders.narrowed(path, reading.split)
-    folder, files = export_folders.read_files(path, ".json", _parse, _EXPECTED, report)
-    found, unlabelled, repeated = [], [], []
-    for name, tasks in files.items():
-        about = Reporter([], report.side, folder / name)
-        for task in tasks:
-            annotations = [one for one in task["annotations"] if not one.get("was_cancelled")]
-            photograph = _photograph(task)
-            if not annotations:
-                unlabelled.append(posixpath.basename(photograph))
-                continue
-            if len(annotations) > 1 and not any(one.get("ground_truth") for one in annotations):
-                repeated.append(posixpath.basename(photograph))
-            results = max(reversed(annotations), key=_precedence)["result"]
-            one = _drawing(folder / name, photograph, results, about)
-            found.append(one._replace(split=export_folders.split_of(name)))
+    parse = partial(_parse, reading.workers)
+    _, files = export_folders.read_files(path, ".json", parse, _EXPECTED, report, reading.workers)
+    tasks = [task for own in files.values() for task in own]
+    found = [task.drawing for task in tasks if task.drawing]
+    unlabelled = [posixpath.basename(task.photograph) for task in tasks if not task.drawing]
+    repeated = [posixpath.basename(task.photograph) for task in tasks if task.is_repeated]
     if unlabelled:
         message = f"{counted(len(unlabelled), 'task')} without an annotation, left out: "
         remedy = "If such an image shows no object, submit an empty annotation for it."
@@ -113,11 +114,43 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
 
 
 def find_splits(path: Path) -> export_folders.FoundSplits | None:
-    return export_folders.splits_of_files(path, ".json", _parse)
+    return export_folders.splits_of_files(path, ".json", _tasks_in)
 
 
-def _parse(file: Path, report: Reporter) -> list[_Task] | None:
-    document = read_json(file, report)
+def _parse(
+    workers: int | None, folder: Path, name: str, report: Reporter
+) -> list[_ReadTask] | None:
+    file, split = str(folder / name), export_folders.split_of(name)
+    data = read_limited(file, MAX_JSON_BYTES, report)
+    with contextlib.suppress(*export_folders.DOUBTS):
+        entries = msgspec.json.decode(data, type=list[msgspec.Raw])
+        return (
+            export_folders.read_entries(partial(_read_entry, file, split), entries, workers) or None
+        )
+    tasks = _tasks_of(parse_json(data, report))
+    return None if tasks is None else [_read_task(file, split, task, report) for task in tasks]
+
+
+def _read_entry(file: str, split: str | None, entry: Any) -> _ReadTask:
+    return _read_task(file, split, _TASK.validate_python(entry), Reporter([]))
+
+
+def _read_task(file: str, split: str | None, task: _Task, report: Reporter) -> _ReadTask:
+    annotations = [one for one in task["annotations"] if not one.get("was_cancelled")]
+    photograph = _photograph(task)
+    if not annotations:
+        return _ReadTask(photograph, None, False)
+    is_repeated = len(annotations) > 1 and not any(one.get("ground_truth") for one in annotations)
+    results = max(reversed(annotations), key=_precedence)["result"]
+    drawing = _drawing(file, photograph, results, report)
+    return _ReadTask(photograph, drawing._replace(split=split), is_repeated)
+
+
+def _tasks_in(folder: Path, name: str, report: Reporter) -> list[_Task] | None:
+    return _tasks_of(read_json(folder / name, report))
+
+
+def _tasks_of(document: Any) -> list[_Task] | None:
     rows = document if isinstance(document, list) else [document]
     if not rows or not all(isinstance(row, dict) for row in rows):
         return None
@@ -183,7 +216,7 @@ def _photograph(task: _Task) -> str:
     return f"task-{task.get('id')}"
 
 
-def _drawing(file: Path, photograph: str, results: list[_Result], report: Reporter) -> Drawing:
+def _drawing(file: str, photograph: str, results: list[_Result], report: Reporter) -> Drawing:
     regions: dict[str | int, Record] = {}  # a region and its labels may be two results of one id
     size: tuple[int | None, int | None] = None, None
     left_out, views = [], set()
@@ -191,13 +224,14 @@ def _drawing(file: Path, photograph: str, results: list[_Result], report: Report
         value = result.get("value", {})
         if result.get("original_height") and result.get("original_width"):
             size = result["original_height"], result["original_width"]
-        if _GEOMETRY.isdisjoint(value) and not _labels(value):
+        labels, has_geometry = _labels(value), not _GEOMETRY.isdisjoint(value)
+        if not (has_geometry or labels):
             left_out.append(result.get("type", "tag"))
             continue
-        if not _GEOMETRY.isdisjoint(value):
+        if has_geometry:
             views.add((result.get("to_name"), result.get("item_index")))
         region = regions.setdefault(at if result.get("id") is None else str(result["id"]), {})
-        region |= value | {"labels": _labels(value) or region.get("labels", [])}
+        region |= value | {"labels": labels or region.get("labels", [])}
     if len(views) > 1:
         message = f"the task of {photograph} has regions on several images."
         raise fatal(report, rules.WRONG_STRUCTURE, message, "Give each image a task of its own.")
@@ -218,10 +252,10 @@ def _drawing(file: Path, photograph: str, results: list[_Result], report: Report
             left_out.append(kind)
             continue
         label = (valid["labels"] or [drawings.UNNAMED])[0]
-        draw = partial(_spans, kind, valid)
-        shapes.append(Drawn(f"region {number}", label, draw, is_box=kind == "rectangle"))
+        draw = _drawer(kind, valid)
+        shapes.append(Drawn(label, f"region {number}", draw, is_box=kind == "rectangle"))
     record = drawings.image_record(photograph, *size)
-    return Drawing(file, photograph, record, shapes, left_out=tuple(left_out))
+    return Drawing(file, photograph, record, Shapes.of(shapes), left_out=tuple(left_out))
 
 
 def _kind(value: _Value) -> str:
@@ -231,16 +265,34 @@ def _kind(value: _Value) -> str:
     return "label"
 
 
-def _spans(kind: str, value: _Value, size: Shape) -> Array:
+def _drawer(kind: str, value: _Value) -> Callable[[Shape], Encoded]:
     """All lengths are percentages of the image's."""
-    if kind == "brush":
-        return rasters.row_spans(brush_spans(value["rle"], size), size, 0, 0, size)
+    if kind == "polygon":
+        return partial(_polygon, rasters.outline_of(value["points"]))
+    if kind != "brush":
+        return partial(_box_or_ellipse, kind, value)
+    try:
+        return partial(_brush, bytes(value["rle"]))
+    except ValueError:  # refused when it is drawn
+        return partial(_brush, value["rle"])
 
+
+def _brush(rle: bytes | list[int], size: Shape) -> Encoded:
+    return column_spans(brush_spans(rle, size), size[1], 0, 0, size)
+
+
+def _polygon(percentages: rasters.Outline, size: Shape) -> Encoded:
+    height, width = map(float, size)
+    outline = percentages.copy()
+    outline[::2] = [x * width / 100.0 for x in percentages[::2]]
+    outline[1::2] = [y * height / 100.0 for y in percentages[1::2]]
+    return rasters.polygon(outline, size)
+
+
+def _box_or_ellipse(kind: str, value: _Value, size: Shape) -> Encoded:
     def in_pixels(x: float, y: float) -> rasters.Point:
         return x * size[1] / 100, y * size[0] / 100
 
-    if kind == "polygon":
-        return rasters.polygon([in_pixels(*point) for point in value["points"]], size)
     origin, degrees = in_pixels(value["x"], value["y"]), value.get("rotation") or 0
     if kind == "ellipse":
         return rasters.ellipse(origin, in_pixels(value["radiusX"], value["radiusY"]), degrees, size)
@@ -253,19 +305,21 @@ def _named(found: list[Drawing], image_dir: Path | None) -> list[Drawing]:
     others. Its file_name keeps the upload's prefix, unless the photographs at hand lack it."""
     stored = [posixpath.basename(one.stem) for one in found]
     original = [_UPLOAD_PREFIX.sub("", name) for name in stored]
-    stored_counts = Counter(map(drawings.stem_of, stored))
-    original_counts = Counter(map(drawings.stem_of, original))
+    stems = {name: drawings.stem_of(name) for name in {*stored, *original}}
+    stored_counts = Counter(map(stems.get, stored))
+    original_counts = Counter(map(stems.get, original))
     folders = [image_dir] if image_dir else []
-    for near in dict.fromkeys(one.file.parent for one in found):
-        folders += export_folders.photograph_folder(near, original)
+    files = dict.fromkeys(one.file for one in found)
+    for near in dict.fromkeys(map(os.path.dirname, files)):
+        folders += export_folders.photograph_folder(Path(near), original)
     named = []
     for one, file_name, name in zip(found, stored, original, strict=True):
-        if stored_counts[drawings.stem_of(file_name)] > 1:
-            name = file_name = one.stem
-        elif original_counts[drawings.stem_of(name)] > 1:
-            name = file_name
-        elif any(is_file(folder / name) for folder in folders):
+        stem = stems[name]
+        if stored_counts[stems[file_name]] > 1:
+            stem, file_name = drawings.stem_of(one.stem), one.stem
+        elif original_counts[stem] > 1:
+            stem = stems[file_name]
+        elif name != file_name and any(is_file(folder / name) for folder in folders):
             file_name = name
-        record = one.record | {"file_name": file_name}
-        named.append(one._replace(stem=drawings.stem_of(name), record=record))
+        named.append(one._replace(stem=stem, record=one.record | {"file_name": file_name}))
     return named

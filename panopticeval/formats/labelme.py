@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import ntpath
+import os
 import posixpath
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from PIL import ImageDraw
@@ -21,9 +22,9 @@ from panopticeval.core.runs import MAX_PIXELS
 from panopticeval.formats import drawings, mask_folders, rasters
 from panopticeval.formats.coco_masks import Shape
 from panopticeval.formats.dataset import Dataset
-from panopticeval.formats.drawings import Drawing, Drawn
+from panopticeval.formats.drawings import Drawing, Drawn, Shapes
 from panopticeval.formats.export_folders import read_files
-from panopticeval.formats.rasters import Coordinate, Point
+from panopticeval.formats.rasters import Coordinate, Outline
 from panopticeval.formats.reading import Reading
 from panopticeval.io.files import first_folder, inside_folder, is_file, read_json
 from panopticeval.text import counted
@@ -62,37 +63,38 @@ _PAGE = TypeAdapter(_Page)
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     place = path if is_file(path) else mask_folders.split_folder(path, reading.split)
-    folder, pages = read_files(place, ".json", _parse, _EXPECTED, report)
-    found = [_drawing(folder, name, page) for name, page in pages.items()]
-    labels = {drawings.tidy(shape.label) for one in found for shape in one.shapes}
-    dataset = drawings.dataset_of(place, found, sorted(labels), reading)
+    folder, pages = read_files(place, ".json", _parse, _EXPECTED, report, reading.workers)
+    found = list(pages.values())
+    dataset = drawings.dataset_of(place, found, sorted(drawings.labels_in(found)), reading)
     image_folders = _image_folders(folder, dataset.images.records)
     return replace(dataset, image_folders=image_folders, split=mask_folders.split_name(folder))
 
 
-def _parse(file: Path, report: Reporter) -> _Page | None:
+def _parse(folder: Path, name: str, report: Reporter) -> Drawing | None:
+    file = str(folder / name)
     document = read_json(file, report)
     is_page = isinstance(document, dict) and "shapes" in document
-    return _PAGE.validate_python(document) if is_page else None
+    return _drawing(file, name, _PAGE.validate_python(document)) if is_page else None
 
 
-def _drawing(folder: Path, name: str, page: _Page) -> Drawing:
+def _drawing(file: str, name: str, page: _Page) -> Drawing:
     shapes = []
     for at, shape in enumerate(page["shapes"]):
         label, group_id = drawings.tidy(shape["label"]), shape.get("group_id")
         group = None if group_id is None else (label, group_id)
-        draw = partial(_spans, shape)
-        shapes.append(Drawn(f"shapes[{at}]", label, draw, group, score=shape.get("score")))
+        kind, outline = shape.get("shape_type") or "polygon", rasters.outline_of(shape["points"])
+        draw = partial(_spans, kind, outline, shape.get("mask"))
+        shapes.append(Drawn(label, f"shapes[{at}]", draw, group, score=shape.get("score")))
     given = page.get("imagePath")
     photograph = _photograph(name, given) if given else None
     record = drawings.image_record(photograph, page.get("imageHeight"), page.get("imageWidth"))
-    return Drawing(folder / name, posixpath.splitext(name)[0], record, shapes)
+    return Drawing(file, posixpath.splitext(name)[0], record, Shapes.of(shapes))
 
 
 def _image_folders(folder: Path, records: list[Record]) -> list[Path]:
     names = [record["file_name"] for record in records if "file_name" in record]
     for candidate in (folder, *first_folder(folder, "../images", "../JPEGImages")):
-        if any(is_file(candidate / name) for name in names):
+        if any(is_file(os.path.join(candidate, name)) for name in names):
             return [candidate]
     return []
 
@@ -104,37 +106,34 @@ def _photograph(page: str, given: str) -> str:
     return is_inside or ntpath.basename(given)
 
 
-def _spans(shape: Any, size: Shape) -> Array:
-    kind, points = shape.get("shape_type") or "polygon", shape["points"]
-    if not points or len(points) not in _POINTS.get(kind, (len(points),)):
-        raise PanopticEvalError(f"is a {kind} of {counted(len(points), 'point')}.")
+def _spans(kind: str, outline: Outline, mask: str | None, size: Shape) -> Array:
+    count = len(outline) // 2
+    if not count or count not in _POINTS.get(kind, (count,)):
+        raise PanopticEvalError(f"is a {kind} of {counted(count, 'point')}.")
     if kind == "mask":
-        return _mask(shape.get("mask"), points, size)
-    radius = math.dist(*points) if kind == "circle" else _POINT_RADIUS
+        return _mask(mask, outline, size)
+    radius = math.dist(outline[:2], outline[2:]) if kind == "circle" else _POINT_RADIUS
     if radius > 4 * max(*size, _POINT_RADIUS):
         raise PanopticEvalError("is a circle far larger than the image.")
-    points = points[:1] if kind == "circle" else points
-    return rasters.with_pen(partial(_draw, kind, points, radius), points, radius, size)
+    outline = outline[:2] if kind == "circle" else outline
+    return rasters.with_pen(partial(_draw, kind, outline, radius), outline, radius, size)
 
 
-def _draw(
-    kind: str, in_image: list[Point], radius: float, pen: ImageDraw.ImageDraw, top: int
-) -> None:
-    points = [(x, y - top) for x, y in in_image]
+def _draw(kind: str, in_image: Outline, radius: float, pen: ImageDraw.ImageDraw, top: int) -> None:
+    outline = rasters.raised(in_image, top)
     if kind == "rectangle":
-        xs, ys = zip(*points, strict=True)
-        pen.rectangle((min(xs), min(ys), max(xs), max(ys)), 1, 1)
+        pen.rectangle(rasters.bounds_of(outline), 1, 1)
     elif kind in ("line", "linestrip"):
-        pen.line(points, 1, _LINE_WIDTH)
+        pen.line(outline, 1, _LINE_WIDTH)
     elif kind in ("circle", "point", "points"):
-        for x, y in points:
+        for x, y in zip(outline[::2], outline[1::2], strict=True):
             pen.ellipse((x - radius, y - radius, x + radius, y + radius), 1, 1)
-    elif len(points) > 2:
-        pen.polygon(points, 1, 1)
+    elif len(outline) > 4:
+        pen.polygon(outline, 1, 1)
 
 
-def _mask(text: str | None, corners: list[Point], size: Shape) -> Array:
-    (left, top), (right, bottom) = ((int(x), int(y)) for x, y in corners)
+def _mask(text: str | None, corners: Outline, size: Shape) -> Array:
+    left, top, right, bottom = map(int, corners)
     width, height = right - left + 1, bottom - top + 1
     stored = rasters.embedded_png(text, min(abs(width * height), MAX_PIXELS))
     if stored.size != (width, height):

@@ -1,13 +1,15 @@
-"""Draw the shapes of annotation tools. Each function gives column-major spans in an image of
-`size`, or raises a PanopticEvalError that reads on from the shape's name."""
+"""Draw the shapes of annotation tools. Each function gives a mask in an image of `size`, as
+`coco_masks.read_spans` takes it, or raises a PanopticEvalError that reads on from the
+shape's name."""
 
 from __future__ import annotations
 
 import base64
 import io
+import itertools
 import math
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated
 
 import numpy as np
@@ -15,61 +17,72 @@ from PIL import Image, ImageDraw
 from pydantic import Field
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.core.painting import paint, stencil_spans
+from panopticeval.core.painting import column_spans, stencil_spans
 from panopticeval.core.runs import Runs
-from panopticeval.core.tables import Ragged
-from panopticeval.core.transposing import transpose
-from panopticeval.formats.coco_masks import Shape, polygon_spans
+from panopticeval.formats.coco_masks import Encoded, Shape, encode_polygons
 from panopticeval.typedefs import Array
 
 Coordinate = Annotated[float, Field(gt=-(2**25), lt=2**25)]
 Length = Annotated[int, Field(gt=0, lt=2**25)]
 Point = tuple[float, float]
+Outline = list[float]  # x, y, x, y and so on
 
 _ELLIPSE_VERTICES = 360
 _PNG_OVERHEAD = 1 << 16  # bytes
 
 
-def polygon(points: Sequence[Point], size: Shape) -> Array:
+def outline_of(points: Iterable[Point]) -> Outline:
+    return list(itertools.chain.from_iterable(points))
+
+
+def polygon(outline: Outline, size: Shape) -> Encoded:
     """By COCO's rule, in which (0, 0) is the corner of the first pixel."""
-    return polygon_spans([float(number) for point in points for number in point], size)
+    return encode_polygons([outline], size)
 
 
-def box(corner: Point, opposite: Point, degrees: float, pivot: Point, size: Shape) -> Array:
+def box(corner: Point, opposite: Point, degrees: float, pivot: Point, size: Shape) -> Encoded:
     """Turned clockwise about `pivot`."""
     (left, top), (right, bottom) = corner, opposite
     corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
     return polygon(_turned(corners, degrees, pivot), size)
 
 
-def ellipse(centre: Point, radii: Point, degrees: float, size: Shape) -> Array:
+def ellipse(centre: Point, radii: Point, degrees: float, size: Shape) -> Encoded:
     """Turned clockwise about its centre."""
     angles = np.linspace(0, math.tau, _ELLIPSE_VERTICES, endpoint=False)
     outline = np.stack([np.cos(angles), np.sin(angles)], axis=1) * radii + centre
     return polygon(_turned(outline, degrees, centre), size)
 
 
-def _turned(points: Array, degrees: float, pivot: Point) -> list[Point]:
+def _turned(points: Array, degrees: float, pivot: Point) -> Outline:
     if not degrees:
-        return points.tolist()
+        return points.ravel().tolist()
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    return ((points - pivot) @ np.array([[cos, sin], [-sin, cos]]) + pivot).tolist()
+    return ((points - pivot) @ np.array([[cos, sin], [-sin, cos]]) + pivot).ravel().tolist()
 
 
 def with_pen(
-    draw: Callable[[ImageDraw.ImageDraw, int], None],
-    points: Sequence[Point],
-    margin: float,
-    size: Shape,
+    draw: Callable[[ImageDraw.ImageDraw, int], None], outline: Outline, margin: float, size: Shape
 ) -> Array:
-    """For tools that fill the outline too. Only the part of the image within `margin` of the
-    points is drawn: `draw` gets a pen, and the row of the image at which its canvas begins."""
-    xs, ys = zip(*points, strict=True)
-    left, right = _reach(xs, margin, size[1])
-    top, bottom = _reach(ys, margin, size[0])
+    """For tools that fill the outline too. Only the part of the image within `margin` of it is
+    drawn: `draw` gets a pen, and the row of the image at which its canvas begins."""
+    left, right = _reach(outline[::2], margin, size[1])
+    top, bottom = _reach(outline[1::2], margin, size[0])
     canvas = Image.new("L", (right, bottom - top))
-    draw(ImageDraw.Draw(canvas), top)
-    return stencil_spans(np.asarray(canvas)[:, left:], left, top, size)
+    draw(ImageDraw.ImageDraw(canvas), top)
+    pixels = np.frombuffer(canvas.tobytes(), np.uint8).reshape(-1, right)
+    return stencil_spans(pixels[:, left:], left, top, size)
+
+
+def raised(outline: Outline, rows: int) -> Outline:
+    moved = outline.copy()
+    moved[1::2] = [y - rows for y in outline[1::2]]
+    return moved
+
+
+def bounds_of(outline: Outline) -> tuple[float, float, float, float]:
+    xs, ys = outline[::2], outline[1::2]
+    return min(xs), min(ys), max(xs), max(ys)
 
 
 def _reach(coordinates: Sequence[float], margin: float, side: int) -> tuple[int, int]:
@@ -79,26 +92,11 @@ def _reach(coordinates: Sequence[float], margin: float, side: int) -> tuple[int,
     return start, stop
 
 
-def row_spans(spans: Array, patch: Shape, left: int, top: int, size: Shape) -> Array:
-    """From (start, stop) rows of row-major positions in a patch, which do not overlap."""
-    runs, _ = paint(Ragged.of([spans]), patch, np.zeros(1, np.int64))
-    return _placed(transpose(runs.relabel(runs.ids)), left, top, size)
-
-
 def whole_mask(runs: Runs, size: Shape) -> Array:
     """The pixels that are not 0, in a mask of the image's size."""
-    return _placed(transpose(runs.relabel(runs.ids != 0)), 0, 0, size)
-
-
-def _placed(transposed: Runs, left: int, top: int, size: Shape) -> Array:
-    """What lies outside the image is cut off."""
-    is_set = transposed.ids != 0
-    lengths = transposed.lengths[is_set].astype(np.int64)
-    columns, rows = np.divmod(transposed.ends[is_set] - lengths, transposed.shape[1])
-    columns += left
-    spans = np.clip(np.stack([rows, rows + lengths], axis=1) + top, 0, size[0])
-    is_inside = (columns >= 0) & (columns < size[1]) & (spans[:, 0] < spans[:, 1])
-    return (spans + columns[:, None] * size[0])[is_inside]
+    is_set = runs.ids != 0
+    stops = runs.ends[is_set].astype(np.int64)
+    return column_spans(np.array([stops - runs.lengths[is_set], stops]).T, size[1], 0, 0, size)
 
 
 def embedded_png(text: str | None, most_pixels: int) -> Image.Image:

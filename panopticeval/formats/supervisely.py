@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import posixpath
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import ImageDraw
-from pydantic import ConfigDict, TypeAdapter, with_config
+from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 from typing_extensions import NotRequired, TypedDict
 
-from panopticeval.checks.findings import PanopticEvalError, Reporter
+from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
 from panopticeval.core.painting import stencil_spans
 from panopticeval.formats import drawings, export_folders, rasters
 from panopticeval.formats.coco_masks import Shape
 from panopticeval.formats.dataset import Dataset
-from panopticeval.formats.drawings import Drawing, Drawn
-from panopticeval.formats.rasters import Coordinate, Length, Point
+from panopticeval.formats.drawings import Drawing, Drawn, Shapes
+from panopticeval.formats.rasters import Coordinate, Length, Outline
 from panopticeval.formats.reading import Reading
 from panopticeval.io.files import first_folder, is_file, read_bytes, read_json
-from panopticeval.typedefs import Array, Record
+from panopticeval.typedefs import Array
 
 _EXPECTED = "annotations of Supervisely: JSON with a size and objects for each image"
 _WITHOUT_INSIDE = ("point", "line", "polyline", "graph", "cuboid", "cuboid_2d")
@@ -74,22 +76,17 @@ _PAGE, _META = TypeAdapter(_Annotated), TypeAdapter(_Meta)
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     path = export_folders.narrowed(path, reading.split)
-    folder, documents = export_folders.read_files(path, ".json", _parse, _EXPECTED, report)
-    pages = {name: page for name, page in documents.items() if "objects" in page}
-    metas = [meta for meta in documents.values() if "classes" in meta] or _meta_above(
-        folder, report
-    )
-    kinds = {one["title"]: one.get("shape", "any") for meta in metas for one in meta["classes"]}
-    splits = [export_folders.split_of(name) for name in pages]
-    _, positions = export_folders.choose_split(path, splits, reading.split)
+    kinds = _kinds_of_classes(path, report)
+    parse, workers = partial(_parse, kinds), reading.workers
+    folder, documents = export_folders.read_files(path, ".json", parse, _EXPECTED, report, workers)
+    pages = {name: page for name, page in documents.items() if isinstance(page, Drawing)}
+    found = list(pages.values())
+    _, positions = export_folders.choose_split(path, [one.split for one in found], reading.split)
     names = list(pages)
-    chosen = [posixpath.basename(names[at]) for at in positions]
-    are_distinct = len(set(chosen)) == len(chosen)  # else their datasets tell them apart
-    found = []
-    for (name, page), split in zip(pages.items(), splits, strict=True):
-        photograph = posixpath.basename(name) if are_distinct else _beside(name)
-        one = _drawing(folder / name, posixpath.splitext(photograph)[0], page, kinds)
-        found.append(one._replace(split=split))
+    chosen = [names[at].rpartition("/")[2] for at in positions]
+    are_distinct = len(set(chosen)) == len(chosen)
+    if not are_distinct:  # their datasets tell them apart
+        found = [_named(page, _beside(name)) for name, page in pages.items()]
     listed = [title for title, kind in kinds.items() if kind not in _WITHOUT_INSIDE]
     folders = None if are_distinct else [folder]
     return drawings.open_export(path, found, reading, report, listed, folders)
@@ -99,25 +96,43 @@ def find_splits(path: Path) -> export_folders.FoundSplits | None:
     return export_folders.splits_of_files(path, ".json", _parse_page)
 
 
-def _parse(file: Path, report: Reporter) -> Any:
+def _parse(
+    kinds: dict[str, str], folder: Path, name: str, report: Reporter
+) -> Drawing | _Meta | None:
     """An image's annotation, or the project's meta.json."""
+    file = folder / name
     document = read_json(file, report)
     if isinstance(document, dict) and {"size", "objects"} <= document.keys():
-        return _PAGE.validate_python(document)
+        return _drawing(str(file), name, _PAGE.validate_python(document), kinds)
     is_meta = file.name == "meta.json" and isinstance(document, dict) and "classes" in document
     return _META.validate_python(document) if is_meta else None
 
 
-def _parse_page(file: Path, report: Reporter) -> Any:
-    return None if file.name == "meta.json" else _parse(file, report)
+def _parse_page(folder: Path, name: str, report: Reporter) -> object:
+    return None if posixpath.basename(name) == "meta.json" else _parse({}, folder, name, report)
 
 
-def _meta_above(folder: Path, report: Reporter) -> list[Record]:
+def _kinds_of_classes(path: Path, report: Reporter) -> dict[str, str]:
+    folder, names = export_folders.files_of(path, "meta.json")
+    documents = []
+    for name in names:
+        with contextlib.suppress(Refused, ValidationError):  # that file has its own turn
+            documents.append(_parse({}, folder, name, Reporter([])))
+    metas = _metas_among(documents) or _metas_among(_meta_above(folder, report))
+    return {one["title"]: one.get("shape", "any") for meta in metas for one in meta["classes"]}
+
+
+def _metas_among(documents: Iterable[Drawing | _Meta | None]) -> list[_Meta]:
+    return [document for document in documents if isinstance(document, dict)]
+
+
+def _meta_above(folder: Path, report: Reporter) -> list[Drawing | _Meta]:
     """For one dataset of a project, or its folder ann."""
     for above in first_folder(folder, "../.." if folder.absolute().name == "ann" else ".."):
         file = above / "meta.json"
         if is_file(file) and b'"classes"' in read_bytes(file):
-            _, found = export_folders.read_files(file, ".json", _parse, "classes", report)
+            parse = partial(_parse, {})
+            _, found = export_folders.read_files(file, ".json", parse, "classes", report)
             return list(found.values())
     return []
 
@@ -130,7 +145,13 @@ def _beside(name: str) -> str:
     return posixpath.join(folder, base)
 
 
-def _drawing(file: Path, photograph: str, page: _Annotated, kinds: dict[str, str]) -> Drawing:
+def _named(drawing: Drawing, annotation: str) -> Drawing:
+    photograph = posixpath.splitext(annotation)[0]
+    record = drawings.image_record(photograph, drawing.record["height"], drawing.record["width"])
+    return drawing._replace(stem=drawings.stem_of(photograph), record=record)
+
+
+def _drawing(file: str, name: str, page: _Annotated, kinds: dict[str, str]) -> Drawing:
     shapes, left_out = [], ["tag"] * len(page.get("tags", ()))
     for at, shape in enumerate(page["objects"]):
         label = shape["classTitle"]
@@ -141,38 +162,39 @@ def _drawing(file: Path, photograph: str, page: _Annotated, kinds: dict[str, str
         if kind in _WITHOUT_INSIDE:
             left_out.append(kind)
             continue
-        draw, group = partial(_spans, kind, shape), shape.get("instance") or None
-        shapes.append(Drawn(f"objects[{at}]", label, draw, group, at, is_box=kind == "rectangle"))
-    record = drawings.image_record(photograph, page["size"]["height"], page["size"]["width"])
-    return Drawing(file, drawings.stem_of(photograph), record, shapes, left_out=tuple(left_out))
+        draw = partial(_spans, kind, _rings(shape.get("points")), shape.get("bitmap"))
+        group = shape.get("instance") or None
+        shapes.append(Drawn(label, f"objects[{at}]", draw, group, at, is_box=kind == "rectangle"))
+    split = export_folders.split_of(name)
+    drawing = Drawing(file, "", dict(page["size"]), Shapes.of(shapes), split, tuple(left_out))
+    return _named(drawing, posixpath.basename(name))
 
 
-def _spans(kind: str, shape: _Object, size: Shape) -> Array:
-    bitmap, points = shape.get("bitmap"), shape.get("points")
+def _rings(points: _Points | None) -> list[Outline]:
+    """The exterior and then the holes, in whole pixels."""
+    rings = [points["exterior"], *points.get("interior", ())] if points else []
+    return [list(map(math.floor, rasters.outline_of(ring))) for ring in rings]
+
+
+def _spans(kind: str, rings: list[Outline], bitmap: _Bitmap | None, size: Shape) -> Array:
     if kind in ("bitmap", "alpha_mask") and bitmap:
         return _bitmap(bitmap, size)
     if kind not in ("polygon", "rectangle"):
         raise PanopticEvalError(f"is a {kind} that is not a polygon, a rectangle or a bitmap.")
-    if not points or len(points["exterior"]) < 2:
+    if not rings or len(rings[0]) < 4:
         raise PanopticEvalError(f"is a {kind} without points.")
-    rings = [_floored(ring) for ring in (points["exterior"], *points.get("interior", ()))]
     return rasters.with_pen(partial(_draw, kind, rings), rings[0], 0, size)
 
 
-def _floored(ring: list[Point]) -> list[Point]:
-    return [(math.floor(x), math.floor(y)) for x, y in ring]
-
-
-def _draw(kind: str, rings: list[list[Point]], pen: ImageDraw.ImageDraw, top: int) -> None:
+def _draw(kind: str, rings: list[Outline], pen: ImageDraw.ImageDraw, top: int) -> None:
     """The outline belongs to a shape, and a hole's outline to the hole."""
-    exterior, *holes = ([(x, y - top) for x, y in ring] for ring in rings)
+    exterior, *holes = (rasters.raised(ring, top) for ring in rings)
     if kind == "rectangle":
-        xs, ys = zip(*exterior, strict=True)
-        pen.rectangle((min(xs), min(ys), max(xs), max(ys)), 1)
+        pen.rectangle(rasters.bounds_of(exterior), 1)
         return
-    for ring, value in [(exterior, 1), *((hole, 0) for hole in holes if len(hole) > 1)]:
+    for ring, value in [(exterior, 1), *((hole, 0) for hole in holes if len(hole) > 2)]:
         pen.polygon(ring, value)
-        pen.line([*ring, ring[0]], value)
+        pen.line(ring + ring[:2], value)
 
 
 def _bitmap(bitmap: _Bitmap, size: Shape) -> Array:

@@ -25,6 +25,7 @@ from panopticeval.formats.images import (
     Images,
     as_on_disk,
 )
+from panopticeval.formats.parallel import map_in_workers
 from panopticeval.formats.photographs import photographs_in
 from panopticeval.formats.reading import Overlap, Reading
 from panopticeval.formats.remap import Remap
@@ -81,9 +82,7 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     read = each_image(partial(_read, reading.overlap, track_ids, takes_slivers))
     images = Images.of_stems(labelled)
     if needs_photographs:
-        records = [
-            {"file_name": one.name, **_size(one.root / one.name)} for one in labelled.values()
-        ]
+        records = map_in_workers(_record, [one[:2] for one in labelled.values()], reading.workers)
         images = replace(images, records=records)
     categories = _categories(config, parts[0].labels, path)
     is_unnamed = not categories and reading.categories is None and reading.images is None
@@ -262,17 +261,19 @@ def _labelled(parts: list[_Folders]) -> dict[str, _Labelled]:
     return found
 
 
-def _size(path: Path) -> Record:
-    """As it is shown, which is how Ultralytics reads it."""
+def _record(photograph: tuple[Path, str]) -> Record:
+    """Its size is as it is shown, which is how Ultralytics reads it."""
     from PIL import Image
 
+    root, name = photograph
+    path = root / name
     try:
         height, width = photograph_size(path).shown
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         raise PanopticEvalError(
             f"{path} is absent or no image, so its labels have no size."
         ) from None
-    return {"height": height, "width": width}
+    return {"file_name": name, "height": height, "width": width}
 
 
 def _rows(files: list[str]) -> Iterator[list[list[float]]]:

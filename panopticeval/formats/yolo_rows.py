@@ -30,7 +30,7 @@ def read_rows(file: str, log: ImageLog) -> list[list[float]]:
     rows = []
     for line in read_lines(file):
         try:
-            rows.append([float(word) for word in line.split()])
+            rows.append(list(map(float, line.split())))
         except ValueError:
             message = f"the line {shown(line)} holds more than numbers."
             raise log.refusal(rules.BAD_MASK, message, file, _REMEDY) from None

@@ -92,7 +92,9 @@ def parse_json(
         raise fatal(report, rules.UNREADABLE_FILE, "is a ZIP archive; its name must end in .zip.")
     try:
         with collector_paused():
-            return json.loads(data, object_hook=object_hook)
+            return (
+                _decoded(data) if object_hook is None else json.loads(data, object_hook=object_hook)
+            )
     except MemoryError:
         raise out_of_memory(report.file) from None
     except RecursionError:
@@ -102,6 +104,15 @@ def parse_json(
     except ValueError as error:
         problem = f"is not valid JSON: {error}." if data.strip() else "is empty."
     raise fatal(report, rules.UNREADABLE_FILE, problem)
+
+
+def _decoded(data: bytes) -> Any:
+    import msgspec
+
+    try:
+        return msgspec.json.decode(data)  # several times as fast with coordinates
+    except (msgspec.DecodeError, UnicodeError):
+        return json.loads(data)  # takes NaN and other encodings too, and words the errors
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""XML, read within the limit of a JSON and without entities."""
+"""XML, parsed without entities."""
 
 from __future__ import annotations
 
@@ -8,11 +8,10 @@ from xml.parsers import expat
 
 from panopticeval.checks import rules
 from panopticeval.checks.findings import PanopticEvalError, Reporter, fatal
-from panopticeval.io.files import MAX_JSON_BYTES, collector_paused, read_limited
-from panopticeval.typedefs import StrPath
+from panopticeval.io.files import collector_paused
 
 
-def read_xml(path: StrPath, report: Reporter) -> Element:
+def parse_xml(data: bytes, report: Reporter) -> Element:
     """The root element; or report why not and raise Refused."""
 
     def refuse_doctype(*declaration: object) -> NoReturn:
@@ -20,7 +19,6 @@ def read_xml(path: StrPath, report: Reporter) -> Element:
         message = "has a DOCTYPE, which is not read because it can define entities."
         raise fatal(report, rules.UNREADABLE_FILE, message, "Remove the DOCTYPE.")
 
-    data = read_limited(path, MAX_JSON_BYTES, report)
     # ElementTree's own parser would go on to the end after a handler raised.
     parser, builder = expat.ParserCreate(), TreeBuilder()
     parser.StartDoctypeDeclHandler = refuse_doctype

@@ -39,8 +39,8 @@ KINDS = (
 )
 
 
-def write_export(kind: str, root: Path, count: int, shift: int) -> list[Any]:
-    """Returns the options that read it. `shift` moves the objects, as a prediction would."""
+def write_export(kind: str, root: Path, count: int, shift: int) -> tuple[Path, list[Any]]:
+    """Returns its path, and the options that read it. `shift` moves the objects."""
     scenes, names = _scenes(shift), root.with_name("classes.txt")
     names.write_text("\n".join(_NAMES))
     root.mkdir()
@@ -61,10 +61,12 @@ def write_export(kind: str, root: Path, count: int, shift: int) -> list[Any]:
         _write_copies(photographs, Image.new("RGB", _SIZE))
     options = ["--from", kind.partition(",")[0]]
     if kind in ("label-maps", "object-masks"):
-        return [*options, "--category", "cell"]
-    if kind in ("instances", "ultralytics", "cityscapes", "step", "semantic"):
-        return options
-    return [*options, "--categories", names, "--things", "all"]
+        return root, [*options, "--category", "cell"]
+    if kind == "instances":
+        return root / _ONE_FILE[kind][0], options
+    if kind in ("ultralytics", "cityscapes", "step", "semantic"):
+        return root, options
+    return root, [*options, "--categories", names, "--things", "all"]
 
 
 def _scenes(shift: int) -> list[Shapes]:

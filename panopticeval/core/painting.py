@@ -33,13 +33,30 @@ def stencil_spans(pixels: Array, left: int, top: int, size: tuple[int, int]) -> 
     image of `size`. What lies outside the image is cut off."""
     height, width = size
     inside = pixels[max(-top, 0) : max(height - top, 0), max(-left, 0) : max(width - left, 0)]
-    padded = np.zeros((len(inside) + 2, inside.shape[1]), bool)
-    np.not_equal(inside, 0, out=padded[1:-1])
-    # A span starts or stops wherever a pixel differs from the one above it.
-    rows, columns = np.divmod((padded[1:] != padded[:-1]).ravel().nonzero()[0], inside.shape[1])
-    edges = columns * height + rows + (max(left, 0) * height + max(top, 0))
-    edges.sort()
-    return edges.reshape(-1, 2)
+    rows, columns = inside.shape
+    is_set = np.zeros((rows + 2, columns + -columns % 8), np.uint8)
+    np.not_equal(inside, 0, out=is_set[1:-1, :columns].view(bool))
+    first, words = max(left, 0) * height + max(top, 0), is_set.view(np.uint64)
+    edges = np.empty(8 * columns + 1, np.int64)
+    while (count := _find_edges(is_set, words, first, height, edges)) >= len(edges):
+        edges = np.empty(count + 1, np.int64)
+    edges[:count].sort()
+    return edges[:count].reshape(-1, 2)
+
+
+@kernel
+def _find_edges(is_set: Array, words: Array, first: int, height: int, edges: Array) -> int:
+    """A span starts or stops where a pixel differs from the one above it. `words` are the same
+    pixels, eight at a time. Returns the number of edges; the last place in `edges` is spare."""
+    count, spare = 0, len(edges) - 1
+    for row in range(len(words) - 1):
+        for word in range(words.shape[1]):
+            if words[at(row), at(word)] == words[at(row + 1), at(word)]:
+                continue
+            for column in range(8 * word, 8 * word + 8):
+                edges[at(min(count, spare))] = first + column * height + row
+                count += int(is_set[at(row), at(column)] != is_set[at(row + 1), at(column)])
+    return count
 
 
 def column_spans(spans: Array, width: int, left: int, top: int, size: tuple[int, int]) -> Array:
@@ -139,11 +156,24 @@ def crop(runs: Runs, top: int, left: int, bottom: int, right: int) -> Runs:
 
 def overlay(high: Runs, low: Runs) -> Runs:
     """Two masks of one shape as one, with ids `high << 32 | low`."""
-    ends = np.concatenate([high.ends, low.ends])
-    ends.sort(kind="stable")
-    ends = ends[np.append(ends[:-1] != ends[1:], True)]
-    ids = high.ids[high.ends.searchsorted(ends)] << 32 | low.ids[low.ends.searchsorted(ends)]
-    return Runs(high.shape, ends, ids)
+    room = len(high.ends) + len(low.ends)
+    ends, ids = np.empty(room, np.int32), np.empty(room, np.int64)
+    count = _merge(high.ends, high.ids, low.ends, low.ids, ends, ids)
+    return Runs(high.shape, ends[:count], ids[:count])
+
+
+@kernel
+def _merge(
+    high_ends: Array, high_ids: Array, low_ends: Array, low_ids: Array, ends: Array, ids: Array
+) -> int:
+    count, high, low = 0, 0, 0
+    while high < len(high_ends) and low < len(low_ends):
+        end = min(high_ends[at(high)], low_ends[at(low)])
+        ends[at(count)], ids[at(count)] = end, high_ids[at(high)] << 32 | low_ids[at(low)]
+        high += int(high_ends[at(high)] == end)
+        low += int(low_ends[at(low)] == end)
+        count += 1
+    return count
 
 
 @kernel

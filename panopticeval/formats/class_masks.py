@@ -32,6 +32,7 @@ from panopticeval.formats.name_lists import (
     numbered_list,
     read_name_list,
 )
+from panopticeval.formats.parallel import map_in_workers
 from panopticeval.formats.reading import Reading
 from panopticeval.formats.remap import BACKGROUND, Remap
 from panopticeval.io.files import files_in, first_folder, is_file
@@ -117,19 +118,24 @@ def _as_stuff(categories: Categories) -> Categories:
 def _unlisted(files: list[str], reading: Reading, report: Reporter) -> tuple[NameList, int | None]:
     """Classes named after the numbers or colours in the masks, and the number that is void."""
     if any(map(_is_in_colours, files[:: len(files) // _SAMPLED + 1])):
-        return _named_by_colour(files), None
+        return _named_by_colour(files, reading.workers), None
     if report.side == "pred" or reading.categories is not None or reading.images is not None:
         return NameList(NO_CATEGORIES, {}, {}), reading.void
     areas: Counter[int] = Counter()
-    for file in files:
-        with contextlib.suppress(Refused):  # that file has its own turn
-            areas.update(label_images.areas_of(_numbers(file, ImageLog(Reporter([])))))
+    for own in map_in_workers(_areas_in, files, reading.workers):
+        areas.update(own)
     numbers, void = sorted(areas.keys() - {0, reading.void, IGNORED_CLASS}), reading.void
     if _is_smoothed(numbers, areas):
         numbers = [255]
     elif void is None and len(numbers) > 1 and numbers[-1] == 255 and numbers[-2] < 255 // 2:
         void = numbers.pop()  # among small numbers, by custom
     return numbered_list(Path(files[0]), [(n, str(n)) for n in numbers or [1]]), void
+
+
+def _areas_in(file: str) -> dict[int, int]:
+    with contextlib.suppress(Refused):  # that file has its own turn
+        return label_images.areas_of(_numbers(file, ImageLog(Reporter([]))))
+    return {}
 
 
 def _is_smoothed(numbers: Sequence[int], areas: Counter[int]) -> bool:
@@ -145,12 +151,17 @@ def _is_in_colours(file: str) -> bool:
     return False
 
 
-def _named_by_colour(files: list[str]) -> NameList:
+def _colours_in(file: str) -> list[int]:
+    with contextlib.suppress(Refused):
+        runs, is_coloured = label_images.read_colours(file, ImageLog(Reporter([])))
+        return values_in(runs) if is_coloured else []
+    return []
+
+
+def _named_by_colour(files: list[str], workers: int | None) -> NameList:
     colours: set[int] = set()
-    for file in files:
-        with contextlib.suppress(Refused):
-            runs, is_coloured = label_images.read_colours(file, ImageLog(Reporter([])))
-            colours.update(values_in(runs) if is_coloured else ())
+    for file, own in zip(files, map_in_workers(_colours_in, files, workers), strict=True):
+        colours.update(own)
         if len(colours) > _MOST_COLOURS:
             raise PanopticEvalError(
                 f"With {file}, the masks have over {_MOST_COLOURS} colours, as pictures do.",

@@ -88,7 +88,7 @@ def read_entries(
 ) -> list[Parsed]:
     """The quick way through a JSON that holds many images: workers decode and `read` an entry
     each. At the first doubt it raises one of `DOUBTS`. Then parse the whole file, to explain it."""
-    return map_in_workers(partial(_read_entry, read), entries, workers)
+    return list(map_in_workers(partial(_read_entry, read), entries, workers))
 
 
 def _read_entry(read: Callable[[Any], Parsed], entry: msgspec.Raw) -> Parsed:

@@ -204,7 +204,7 @@ def _read_overlaid(
     size = {"height": objects.shape[0], "width": objects.shape[1]}
     log.check_size(size, classes.shape, class_file)
     both = overlay(classes, objects)
-    labels, instances = np.divmod(both.ids, 1 << 32)
+    labels, instances = both.ids >> 32, both.ids & 0xFFFFFFFF
     runs, segments = _segments(both._replace(ids=labels), instances, remap, reading, log)
     # Each class may number its own instances, or one object may have got two classes.
     counts = Counter(segment.instance for segment in segments if segment.instance)

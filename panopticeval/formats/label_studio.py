@@ -124,9 +124,8 @@ def _parse(
     data = read_limited(file, MAX_JSON_BYTES, report)
     with contextlib.suppress(*export_folders.DOUBTS):
         entries = msgspec.json.decode(data, type=list[msgspec.Raw])
-        return (
-            export_folders.read_entries(partial(_read_entry, file, split), entries, workers) or None
-        )
+        read = partial(_read_entry, file, split)
+        return export_folders.read_entries(read, entries, workers) or None
     tasks = _tasks_of(parse_json(data, report))
     return None if tasks is None else [_read_task(file, split, task, report) for task in tasks]
 

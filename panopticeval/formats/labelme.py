@@ -126,7 +126,7 @@ def _draw(kind: str, in_image: Outline, radius: float, pen: ImageDraw.ImageDraw,
     elif kind in ("line", "linestrip"):
         pen.line(outline, 1, _LINE_WIDTH)
     elif kind in ("circle", "point", "points"):
-        for x, y in zip(outline[::2], outline[1::2], strict=True):
+        for x, y in rasters.points_of(outline):
             pen.ellipse((x - radius, y - radius, x + radius, y + radius), 1, 1)
     elif len(outline) > 4:
         pen.polygon(outline, 1, 1)

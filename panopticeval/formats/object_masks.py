@@ -54,7 +54,7 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     else:
         listings = _of_folders(path, names, reading.category or drawings.UNNAMED, report)
     draw = partial(_drawing, path, report.side, any(brushes.values()))
-    found = map_in_workers(draw, listings, reading.workers)
+    found = list(map_in_workers(draw, listings, reading.workers))
     if not found:
         raise PanopticEvalError(f"{path} holds no folder with a PNG for each object of an image.")
     has_photographs = any("file_name" in one.record for one in found)

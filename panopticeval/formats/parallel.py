@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -22,14 +22,16 @@ def map_in_workers(
     items: Sequence[Item],
     workers: int | None,
     images_each: int = 1,
-) -> list[Outcome]:
-    """`work` and the items are pickled, and what `work` changes in memory is lost."""
+) -> Iterator[Outcome]:
+    """In order. `work` and the items are pickled, and what `work` changes in memory is lost."""
     if len(items) * images_each < _FEWEST_TO_SHARE or not can_fork(workers):
-        return list(map(work, items))
+        yield from map(work, items)
+        return
     spans = chunks(len(items), workers)
     jobs = [items[span.start : span.stop] for span in spans]
     with contextlib.closing(run_apart(partial(_do, work, os.getcwd()), jobs, workers)) as parts:
-        return [outcome for part in parts for outcome in part]
+        for part in parts:
+            yield from part
 
 
 def _do(work: Callable[[Item], Outcome], cwd: str, items: Sequence[Item]) -> list[Outcome]:

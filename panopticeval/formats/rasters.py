@@ -35,6 +35,10 @@ def outline_of(points: Iterable[Point]) -> Outline:
     return list(itertools.chain.from_iterable(points))
 
 
+def points_of(outline: Outline) -> list[Point]:
+    return list(zip(outline[::2], outline[1::2], strict=True))
+
+
 def polygon(outline: Outline, size: Shape) -> Encoded:
     """By COCO's rule, in which (0, 0) is the corner of the first pixel."""
     return encode_polygons([outline], size)

@@ -194,7 +194,8 @@ def _draw(kind: str, rings: list[Outline], pen: ImageDraw.ImageDraw, top: int) -
         return
     for ring, value in [(exterior, 1), *((hole, 0) for hole in holes if len(hole) > 2)]:
         pen.polygon(ring, value)
-        pen.line(ring + ring[:2], value)
+        points = rasters.points_of(ring)  # Pillow's own pairing takes longer than the drawing
+        pen.line([*points, points[0]], value)
 
 
 def _bitmap(bitmap: _Bitmap, size: Shape) -> Array:

@@ -14,6 +14,7 @@ from panopticeval.formats.dataset import Dataset
 from panopticeval.formats.image_log import ImageLog
 from panopticeval.formats.label_values import values_in
 from panopticeval.formats.name_lists import read_name_list
+from panopticeval.formats.parallel import map_in_workers
 from panopticeval.formats.reading import Reading
 from panopticeval.io.files import first_folder, is_file, is_folder, read_lines
 from panopticeval.schema.categories import Categories
@@ -37,7 +38,8 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     dataset = label_maps.open_dataset(object_maps, own, report)
     categories = dataset.classes.categories or _categories(root)
     if not (categories or reading.categories or reading.images or report.side == "pred"):
-        categories = _numbered([file for _, file in dataset.masks.contents if file], void)
+        files = [file for _, file in dataset.masks.contents if file]
+        categories = _numbered(files, void, reading.workers)
     classes = replace(dataset.classes, categories=categories, needs_isthing=False)
     dataset = replace(dataset, classes=classes, image_folders=first_folder(root, "JPEGImages"))
     if reading.split is None or report.side == "pred":
@@ -54,12 +56,15 @@ def _categories(root: Path) -> Categories:
     return Categories.of([{"id": i, "name": n, "isthing": 1} for i, n in enumerate(names, 1)])
 
 
-def _numbered(class_maps: list[str], void: int) -> Categories:
+def _values_in(class_map: str) -> list[int]:
+    with contextlib.suppress(Refused):  # that file has its own turn
+        return values_in(label_images.read_labels(class_map, ImageLog(Reporter([]))))
+    return []
+
+
+def _numbered(class_maps: list[str], void: int, workers: int | None) -> Categories:
     """Classes that nothing names are named by their numbers."""
-    numbers: set[int] = set()
-    for file in class_maps:
-        with contextlib.suppress(Refused):  # that file has its own turn
-            numbers.update(values_in(label_images.read_labels(file, ImageLog(Reporter([])))))
+    numbers = {n for values in map_in_workers(_values_in, class_maps, workers) for n in values}
     return Categories.from_records([{"id": n, "name": str(n)} for n in sorted(numbers - {0, void})])
 
 

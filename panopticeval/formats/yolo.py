@@ -56,7 +56,7 @@ class _Folders(NamedTuple):
 class _Labelled(NamedTuple):
     root: Path
     name: str  # of the photograph, within `root`
-    label: Path
+    label: str
 
 
 def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
@@ -82,12 +82,13 @@ def open_dataset(path: Path, reading: Reading, report: Reporter) -> Dataset:
     read = each_image(partial(_read, reading.overlap, track_ids, takes_slivers))
     images = Images.of_stems(labelled)
     if needs_photographs:
-        records = map_in_workers(_record, [one[:2] for one in labelled.values()], reading.workers)
+        photographs = [(one.root, one.name) for one in labelled.values()]
+        records = list(map_in_workers(_record, photographs, reading.workers))
         images = replace(images, records=records)
     categories = _categories(config, parts[0].labels, path)
     is_unnamed = not categories and reading.categories is None and reading.images is None
     if is_unnamed and report.side == "gt":
-        categories = _numbered(file or path, _class_count(config, contents))
+        categories = _numbered(file or path, _class_count(config, contents, reading.workers))
     roots = dict.fromkeys(one.root for one in labelled.values())
     return Dataset(
         parts[0].labels,
@@ -129,11 +130,15 @@ def _categories(config: DataYaml | None, labels: Path, root: Path) -> Categories
     return Categories.of(read_lines(listed[0]) if listed else [])
 
 
-def _class_count(config: DataYaml | None, files: list[str]) -> int:
+def _class_count(config: DataYaml | None, files: list[str], workers: int | None) -> int:
     if config is not None and config.nc:
         return config.nc
-    labels = {row[0] for rows in _rows(files) for row in rows if row[0].is_integer()}
-    return int(max([0, *labels])) + 1
+    return max(map_in_workers(_greatest_label, files, workers), default=0) + 1
+
+
+def _greatest_label(file: str) -> int:
+    labels = [row[0] for rows in _rows([file]) for row in rows if row[0].is_integer()]
+    return int(max([0, *labels]))
 
 
 def _numbered(path: Path, count: int) -> Categories:
@@ -251,8 +256,9 @@ def _labelled(parts: list[_Folders]) -> dict[str, _Labelled]:
     found: dict[str, _Labelled] = {}
     for root, (folder, names, labels) in zip(roots, parts, strict=True):
         wanted = [f"{posixpath.splitext(name)[0]}.txt" for name in names]
+        within = "".join(f"{part}/" for part in folder.relative_to(root).parts)
         for name, label in zip(names, as_on_disk(labels, wanted), strict=True):
-            own = _Labelled(root, (folder / name).relative_to(root).as_posix(), labels / label)
+            own = _Labelled(root, within + name, os.path.join(labels, label))
             first = found.setdefault(posixpath.splitext(own.name)[0], own)
             if first.name != own.name:
                 raise PanopticEvalError(

@@ -103,6 +103,7 @@ def read_objects(
     if is_tracked or (is_tracked is None and track_ids):
         rows = [row[:-1] for row in rows]
     objects: list[Placed] = []
+    low, high = -_TOLERANCE, 1 + _TOLERANCE
     for number, row in enumerate(rows, 1):
         if fault := _fault(row, rows[0], takes_slivers, log.report.side == "gt"):
             raise log.refusal(rules.BAD_MASK, f"object {number} {fault}", file, _REMEDY)
@@ -110,7 +111,7 @@ def read_objects(
         record = {"category_id": int(label), "segmentation": [polygon]}
         if len(polygon) % 2:
             record["score"] = polygon.pop()
-        outside = [value for value in polygon if not -_TOLERANCE <= value <= 1 + _TOLERANCE]
+        outside = [value for value in polygon if not low <= value <= high]
         if outside:
             message = f"object {number} has the coordinate {outside[0]:g}, outside 0 to 1."
             log.note(rules.OUTSIDE_IMAGE, message, file)

@@ -92,9 +92,9 @@ def parse_json(
         raise fatal(report, rules.UNREADABLE_FILE, "is a ZIP archive; its name must end in .zip.")
     try:
         with collector_paused():
-            return (
-                _decoded(data) if object_hook is None else json.loads(data, object_hook=object_hook)
-            )
+            if object_hook is None:
+                return _decoded(data)
+            return json.loads(data, object_hook=object_hook)
     except MemoryError:
         raise out_of_memory(report.file) from None
     except RecursionError:

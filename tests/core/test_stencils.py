@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from panopticeval.core.painting import stencil_spans
+from panopticeval.core.painting import column_spans, stencil_spans
 
 pytestmark = pytest.mark.kernels
 SHIFTS = st.integers(-20, 20)
@@ -20,10 +20,14 @@ def test_a_stencil_covers_the_pixels_that_pasting_it_would(patch, left, top, ord
     canvas = np.zeros((80, 80), bool)
     canvas[30 + top :, 30 + left :][: patch.shape[0], : patch.shape[1]] = patch
     covered = np.zeros(17 * 13, bool)
-    for start, stop in stencil_spans(np.asarray(patch, order=order), left, top, (17, 13)):
+    spans = stencil_spans(np.asarray(patch, order=order), left, top, (17, 13))
+    for start, stop in spans:
         assert 0 <= start < stop <= len(covered) and not covered[start:stop].any()
         covered[start:stop] = True
     assert np.array_equal(covered.reshape(13, 17).T, canvas[30:47, 30:43])
+    by_rows = np.flatnonzero(np.diff(patch.ravel() != 0, prepend=False, append=False))
+    same = column_spans(by_rows.reshape(-1, 2), patch.shape[1], left, top, (17, 13))
+    assert np.array_equal(same, spans)
 
 
 def test_stripes_need_more_spans_than_most_shapes():

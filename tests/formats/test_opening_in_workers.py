@@ -1,6 +1,5 @@
 """Workers parse large exports. They must find what one process finds, defects included."""
 
-import json
 import subprocess
 import sys
 
@@ -68,11 +67,11 @@ def test_a_defect_has_its_place_in_the_whole_file(tmp_path):
 
 def test_no_output_replaces_a_file_that_only_a_worker_read(tmp_path):
     path, options = write_export("supervisely", tmp_path / "in", COUNT, 0)
-    meta = path / "meta.json"
-    meta.write_text(json.dumps({"classes": []}))
-    done = in_workers("convert", path, meta, "--to", "instances", "--overwrite", *options)
+    notes = path / "notes.json"
+    notes.write_text("{}")
+    done = in_workers("convert", path, notes, "--to", "instances", "--force", *options)
     assert done.returncode == 2 and "input" in done.stderr
-    assert json.loads(meta.read_text()) == {"classes": []}
+    assert notes.read_text() == "{}"
 
 
 def test_a_wrong_cut_in_xml_changes_nothing(tmp_path, monkeypatch):

@@ -75,6 +75,7 @@ def test_cvat(tmp_path):
     fuzz(path, [sound], damage, reader(path, "cvat"), 200)
 
 
+@pytest.mark.kernels
 def test_brush_masks(tmp_path):
     path = tmp_path / "a.json"
 

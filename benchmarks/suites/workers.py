@@ -3,102 +3,101 @@
 from __future__ import annotations
 
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from benchmarks import peers
-from benchmarks.harness import Bench, Row, process
+from benchmarks.harness import Bench, Row
 from benchmarks.workloads import Workload
 
-_COMMAND = """
-import atexit, resource
-from panopticeval.cli import main
+# Each prints the CPU seconds of its main thread, and of all threads and workers together.
+_SECONDS = """
+import atexit, resource, sys, time
 users = resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN
-atexit.register(lambda: print(*(sum(resource.getrusage(user)[:2]) for user in users)))
-main()
+def seconds():
+    return time.thread_time(), sum(sum(resource.getrusage(user)[:2]) for user in users)
+atexit.register(lambda: print("seconds", *seconds()))
 """
-_CALL = """
-import sys, time, panopticeval as pe
-pe.score(*sys.argv[1:3], workers=1)
-def measured():
-    start = time.process_time()
-    pe.score(*sys.argv[3:])
-    print("seconds", time.process_time() - start)
-measured()
-"""
-_SAMPLES_A_SECOND = 500
+_COMMAND = "from panopticeval.cli import main; main()"
+_CALL = "import panopticeval as pe; gt, pred, out = sys.argv[1:]; pe.{}"
+_WORK = {
+    "score GT PRED": "score(gt, pred, workers=2)",
+    "validate GT": "validate(gt, workers=2)",
+    "stats GT": "stats(gt, workers=2)",
+    "convert GT OUT/a.json": "convert(gt, out + '/a.json', workers=2)",
+    "repair GT OUT/a.json": "repair(gt, out + '/a.json', workers=2)",
+    "split GT OUT": "split(gt, out, workers=2)",
+    "merge GT GT -o OUT/a.json": "merge([gt, gt], out + '/a.json', workers=2)",
+    "diff GT PRED": "diff(gt, pred, workers=2)",
+    "compare GT PRED PRED": "compare(gt, pred, pred, workers=2)",
+    "tune GT PRED --area-only": "tune(gt, pred, area_only=True, workers=2)",
+    "report GT PRED -o OUT/a.html": "write_report(gt, pred, output=out + '/a.html', workers=2)",
+}
+_SAMPLES_A_SECOND = 200
+
+
+class Seconds(NamedTuple):
+    """CPU time."""
+
+    total: float
+    locked: float  # with the main process's interpreter lock held, imports aside
+    serial: float  # of the main thread, and of other threads while they hold that lock
 
 
 def run(bench: Bench) -> Iterator[Row | str]:
     count = bench.count(20_000)
-    few, many = bench.workloads.pairs(2), bench.workloads.pairs(count)
+    few, many = bench.workloads.pairs(10), bench.workloads.pairs(count)
     one, two, sixteen = (peers.ours_plain(many, "--workers", workers) for workers in (1, 2, 16))
     yield bench.compare(f"{count:,} pairs on two workers", two, "one worker", one)
     yield bench.compare(f"{count:,} pairs on 16 workers", sixteen, "two workers", two)
 
-    yield f"\n| {count:,} images | Start-up | Serial | Shared | Serial share | 2 to 16 cores |"
-    yield "|---|---|---|---|---|---|"
-    with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder, "out")
-        small, large = _commands(bench.workloads.pairs(10), out), _commands(many, out)
-        for name in large:
-            start, _ = _cpu_seconds([name, *small[name]], out, bench.repeats)
-            own, shared = _cpu_seconds([name, *large[name]], out, bench.repeats)
-            if shared:  # none where the workers are threads
-                yield _shares(f"`{name}`", start, own - start, shared)
-    if shutil.which("py-spy"):
-        total, locked = _lock_seconds(few, many)
-        yield _shares("`pe.score`", 0, locked, total - locked)
+    if not shutil.which("py-spy"):
+        return
+    yield f"\n| {count:,} images | As | Start-up | Work | Lock held | Serial | 2 to 16 cores |"
+    yield "|---|---|---|---|---|---|---|"
+    for line, call in _WORK.items():
+        routes = {
+            "command": (_COMMAND, [*line.split(), "--workers", "2"]),
+            "call": (_CALL.format(call), ["GT", "PRED", "OUT"]),
+        }
+        for route, (script, words) in routes.items():
+            start = _seconds(script, words, few, 2)
+            whole = _seconds(script, words, many, bench.repeats)
+            yield f"| `{line.split()[0]}` | {route} | {_shares(start, whole)} |"
 
 
-def _commands(files: Workload, out: Path) -> dict[str, list[Any]]:
+def _shares(start: Seconds, whole: Seconds) -> str:
+    """Ends with the gain that Amdahl's law projects."""
+    work = Seconds(*(large - small for large, small in zip(whole, start, strict=True)))
+    shared = work.total - work.serial
+    two, sixteen = (start.total + work.serial + shared / cores for cores in (2, 16))
+    times = f"{start.total:.2f} s | {work.total:.1f} s"
+    shares = f"{work.locked / work.total:.1%} | {work.serial / work.total:.1%}"
+    return f"{times} | {shares} | {two / sixteen:.1f}×"
+
+
+def _seconds(script: str, words: list[str], files: Workload, repeats: int) -> Seconds:
+    """The quickest run's, since a first one may compile kernels."""
+    return min(_profiled(script, words, files) for _ in range(repeats))
+
+
+def _profiled(script: str, words: list[str], files: Workload) -> Seconds:
     gt, pred = files
-    return {
-        "score": [gt, pred],
-        "validate": [gt],
-        "stats": [gt],
-        "convert": [gt, out / "all.json"],
-        "repair": [gt, out / "all.json"],
-        "split": [gt, out],
-        "merge": [gt, gt, "-o", out / "all.json"],
-        "diff": [gt, pred],
-        "compare": [gt, pred, pred],
-        "tune": [gt, pred, "--area-only"],
-        "report": [gt, pred, "-o", out / "report.html"],
-    }
-
-
-def _shares(work: str, start: float, serial: float, shared: float) -> str:
-    """CPU seconds, and the gain that Amdahl's law projects from them."""
-    two, sixteen = (start + serial + shared / cores for cores in (2, 16))
-    times = " | ".join(f"{seconds:.2f} s" for seconds in (start, serial, shared))
-    return f"| {work} | {times} | {serial / (serial + shared):.1%} | {two / sixteen:.1f}× |"
-
-
-def _cpu_seconds(command: list[Any], out: Path, repeats: int) -> list[float]:
-    """Of the main process, and of its workers together."""
-    runs = []
-    for _ in range(repeats):
-        shutil.rmtree(out, ignore_errors=True)
-        printed = process("-c", _COMMAND, *command, "--workers", 2).answer
-        runs.append(printed.split()[-2:])
-    return [statistics.median(map(float, column)) for column in zip(*runs, strict=True)]
-
-
-def _lock_seconds(warm_up: Workload, files: Workload) -> tuple[float, float]:
-    """A call's CPU time, and the part of it with the interpreter lock held."""
     with tempfile.TemporaryDirectory() as folder:
-        record = Path(folder, "stacks.txt")
+        record, paths = Path(folder, "stacks.txt"), {"GT": gt, "PRED": pred}
+        arguments = [paths.get(word, word.replace("OUT", f"{folder}/out")) for word in words]
         spy = ["py-spy", "record", "--gil", "--nonblocking", "-f", "raw", "-o", record]
-        call = [sys.executable, "-c", _CALL, *warm_up, *files]
-        command = map(str, [*spy, "-r", _SAMPLES_A_SECOND, "--", *call])
-        printed = subprocess.run(list(command), capture_output=True, text=True).stdout.split()
-        stacks = [line.rsplit(" ", 1) for line in record.read_text().splitlines()]
-    working = [(stack, n) for stack, n in stacks if "measured" in stack or "_worker" in stack]
-    samples = sum(int(n) for stack, n in working if "importlib" not in stack)
-    return float(printed[printed.index("seconds") + 1]), samples / _SAMPLES_A_SECOND
+        python = [sys.executable, "-c", _SECONDS + script, *arguments]
+        command = list(map(str, [*spy, "-r", _SAMPLES_A_SECOND, "--", *python]))
+        done = subprocess.run(command, capture_output=True, text=True)
+        if "Traceback" in done.stderr or "Error: " in done.stderr:  # py-spy hides the exit status
+            raise RuntimeError(f"{words} failed:\n{done.stderr[-2000:]}")
+        lines = [line.rsplit(" ", 1) for line in record.read_text().splitlines()]
+    main_thread, total = map(float, done.stdout.rsplit("seconds", 1)[1].split()[:2])
+    held = {stack: int(n) / _SAMPLES_A_SECOND for stack, n in lines if "importlib" not in stack}
+    by_others = sum(seconds for stack, seconds in held.items() if "_bootstrap_inner" in stack)
+    return Seconds(total, sum(held.values()), main_thread + by_others)

@@ -7,6 +7,7 @@ import math
 import os
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -24,6 +25,7 @@ Outcome = TypeVar("Outcome")
 _MOST_DEFAULT_THREADS = 16  # more only queue for the interpreter lock
 _MOST_SHARING_THE_LOCK = 8  # threads; more only slow each other down
 _MOST_PROCESSES = 100  # each takes two file descriptors, of which macOS allows 256
+_MOST_WAITS = 50
 LARGEST_CHUNK = 128
 _CHUNK_SEGMENTS = 1 << 14  # larger tables would take fresh pages of memory for every chunk
 
@@ -135,7 +137,7 @@ def run_interpreted(
     repays at least two. So `work`, its jobs and outcomes must pickle, and it may change nothing
     in memory."""
     waiting, workers = iter(jobs), thread_count(workers)
-    fork = _can_fork()
+    fork = min(workers, amount / repaying.fork) >= 2 and _can_fork()
     share = repaying.fork if fork else repaying.spawn
     count = min(workers, int(amount / share), _MOST_PROCESSES)
     if count > 1 and (fork or _can_spawn()):
@@ -161,7 +163,13 @@ def _can_fork() -> bool:
     """Only a command may, as a library's caller may hold CUDA or locks; and only on Linux, which
     shows that no other thread runs."""
     tasks = "/proc/self/task"
-    return is_command() and os.path.isdir(tasks) and len(os.listdir(tasks)) == 1
+    if not is_command() or not os.path.isdir(tasks) or threading.active_count() > 1:
+        return False
+    for _ in range(_MOST_WAITS):
+        if len(os.listdir(tasks)) == 1:
+            return True
+        time.sleep(0.001)  # a thread that was just joined takes a moment to leave
+    return False
 
 
 def _can_spawn() -> bool:

@@ -40,7 +40,7 @@ _UNTESTED = Interval(math.nan, math.nan, math.nan)
 
 
 def paired_bootstrap(
-    a: PerImage, b: PerImage, resamples: int, seed: int, workers: int | None
+    a: PerImage, b: PerImage, resamples: int, seed: int, workers: int | None = None
 ) -> Spread:
     """Each resample is scored as a dataset of its own: a category that it lacks leaves its mean."""
     scores, (cells, units) = a.averaging.scores, _cells(a, b)

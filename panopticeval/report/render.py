@@ -41,7 +41,7 @@ class Rendered(NamedTuple):
     photographs: int  # how many of the pictures lie over one
 
 
-class _Page(NamedTuple):
+class _PicturePlan(NamedTuple):
     """What drawing an image needs beyond its mask."""
 
     name: str
@@ -90,30 +90,34 @@ def render_dataset(
     images = _chosen(truth, masks.path, has_mask, image_ids, limit)
     truth, masks = truth.take(images), masks.take(images)
     names, styles = _file_names(truth), pictures.truth_styles(truth)
-    pages = []
+    planned = []
     for at, name in enumerate(names):
         blank = _blank(truth, at) if masks.masks.contents[at] is None else None
-        pages.append(_Page(name, truth.images.ids[at], truth.image_path(at), blank))
+        planned.append(_PicturePlan(name, truth.images.ids[at], truth.image_path(at), blank))
     with staged([Folder(Path(output), "picture", names)], overwrite=overwrite) as (folder,):
         work = partial(_draw, folder, styles, style)
-        parts = map_batches(work, [masks], run, column=pages, effort=5)
+        parts = map_batches(work, [masks], run, column=planned, effort=5)
         with contextlib.closing(parts):
             return Rendered(len(images), sum(parts))
 
 
 def _draw(
-    folder: Path, styles: pictures.Styles, style: pictures.Style, batch: Batch, pages: list[_Page]
+    folder: Path,
+    styles: pictures.Styles,
+    style: pictures.Style,
+    batch: Batch,
+    planned: list[_PicturePlan],
 ) -> int:
     """Returns how many of the pictures lie over a photograph."""
     refuse(batch.report.findings)
     photographs, positions = 0, range(len(styles))
-    for read, page in zip(batch.masks(), pages, strict=True):
-        mask = read or page.blank
+    for read, plan in zip(batch.masks(), planned, strict=True):
+        mask = read or plan.blank
         assert mask is not None
-        panoptic = checked_panoptic(mask, page.image_id, batch.remap, positions, batch.report)
-        photograph = pictures.photograph_at(page.photograph, panoptic.shape)
+        panoptic = checked_panoptic(mask, plan.image_id, batch.remap, positions, batch.report)
+        photograph = pictures.photograph_at(plan.photograph, panoptic.shape)
         picture = pictures.draw_panoptic(panoptic, styles, photograph, style)
-        save_mask(folder, page.name, encode_picture(np.asarray(picture)), "picture")
+        save_mask(folder, plan.name, encode_picture(np.asarray(picture)), "picture")
         photographs += photograph is not None
     return photographs
 

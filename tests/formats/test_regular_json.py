@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from panopticeval.checks.findings import Refused, Reporter
 from panopticeval.formats.coco_panoptic import json_file, regular
+from panopticeval.formats.coco_panoptic.pieces import whole_record
 from panopticeval.formats.reading import Reading
 from tests.support import CATEGORIES, seg
 
@@ -55,6 +56,8 @@ def outcome(data, reading):
             file = json_file.read_panoptic_json("a.json", reading, report)
     except Refused:
         return report.findings
+    for record in file.records:  # which are the document's own
+        record.update(whole_record(record))
     found = dict(vars(file))
     for table in found.keys() & {"segments", "details"}:
         rows, offsets = found[table]

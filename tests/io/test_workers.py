@@ -88,6 +88,7 @@ def test_processes_change_no_digit_and_no_finding(files, start, command, damaged
         "convert GT a.json --to instances",
         "convert GT a --to two-channel",
         "convert GT a --to semantic",
+        "convert GT a --for detectron2",
         "repair GT a.json",
         "merge GT GT -o a.json",
         "split GT a",

@@ -167,7 +167,7 @@ def test_memory_does_not_follow_resamples_times_categories():
     result = metric.compute()
     assert compare_results(result, result).pq.p == 1  # and the kernel is loaded
     tracemalloc.start()
-    table = compare_results(result, result, resamples=10_000).by_category
+    table = compare_results(result, result, resamples=10_000, workers=1).by_category
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert set(table["p"]) == {1} and peak < 8 * 10_000 * 1000 / 2
@@ -183,6 +183,12 @@ def test_no_order_of_images_or_number_of_workers_changes_a_bit(tmp_path):
     edit_json(shuffled, lambda document: np.random.default_rng(0).shuffle(document["annotations"]))
     other = pe.compare(shuffled, A, B, gt_dir=DEMO / "gt", workers=3)
     assert other.to_json() == pe.compare(GT, A, B, workers=1).to_json()
+
+
+def test_workers_that_share_the_resamples_change_no_bit(monkeypatch):
+    monkeypatch.setattr("panopticeval.metrics.bootstrap._WEIGHTS_AT_ONCE", 1 << 10)
+    alone, shared = (pe.compare(GT, A, B, workers=workers).to_json() for workers in (1, 3))
+    assert alone == shared
 
 
 def test_videos_are_drawn_whole(tmp_path):

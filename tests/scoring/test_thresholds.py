@@ -128,6 +128,11 @@ def test_held_out_images_get_thresholds_that_never_saw_them():
     assert math.isnan(pe.tune_result(fed([1]).compute()).held_out)
 
 
+def test_workers_that_share_the_folds_change_no_bit():
+    alone, shared = (pe.tune(GT, PRED, workers=workers).to_dict() for workers in (1, 3))
+    assert alone == shared
+
+
 def test_the_printed_thresholds_give_the_printed_pq():
     flags = run("tune", GT, PRED).stdout.partition("Best: ")[2].partition(",")[0].split()
     printed = json.loads(run("score", GT, PRED, *flags, "--json").stdout)

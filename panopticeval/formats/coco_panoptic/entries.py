@@ -21,7 +21,7 @@ from panopticeval.schema.categories import positions
 from panopticeval.typedefs import ImageId, Record
 
 
-class Entry(NamedTuple):
+class EncodedImage(NamedTuple):
     """What the JSON says of one image."""
 
     mask_name: str
@@ -46,7 +46,7 @@ class Encoder(NamedTuple):
         extra: Mapping[str, Any],
         png: bytes | None,
         frame: Frame | None = None,
-    ) -> tuple[Entry, bytes]:
+    ) -> tuple[EncodedImage, bytes]:
         """The keywords are those of `PanopticWriter.add`."""
         photograph = str(image.get("file_name") or f"{image_id}.jpg")
         records = panoptic.full_records()
@@ -60,7 +60,7 @@ class Encoder(NamedTuple):
         if frame is not None:
             image = _within_video(frame, image, "id")
             annotation = _within_video(frame, annotation, "image_id")
-        return Entry(name, str(image_id), json_text(image), json_text(annotation)), png
+        return EncodedImage(name, str(image_id), json_text(image), json_text(annotation)), png
 
     def _safe(self, name: str, image_id: ImageId) -> str:
         if is_zip(self.path) and not _is_unicode(name):

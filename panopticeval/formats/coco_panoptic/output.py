@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from panopticeval.checks.findings import PanopticEvalError
-from panopticeval.formats.coco_panoptic.entries import Encoder, Entry
+from panopticeval.formats.coco_panoptic.entries import EncodedImage, Encoder
 from panopticeval.formats.coco_panoptic.video_layout import video_lists
 from panopticeval.formats.coco_panoptic.writer import PanopticWriter
 from panopticeval.formats.dataset import Dataset
@@ -46,7 +46,7 @@ class DatasetWriter(PanopticWriter):
         assert self._masks is not None
         return Writer(partial(_write, self._encoder, self._masks), self._collect)
 
-    def _collect(self, written: Iterable[tuple[int, Entry]]) -> None:
+    def _collect(self, written: Iterable[tuple[int, EncodedImage]]) -> None:
         for position, entry in written:
             self._claim(entry)
             self._written[entry.key] = (position, entry)
@@ -73,7 +73,7 @@ class DatasetWriter(PanopticWriter):
 
 def _write(
     encoder: Encoder, folder: Path, image: OutputImage, panoptic: Panoptic, _: ImageLog
-) -> tuple[int, Entry]:
+) -> tuple[int, EncodedImage]:
     entry, png = encoder.encode(
         panoptic,
         image.id,

@@ -15,7 +15,7 @@ from typing_extensions import Self
 
 from panopticeval.calls import Inputs, public
 from panopticeval.checks.findings import PanopticEvalError, Refused, Reporter
-from panopticeval.formats.coco_panoptic.entries import Encoder, Entry, is_zip
+from panopticeval.formats.coco_panoptic.entries import EncodedImage, Encoder, is_zip
 from panopticeval.formats.panoptic import as_panoptic
 from panopticeval.io.guard import Folder
 from panopticeval.io.json_text import json_list, json_text, plain
@@ -70,7 +70,7 @@ class PanopticWriter:
             )
             stack.push(self._finish)
             self._stack = stack.pop_all()
-        self._written: dict[str, tuple[int, Entry]] = {}  # each with its place in the file
+        self._written: dict[str, tuple[int, EncodedImage]] = {}  # each with its place in the file
         self._claimed: set[tuple[str, str]] = set()
         return self
 
@@ -123,7 +123,7 @@ class PanopticWriter:
         place = len(self._written) if position is None else position
         self._written[entry.key] = (place, entry)
 
-    def _claim(self, entry: Entry) -> set[tuple[str, str]]:
+    def _claim(self, entry: EncodedImage) -> set[tuple[str, str]]:
         # Names that differ only in case are one file on macOS and Windows.
         claims = {("image id", entry.key), ("mask name", entry.mask_name.casefold())}
         with self._lock:

@@ -39,7 +39,7 @@ class Destination(NamedTuple):
     copies_pngs: bool = False  # where they hold the very ids that are to be written
 
 
-class _Task(NamedTuple):
+class _Transfer(NamedTuple):
     """What workers need of a destination."""
 
     write: WriteImage
@@ -74,7 +74,7 @@ def write_images(
 ) -> None:
     writer, category_ids, images, start, copies_pngs = destination
     work = partial(
-        _write, _Task(writer.write, writer.omitted, category_ids, start, copies_pngs), writing
+        _write, _Transfer(writer.write, writer.omitted, category_ids, start, copies_pngs), writing
     )
     parts = map_batches(work, [dataset], run, column=images)
     # Closed, so that no worker still writes when a failed output is removed.
@@ -88,7 +88,7 @@ def write_images(
 
 
 def _write(
-    task: _Task, writing: Writing, batch: Batch, images: Images
+    transfer: _Transfer, writing: Writing, batch: Batch, images: Images
 ) -> tuple[Written, list[Any]]:
     log, written, outcomes = batch.log, Written(batch.log), []
     filled = (batch.remap.background, batch.remap.targets.get(BACKGROUND))
@@ -96,18 +96,18 @@ def _write(
     for at, mask in enumerate(batch.masks()):
         if mask is None:
             continue
-        image_id, ids = batch.images.ids[at], task.category_ids
+        image_id, ids = batch.images.ids[at], transfer.category_ids
         try:
             panoptic = checked_panoptic(mask, image_id, batch.remap, ids, log.report)
             log.check_size(batch.images.records[at], panoptic.shape)
             kept = _without_dropped(panoptic, batch.categories, writing, log)
-            source = batch.files.path(at) if task.copies_pngs else None
-            image = images.for_output(at, task.start + batch.start + at, kept.shape, source)
-            outcomes.append(task.write(image, kept, log))
+            source = batch.files.path(at) if transfer.copies_pngs else None
+            image = images.for_output(at, transfer.start + batch.start + at, kept.shape, source)
+            outcomes.append(transfer.write(image, kept, log))
         except Refused as error:  # go on, so that one run lists every defective image
             log.report.findings += error.findings
             continue
-        written.segments += int((kept.segments["category"] != task.omitted).sum())
+        written.segments += int((kept.segments["category"] != transfer.omitted).sum())
         written.found += len(panoptic.segment_ids) - int(is_filled[mask.segments["category"]].sum())
     return written, outcomes
 

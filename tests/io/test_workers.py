@@ -150,6 +150,14 @@ def test_threads_do_the_work_where_no_like_python_starts(files, cause, tries):
     assert done.stdout.split() == ["once", str(pe.score(*files).pq)]
 
 
+@on_linux
+def test_a_command_forks_though_a_job_script_asks_for_blas_threads(files, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    counting = "import os; os.register_at_fork(after_in_parent=lambda: os.write(2, b'<fork>'))\n"
+    done = python(counting + MAIN, "validate", files[0], "--workers", 2)
+    assert done.stderr.count("<fork>") == 2
+
+
 def test_workers_for_json_start_without_numpy():
     script = "import sys, panopticeval.io.serving, panopticeval.formats.coco_panoptic.pieces\n"
     loaded = python(script + "print(*sys.modules)").stdout.split()

@@ -130,7 +130,7 @@ class Reporter:
     findings: list[Finding]
     side: Side = "gt"
     file: str | os.PathLike[str] | None = None
-    root: str = ""  # that a worker elsewhere puts before the caller's relative paths
+    root: str = ""  # that was put before the caller's relative paths
 
     def __call__(
         self,

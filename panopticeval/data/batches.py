@@ -81,12 +81,17 @@ class _Side(NamedTuple):
     remap: Remap
     side: Side
     path: Path
-    cwd: str
+    root: str  # what was put before a relative folder, and is left out of findings
 
     @classmethod
     def of(cls, dataset: Dataset) -> _Side:
         masks = replace(dataset.masks, contents=[], segments=None, details=None)
-        return cls(masks, dataset.remap, dataset.side, dataset.path, os.getcwd())
+        root = ""
+        # The working folder may change meanwhile, and an executor's workers have their own.
+        if masks.folder is not None and not masks.folder.is_absolute():
+            root = os.path.join(os.getcwd(), "")
+            masks = replace(masks, folder=Path(root, masks.folder))
+        return cls(masks, dataset.remap, dataset.side, dataset.path, root)
 
 
 class _Unread(NamedTuple):
@@ -183,12 +188,9 @@ class _BatchReader:
 
     def __init__(self, side: _Side, unread: _Unread) -> None:
         _, _, contents, segments, details = unread
-        masks, root = replace(side.masks, contents=contents, segments=segments, details=details), ""
-        if side.cwd != os.getcwd():  # on a worker of the caller's executor
-            root = side.cwd + os.sep
-            masks = replace(masks, folder=masks.folder and Path(side.cwd, masks.folder))
+        masks = replace(side.masks, contents=contents, segments=segments, details=details)
         self._unread, self._masks, self._remap = unread, masks, side.remap
-        self._log = ImageLog(Reporter([], side.side, side.path, root))
+        self._log = ImageLog(Reporter([], side.side, side.path, side.root))
         self._reading = until_stopped(masks.read(masks, unread.images, side.remap, self._log))
         self._held: list[ReadMasks] = []
         self._first = 0  # of the images that are held

@@ -43,6 +43,11 @@ def check_own_files(named: Path, pred: Dataset, truth: Dataset, reading: Reading
         raise PanopticEvalError(
             f"{named} holds only the truth, {truth.path}.", "Name the predictions."
         )
+    if _was_taken_for_the_truth(named, pred, truth):
+        raise PanopticEvalError(
+            f"All that could be read in {truth.named} is the predictions, {pred.path}.",
+            "Name the truth's own data.yaml or annotations.",
+        )
     if pred.file is not None or _is_named_as_prediction(named, pred, truth, reading):
         return
     for at in range(0, len(truth), len(truth) // _SAMPLED + 1):
@@ -65,6 +70,13 @@ def _was_only_found(named: Path, pred: Dataset, truth: Dataset) -> bool:
         return False
     is_part_of_truth = Path(_real(named)).is_relative_to(_real(truth.named or truth.path))
     return not is_part_of_truth and _real(named) != _real(truth.path.with_suffix(""))
+
+
+def _was_taken_for_the_truth(named: Path, pred: Dataset, truth: Dataset) -> bool:
+    """A search of the truth's folder led to the results of a run below it."""
+    if not truth.masks.keeps_weak or _real(pred.path) != _real(truth.path):
+        return False
+    return _real(truth.named or truth.path) not in (_real(truth.path), _real(named))
 
 
 def _is_named_as_prediction(named: Path, pred: Dataset, truth: Dataset, reading: Reading) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -46,7 +47,6 @@ class PanopticDataset:
     mask when its item is read. `options` say how to read it, as for `score`.
     """
 
-    source: Dataset
     notices: list[Finding]
     documents_read: Sequence[str] = ()  # no result made from this dataset is saved over them
 
@@ -61,8 +61,20 @@ class PanopticDataset:
     ) -> None:
         reading, run = Reading.parse({**options, "split": split, "gt_dir": panoptic_dir}), Run()
         with run.refusing_all():
-            self.source = open_truth(source, reading, run)
-        self.notices = settle(run.findings)
+            opened = open_truth(source, reading, run)
+        self._hold(opened, settle(run.findings))
+
+    def _hold(self, source: Dataset, notices: list[Finding]) -> None:
+        self._source, self.notices = source, notices
+        self._opened_in = os.getcwd()
+
+    @property
+    def source(self) -> Dataset:
+        """What was opened. Its paths lead to the same files after the working folder changes."""
+        if self._opened_in and self._opened_in != os.getcwd():
+            self._source = self._source.below(self._opened_in)
+            self._opened_in = ""
+        return self._source
 
     @property
     def image_ids(self) -> list[ImageId]:

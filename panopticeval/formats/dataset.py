@@ -163,6 +163,17 @@ class Dataset:
         images, masks = self.images.take(positions), self.masks.take(positions)
         return replace(self, images=images, masks=masks, all_images=self.all_images or self.images)
 
+    def below(self, folder: str) -> Dataset:
+        """With its relative paths taken from `folder`."""
+        masks = replace(self.masks, folder=self.masks.folder and Path(folder, self.masks.folder))
+        return replace(
+            self,
+            path=Path(folder, self.path),
+            masks=masks,
+            image_folders=[Path(folder, own) for own in self.image_folders],
+            inputs=[Path(folder, own) for own in self.inputs],
+        )
+
     def reporter(self, findings: list[Finding]) -> Reporter:
         return Reporter(findings, self.side, self.path)
 

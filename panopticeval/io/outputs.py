@@ -216,6 +216,8 @@ def _transaction() -> Iterator[list[Output]]:
         try:
             yield outputs
             if complete := [output for output in outputs if output.is_complete]:
+                for output in complete:
+                    output.check_place()
                 with _errors_naming(complete[0]):
                     logs = logs_of(complete)
                     locks.enter_context(locked(logs))

@@ -27,8 +27,10 @@ class Output:
     write_at_end: Callable[[Path], None] | None = None  # fills the only stand-in
     stand_ins: list[Path] = field(default_factory=list)
     is_complete: bool = False
+    place: Path | None = None  # of its last target, when the stand-ins were made
 
     def make_stand_ins(self) -> None:
+        self.place = path_of(self.targets[-1]).absolute()
         for target in self.targets:
             real = _real(target)
             is_inside = isinstance(target, Folder) and real.is_dir()
@@ -42,6 +44,14 @@ class Output:
                     self.stand_ins[-1] = staging / "new"
             if isinstance(target, Folder):
                 self.stand_ins[-1].mkdir()
+
+    def check_place(self) -> None:
+        """Or a relative target would land beside, or on, files that the user never meant."""
+        if path_of(self.targets[-1]).absolute() != self.place:
+            raise PanopticEvalError(
+                f"The working folder changed while {self.place} was being written, so it was not. "
+                "Give the output as an absolute path."
+            )
 
 
 def path_of(target: Target) -> Path:

@@ -147,7 +147,7 @@ class _SinglePass(PanopticQuality):
 
 class _Opened(PanopticDataset):
     def __init__(self, source: Dataset, notices: list[Finding]) -> None:
-        self.source, self.notices = source, notices
+        self._hold(source, notices)
 
 
 def open_data(data: StrPath | PanopticDataset, options: Mapping[str, Any]) -> PanopticDataset:

@@ -66,5 +66,7 @@ def yaml_of_output(output: StrPath) -> Path:
     if is_yaml(path):
         return path
     if path.is_file() or path.suffix.lower() in (".json", ".zip"):
-        raise PanopticEvalError(f"The output is a folder with a data.yaml, which {path} is not.")
+        raise PanopticEvalError(
+            f"A dataset with a data.yaml is written to a folder, which {path} is not."
+        )
     return path / "data.yaml"

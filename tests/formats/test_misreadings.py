@@ -1,5 +1,6 @@
 """Files that could be read as something else: each gives the right number, or is refused."""
 
+import json
 import shutil
 
 import numpy as np
@@ -320,6 +321,17 @@ def test_a_stack_with_the_background_first_is_refused():
 
 
 # The truth's own files
+
+
+def test_a_runs_results_are_no_truth_unless_named(tmp_path):
+    results = tmp_path / "project/runs/segment/val/predictions.json"
+    results.parent.mkdir(parents=True)
+    mask = {"size": [2, 2], "counts": "13"}
+    entry = {"image_id": "a", "file_name": "a.jpg", "category_id": 1, "score": 0.9}
+    results.write_text(json.dumps([entry | {"bbox": [0, 0, 2, 2], "segmentation": mask}]))
+    with pytest.raises(pe.PanopticEvalError, match="is the predictions"):
+        pe.score("project", results)
+    assert pe.score(results, results).pq == 1
 
 
 def test_labels_are_no_predictions_unless_their_folder_is_named(tmp_path):

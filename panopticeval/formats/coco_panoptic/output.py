@@ -40,6 +40,7 @@ class DatasetWriter(PanopticWriter):
             raise PanopticEvalError(f"Videos are written as a .json, which {path} is not.")
         extra = other_keys(dataset.extra, ("videos", "annotations") if has_videos else ())
         super().__init__(path, dataset.categories.coco_records(), overwrite=overwrite, extra=extra)
+        self._target = path  # as typed, for messages; it ends within the call
         self.dataset = dataset  # whose videos it holds in the end
 
     def for_workers(self) -> Writer:

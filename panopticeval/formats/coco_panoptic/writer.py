@@ -57,8 +57,11 @@ class PanopticWriter:
         # As text at once, so that a value that JSON cannot hold fails before any mask is made.
         self._extra = {str(key): json_text(value) for key, value in (extra or {}).items()}
         self._overwrite = overwrite
-        self._inputs: list[Inputs] = [[path for path in inputs if path is not None].copy]
-        self._inputs += [categories.source.files] if hasattr(categories, "source") else []
+        self._target = self.path.absolute()  # the working folder may change before the end
+        kept = [Path(path).absolute() for path in inputs if path is not None]
+        self._inputs: list[Inputs] = [kept.copy]
+        if hasattr(categories, "source"):
+            self._inputs.append(lambda: categories.source.files())
         self._lock = threading.Lock()
         self._masks: Path | None = None
 
@@ -66,7 +69,7 @@ class PanopticWriter:
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
             self._main, self._masks = stack.enter_context(
-                staged_dataset(self.path, overwrite=self._overwrite, inputs=self._inputs)
+                staged_dataset(self._target, overwrite=self._overwrite, inputs=self._inputs)
             )
             stack.push(self._finish)
             self._stack = stack.pop_all()

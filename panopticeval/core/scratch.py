@@ -3,6 +3,7 @@ work done in them."""
 
 from __future__ import annotations
 
+import mmap
 import threading
 import weakref
 from typing import Any
@@ -36,7 +37,8 @@ def recycled(name: str, length: int, dtype: Any) -> Array:
         if in_use() is None:
             memory, place = earlier, at
     if memory is None:
-        memory = np.empty(length, dtype)
-    own = np.frombuffer(memory.data, dtype)  # each view of this keeps it alive, as its base
+        # Unlike NumPy's memory, this takes only the pages in use, and returns them with its thread.
+        memory = mmap.mmap(-1, length * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)
+    own = np.frombuffer(memory, dtype)  # each view of this keeps it alive, as its base
     kept[place] = memory, weakref.ref(own)
     return own

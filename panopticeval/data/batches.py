@@ -24,6 +24,8 @@ from panopticeval.schema.categories import Categories
 
 Outcome = TypeVar("Outcome")
 
+# Lock-free work still holds the lock for a fixed time in each batch. Larger ones cost memory.
+_LOCK_FREE_CHUNK = 192
 _REPAYING_IMAGES = Repaying(fork=75, spawn=500)
 
 
@@ -133,8 +135,7 @@ def map_batches(
     tables = [dataset.masks.segments for dataset in datasets]
     lock_free = lock_free and run.executor is None and all(map(_reads_without_lock, datasets))
     segments = sum(len(table.rows) for table in tables if table)
-    # What still needs the lock then is mostly a fixed cost for each batch.
-    spans = chunks(total, run.workers, segments, LARGEST_CHUNK * (2 if lock_free else 1))
+    spans = chunks(total, run.workers, segments, _LOCK_FREE_CHUNK if lock_free else LARGEST_CHUNK)
 
     def job(span: range) -> _Job:
         values = None if column is None else column[span.start : span.stop]

@@ -71,9 +71,10 @@ class PanopticDataset:
     @property
     def source(self) -> Dataset:
         """What was opened. Its paths lead to the same files after the working folder changes."""
-        if self._opened_in and self._opened_in != os.getcwd():
-            self._source = self._source.below(self._opened_in)
-            self._opened_in = ""
+        folder = self._opened_in  # read once, since another thread may clear it
+        if folder and folder != os.getcwd():
+            self._source = self._source.below(folder)
+            self._opened_in = ""  # its paths are absolute now
         return self._source
 
     @property
